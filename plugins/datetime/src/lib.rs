@@ -5,7 +5,7 @@ mod structured;
 mod zone;
 
 use reading::Reading;
-use wasmhouse_sdk::json::{Kind, Splice};
+use wasmhouse_sdk::json::{Field, Kind, Splice};
 use wasmhouse_sdk::scan::{Column, Message, Outcome, Output, Shape, ShapeId, Shapes, Target, Transform};
 use wasmhouse_sdk::schema::{Layout, Schema};
 use wasmhouse_sdk::{Change, Config, Result, Value, plugin};
@@ -26,9 +26,25 @@ enum Times {
 
 struct Plan {
     fields: Vec<(String, Times)>,
-    /// Whether some of the fields are named by columns, which match whatever their case.
-    has_columns: bool,
+    /// The keys of the last row in their order, each with its index in `fields`. Most rows repeat them.
+    places: Vec<(String, Option<usize>)>,
     shape: ShapeId,
+}
+
+impl Plan {
+    #[cold]
+    fn learn(&mut self, position: usize, field: Field<'_>) {
+        let name = field.name();
+        // A field that is named by a column matches whatever its case.
+        let by_column = |(column, times): &(String, Times)| {
+            matches!(times, Times::Here(Reading::Bare(_))) && column.eq_ignore_ascii_case(&name)
+        };
+        let exact = self.fields.iter().position(|(other, _)| *other == name);
+        self.places.resize_with(self.places.len().max(position + 1), Default::default);
+        let (key, index) = &mut self.places[position];
+        field.key.json().clone_into(key);
+        *index = exact.or_else(|| self.fields.iter().position(by_column));
+    }
 }
 
 impl Transform for DateTime {
@@ -63,23 +79,25 @@ impl Transform for DateTime {
             // `__timestamp` and `add_fields` hold true instants, not the source's wall clock.
             fields.extend(columns.filter(|column| !column.name.starts_with("__")).filter_map(bare));
         }
-        let has_columns = fields.iter().any(|(_, times)| matches!(times, Times::Here(Reading::Bare(_))));
-        Ok(Plan { fields, has_columns, shape: shapes.add(input.with_value_schema(schema)) })
+        Ok(Plan { fields, places: Vec::new(), shape: shapes.add(input.with_value_schema(schema)) })
+    }
+
+    fn keeps_all(&self, plan: &Plan) -> bool {
+        plan.fields.is_empty()
     }
 
     fn apply(&mut self, plan: &mut Plan, message: &Message<'_>, out: &mut Output<'_>) -> Result<Outcome> {
-        let Some(row) = message.value.filter(|row| row.is_object() && !plan.fields.is_empty()) else {
+        let Some(row) = message.value.filter(|row| row.is_object()) else {
             return Ok(Outcome::Keep);
         };
         let mut splice = Splice::new(row, out.text);
-        for field in row.fields() {
-            let name = field.name();
-            let exact = plan.fields.iter().find(|(other, _)| *other == name);
-            let by_column = || {
-                let bare = plan.fields.iter().filter(|(_, times)| matches!(times, Times::Here(Reading::Bare(_))));
-                bare.into_iter().find(|(column, _)| column.eq_ignore_ascii_case(&name))
+        let mut fields = row.fields();
+        for position in 0.. {
+            let expected = plan.places.get(position).and_then(|(key, _)| fields.next_if_key(Value::trusted(key)));
+            let Some(field) = expected.or_else(|| fields.next().inspect(|field| plan.learn(position, *field))) else {
+                break;
             };
-            if let Some((_, times)) = exact.or_else(|| plan.has_columns.then(by_column)?) {
+            if let Some((_, times)) = plan.places[position].1.map(|index| &plan.fields[index]) {
                 // A delete has to get through with whatever filler the source put in its other columns.
                 let lenient = message.change == Change::Delete;
                 self.convert(times, field.value, lenient, &mut splice)

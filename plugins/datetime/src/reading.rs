@@ -93,7 +93,7 @@ impl Reading {
 
     /// None leaves the value as it is, for the host to store or refuse.
     pub fn read(&self, value: Value<'_>) -> std::result::Result<Option<Time>, String> {
-        let integer = || value.escaped().unwrap_or(value.json()).parse::<i64>().ok();
+        let integer = || value.escaped().map_or_else(|| value.as_i64(), |text| text.parse().ok());
         Ok(match self {
             Self::Days => integer()
                 .filter(|&days| i32::try_from(days).is_ok())

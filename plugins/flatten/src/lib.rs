@@ -40,7 +40,8 @@ impl Transform for Flatten {
 
     fn apply(&mut self, plan: &mut Plan, message: &Message<'_>, out: &mut Output<'_>) -> Result<Outcome> {
         let Some(value) = message.value.filter(|value| value.is_object()) else { return Ok(Outcome::Keep) };
-        if plan.flat == ShapeId::INPUT && !value.fields().any(|field| field.value.is_object()) {
+        let is_nested = || value.has_inner_object() && value.fields().any(|field| field.value.is_object());
+        if plan.flat == ShapeId::INPUT && !is_nested() {
             return Ok(Outcome::Keep);
         }
         let mut row = FlatRow { object: Object::new(out.text), names: BTreeSet::new() };

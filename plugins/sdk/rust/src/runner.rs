@@ -84,6 +84,11 @@ impl<T: Transform> Running for Runner<T> {
                 return Ok(output);
             }
         };
+        if self.transform.keeps_all(&planned.plan) {
+            output.outcomes.resize(chunk.offsets.len(), wit::Outcome::Keep);
+            self.plans.push(planned);
+            return Ok(output);
+        }
         output.outcomes.reserve(chunk.offsets.len());
         output.values.reserve(chunk.values.len());
         for (index, (key, value)) in json::lines(&chunk.keys).zip(json::lines(&chunk.values)).enumerate() {

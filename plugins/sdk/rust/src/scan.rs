@@ -18,6 +18,11 @@ pub trait Transform: Sized + 'static {
     /// `target` is None while the table does not exist. An error fails every record of this shape.
     fn plan(&self, input: &Shape, target: Option<&Target>, shapes: &mut Shapes) -> Result<Self::Plan>;
 
+    /// Whether `apply` would keep every record of this plan, so that none needs to be looked at.
+    fn keeps_all(&self, _plan: &Self::Plan) -> bool {
+        false
+    }
+
     /// An error makes this record a dead letter.
     fn apply(&mut self, plan: &mut Self::Plan, message: &Message<'_>, out: &mut Output<'_>) -> Result<Outcome>;
 }

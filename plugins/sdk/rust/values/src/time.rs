@@ -101,76 +101,121 @@ fn days_in_month(year: i64, month: u32) -> u32 {
     }
 }
 
-#[inline]
-fn push_padded(out: &mut String, mut number: u64, width: usize) {
-    let mut digits = [b'0'; 20];
-    let mut start = digits.len();
-    while number > 0 {
-        start -= 1;
-        digits[start] += (number % 10) as u8;
-        number /= 10;
-    }
-    for &digit in &digits[start.min(digits.len() - width)..] {
-        out.push(char::from(digit & 0x7f));
-    }
+/// ASCII text in the making, to be appended at once: that is much cheaper than character by character.
+struct Text {
+    bytes: [u8; 48],
+    length: usize,
 }
 
-#[inline(always)]
-fn push_pair(out: &mut String, separator: char, number: u32) {
-    out.push(separator);
-    out.push(char::from(b'0' + (number / 10 % 10) as u8));
-    out.push(char::from(b'0' + (number % 10) as u8));
+impl Text {
+    #[inline(always)]
+    fn push_to(out: &mut String, write: impl FnOnce(&mut Self)) {
+        let mut text = Self { bytes: [0; 48], length: 0 };
+        write(&mut text);
+        let end = out.len() + text.length;
+        // SAFETY: `put` alone writes the bytes, and only ASCII. A copy of a fixed length needs no call.
+        out.push_str(unsafe { str::from_utf8_unchecked(&text.bytes) });
+        out.truncate(end);
+    }
+
+    #[inline(always)]
+    fn put(&mut self, at: usize, byte: u8) {
+        self.bytes[at] = byte & 0x7f;
+    }
+
+    #[inline(always)]
+    fn mark(&mut self, byte: u8) {
+        self.put(self.length, byte);
+        self.length += 1;
+    }
+
+    #[inline(always)]
+    fn pair(&mut self, number: u32) {
+        self.mark(b'0' + (number / 10 % 10) as u8);
+        self.mark(b'0' + (number % 10) as u8);
+    }
+
+    #[inline(always)]
+    fn pair_after(&mut self, separator: u8, number: u32) {
+        self.mark(separator);
+        self.pair(number);
+    }
+
+    fn padded(&mut self, mut number: u64, width: usize) {
+        let start = self.length;
+        self.length += width.max(number.checked_ilog10().unwrap_or(0) as usize + 1);
+        for at in (start..self.length).rev() {
+            self.put(at, b'0' + (number % 10) as u8);
+            number /= 10;
+        }
+    }
+
+    #[inline(always)]
+    fn date(&mut self, days: i64) {
+        let (year, month, day) = date_from_days(days);
+        if let Ok(year @ ..=9999) = u32::try_from(year) {
+            self.pair(year / 100);
+            self.pair(year);
+        } else {
+            self.mark(if year < 0 { b'-' } else { b'+' });
+            self.padded(year.unsigned_abs(), 4);
+        }
+        self.pair_after(b'-', month);
+        self.pair_after(b'-', day);
+    }
+
+    #[inline(always)]
+    fn minutes(&mut self, seconds: u32, nanos: u32, digits: u32) {
+        self.pair_after(b':', seconds / 60 % 60);
+        self.pair_after(b':', seconds % 60);
+        if digits > 0 {
+            self.mark(b'.');
+            self.padded((nanos / POWERS[9 - digits as usize]).into(), digits as usize);
+        }
+    }
 }
 
 /// `2024-03-15`, with a sign on a year outside 0 to 9999.
 pub fn push_date(out: &mut String, days: i64) {
-    let (year, month, day) = date_from_days(days);
-    if !(0..=9999).contains(&year) {
-        out.push(if year < 0 { '-' } else { '+' });
-    }
-    push_padded(out, year.unsigned_abs(), 4);
-    push_pair(out, '-', month);
-    push_pair(out, '-', day);
+    Text::push_to(out, |text| text.date(days));
 }
 
 /// `2024-03-15T12:00:00.000`, with no zone.
 pub fn push_date_time(out: &mut String, moment: Moment, digits: u32) {
-    push_date(out, moment.seconds.div_euclid(DAY));
     let of_day = moment.seconds.rem_euclid(DAY) as u32;
-    push_pair(out, 'T', of_day / 3600);
-    push_minutes(out, of_day, moment.nanos, digits);
+    Text::push_to(out, |text| {
+        text.date(moment.seconds.div_euclid(DAY));
+        text.pair_after(b'T', of_day / 3600);
+        text.minutes(of_day, moment.nanos, digits);
+    });
 }
 
 /// `-838:59:59`, with a fraction only where there is one.
 pub fn push_duration(out: &mut String, ticks: i64, digits: u32) {
-    if ticks < 0 {
-        out.push('-');
-    }
     let Moment { seconds, nanos } = Moment::from_ticks(ticks.saturating_abs(), digits);
-    push_padded(out, seconds as u64 / 3600, 2);
-    push_minutes(out, (seconds % 3600) as u32, nanos, if nanos == 0 { 0 } else { digits });
-}
-
-fn push_minutes(out: &mut String, seconds: u32, nanos: u32, digits: u32) {
-    push_pair(out, ':', seconds / 60 % 60);
-    push_pair(out, ':', seconds % 60);
-    if digits > 0 {
-        out.push('.');
-        push_padded(out, (nanos / POWERS[9 - digits as usize]).into(), digits as usize);
-    }
+    Text::push_to(out, |text| {
+        if ticks < 0 {
+            text.mark(b'-');
+        }
+        text.padded(seconds as u64 / 3600, 2);
+        text.minutes((seconds % 3600) as u32, nanos, if nanos == 0 { 0 } else { digits });
+    });
 }
 
 /// `Z` or `+09:00`, with seconds for the local mean times of old.
+#[inline]
 pub fn push_offset(out: &mut String, seconds: i32) {
     if seconds == 0 {
         return out.push('Z');
     }
     let size = seconds.unsigned_abs();
-    push_pair(out, if seconds < 0 { '-' } else { '+' }, size / 3600);
-    push_pair(out, ':', size / 60 % 60);
-    if !size.is_multiple_of(60) {
-        push_pair(out, ':', size % 60);
-    }
+    Text::push_to(out, |text| {
+        text.pair_after(if seconds < 0 { b'-' } else { b'+' }, size / 3600);
+        text.pair_after(b':', size / 60 % 60);
+        if !size.is_multiple_of(60) {
+            text.pair_after(b':', size % 60);
+        }
+    });
 }
 
 /// A date, or a date and time, as it was written.
@@ -229,10 +274,14 @@ impl Cursor<'_> {
 
     #[inline(always)]
     fn number(&mut self, least: usize, most: usize) -> Option<u32> {
-        let count = self.0.iter().take(most).take_while(|byte| byte.is_ascii_digit()).count();
-        let (digits, rest) = self.0.split_at(count);
-        self.0 = rest;
-        (count >= least).then(|| digits.iter().fold(0, |number, digit| number * 10 + u32::from(digit - b'0')))
+        let (mut number, mut count) = (0, 0);
+        while count < most
+            && let Some(digit @ b'0'..=b'9') = self.0.get(count)
+        {
+            (number, count) = (number * 10 + u32::from(digit - b'0'), count + 1);
+        }
+        self.0 = &self.0[count..];
+        (count >= least).then_some(number)
     }
 
     #[inline(always)]
@@ -241,6 +290,7 @@ impl Cursor<'_> {
     }
 
     /// `:MM[:SS[.fraction]]` as seconds and nanoseconds.
+    #[inline(always)]
     fn after_hours(&mut self) -> Option<(u32, u32)> {
         let minutes = self.pair_after(b':').filter(|&minutes| minutes < 60)?;
         if !self.take(b':') {
@@ -257,6 +307,7 @@ impl Cursor<'_> {
         Some((minutes * 60 + seconds, nanos))
     }
 
+    #[inline(always)]
     fn offset(&mut self) -> Option<i32> {
         if self.take(b'Z') || self.take(b'z') {
             return Some(0);

@@ -3,12 +3,12 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value as Tree, json};
-use wasmhouse_values::json::{Kind, ToJson, Value, lines, quoted, validate};
+use wasmhouse_values::json::{Kind, ToJson, Value, contains, lines, quoted, short_digits, validate};
 use wasmhouse_values::schema::Schema;
 use wasmhouse_values::time::{self, Moment};
 
 fn text() -> impl Strategy<Value = String> {
-    prop_oneof![r#"["\\{}\[\],: \n\x00-\x1fa-c]{0,40}"#, ".{0,20}"]
+    prop_oneof![r#"["\\{}\[\],: \n\x00-\x1fa-c]{0,40}"#, ".{0,20}", r#"[\\"é{]{50,140}"#]
 }
 
 fn tree() -> impl Strategy<Value = Tree> {
@@ -60,6 +60,40 @@ proptest! {
         prop_assert_eq!(validate(&text).is_ok(), serde.is_ok(), "{}", text);
         // Reading it unchecked must end, and must not panic.
         prop_assert!(Value::trusted(&text).fields().count() + Value::trusted(&text).items().count() <= text.len());
+    }
+
+    #[test]
+    fn an_inner_object_is_seen_and_a_bracket_in_a_string_is_not(tree in tree()) {
+        fn has_inner(tree: &Tree) -> bool {
+            let mut inner = tree.as_array().into_iter().flatten().chain(tree.as_object().into_iter().flat_map(|it| it.values()));
+            inner.any(|it| it.is_object() || has_inner(it))
+        }
+        prop_assert_eq!(Value::trusted(&tree.to_string()).has_inner_object(), has_inner(&tree));
+    }
+
+    #[test]
+    fn a_field_is_taken_only_by_its_own_name(name in "[ab\\\\]{0,20}", at: prop::sample::Index, is_same: bool) {
+        let mut other = name.clone();
+        if !is_same {
+            other.replace_range(at.index(name.len() + 1).., "c");
+        }
+        let (object, key) = (json!({&name: 1}).to_string(), quoted(&other));
+        let mut fields = Value::trusted(&object).fields();
+        prop_assert_eq!(fields.clone().next().unwrap().is(&other), is_same);
+        prop_assert_eq!(fields.next_if_key(Value::trusted(&key)).map(|it| it.value.json()), is_same.then_some("1"));
+        prop_assert_eq!(fields.count(), usize::from(!is_same));
+    }
+
+    #[test]
+    fn text_is_searched_and_split_as_std_does(text in "[ab_\n]{0,3}x{0,130}[ab_\n]{0,70}", needle in "[ab_]{2,5}") {
+        prop_assert_eq!(contains(&text, &needle), text.contains(&needle));
+        prop_assert!(lines(&text).eq(text.split_terminator('\n')));
+    }
+
+    #[test]
+    fn digits_are_read_as_std_does(text in "[0-9]{0,9}[0-9/:é.-]?[0-9]{0,9}") {
+        prop_assert_eq!(short_digits(text.as_bytes()), text.parse().ok().filter(|_| text.len() <= 16));
+        prop_assert_eq!(Value::trusted(&text).as_i64(), text.parse().ok());
     }
 
     #[test]

@@ -69,6 +69,15 @@ mod arch {
         }
 
         #[inline(always)]
+        pub fn either(self, one: u8, other: u8) -> u32 {
+            // SAFETY: every x86-64 has SSE2.
+            unsafe {
+                let equal = |byte: u8| _mm_cmpeq_epi8(self.0, _mm_set1_epi8(byte as i8));
+                _mm_movemask_epi8(_mm_or_si128(equal(one), equal(other))) as u32
+            }
+        }
+
+        #[inline(always)]
         pub fn with_bits(self, bits: u8) -> Self {
             // SAFETY: every x86-64 has SSE2.
             Self(unsafe { _mm_or_si128(self.0, _mm_set1_epi8(bits as i8)) })
@@ -106,6 +115,11 @@ mod arch {
         }
 
         #[inline(always)]
+        pub fn either(self, one: u8, other: u8) -> u32 {
+            u8x16_bitmask(v128_or(u8x16_eq(self.0, u8x16_splat(one)), u8x16_eq(self.0, u8x16_splat(other)))).into()
+        }
+
+        #[inline(always)]
         pub fn with_bits(self, bits: u8) -> Self {
             Self(v128_or(self.0, u8x16_splat(bits)))
         }
@@ -132,6 +146,10 @@ mod arch {
 
         pub fn digits(self) -> u32 {
             self.mask(|found| found.is_ascii_digit())
+        }
+
+        pub fn either(self, one: u8, other: u8) -> u32 {
+            self.mask(|found| found == one || found == other)
         }
 
         pub fn with_bits(self, bits: u8) -> Self {

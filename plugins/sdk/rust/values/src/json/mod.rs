@@ -1,14 +1,21 @@
 //! JSON as spans of the original text. No tree is built, so a value that nobody touches keeps its exact digits.
 
 mod block;
+#[cfg(target_arch = "x86_64")]
+mod classes;
+#[cfg(target_arch = "x86_64")]
+mod compact;
+mod digits;
 mod skip;
 mod text;
 mod validate;
 mod value;
+mod window;
 mod write;
 
+pub use digits::short_digits;
 pub use skip::contains;
-pub use text::{push_quoted, quoted, unescape_into};
+pub use text::{has_escape, push_quoted, quoted, unescape_into};
 pub use validate::{MAX_DEPTH, SyntaxError, validate};
 pub use value::{Field, Fields, Items, Kind, Value};
 pub use write::{Object, Splice, ToJson};

@@ -32,7 +32,14 @@ fn fault<T>(bytes: &[u8], at: usize, problem: &'static str) -> Result<T, SyntaxE
 }
 
 pub fn validate(text: &str) -> Result<(), SyntaxError> {
-    let bytes = text.as_bytes();
+    #[cfg(target_arch = "x86_64")]
+    if super::compact::is_valid(text.as_bytes()) {
+        return Ok(());
+    }
+    token_by_token(text.as_bytes())
+}
+
+pub fn token_by_token(bytes: &[u8]) -> Result<(), SyntaxError> {
     // One bit for each open container, set for an object.
     let mut objects = 0_u128;
     let mut depth = 0;
@@ -40,10 +47,6 @@ pub fn validate(text: &str) -> Result<(), SyntaxError> {
     loop {
         at = match byte_at(bytes, at) {
             b'"' => string(bytes, at)?,
-            b'-' | b'0'..=b'9' => number(bytes, at)?,
-            b'n' => literal(bytes, at, b"null")?,
-            b't' => literal(bytes, at, b"true")?,
-            b'f' => literal(bytes, at, b"false")?,
             b' ' | b'\t' | b'\r' | b'\n' => {
                 at += 1;
                 continue;
@@ -64,7 +67,7 @@ pub fn validate(text: &str) -> Result<(), SyntaxError> {
                 }
                 at + 1
             }
-            _ => return fault(bytes, at, "expected a value"),
+            _ => scalar(bytes, at)?,
         };
         loop {
             let in_object = objects & 1 == 1;
@@ -104,6 +107,17 @@ fn punctuation(bytes: &[u8], at: usize, wanted: u8, problem: &'static str) -> Re
 }
 
 #[inline(always)]
+pub fn scalar(bytes: &[u8], at: usize) -> Result<usize, SyntaxError> {
+    match byte_at(bytes, at) {
+        b'n' => literal(bytes, at, b"null"),
+        b'-' | b'0'..=b'9' => number(bytes, at),
+        b't' => literal(bytes, at, b"true"),
+        b'f' => literal(bytes, at, b"false"),
+        _ => fault(bytes, at, "expected a value"),
+    }
+}
+
+#[inline(always)]
 fn literal<const N: usize>(bytes: &[u8], at: usize, word: &[u8; N]) -> Result<usize, SyntaxError> {
     if bytes[at..].first_chunk() == Some(word) { Ok(at + N) } else { fault(bytes, at, "expected a value") }
 }
@@ -140,7 +154,12 @@ fn string(bytes: &[u8], open: usize) -> Result<usize, SyntaxError> {
 #[inline(always)]
 fn number(bytes: &[u8], mut at: usize) -> Result<usize, SyntaxError> {
     at += usize::from(bytes[at] == b'-');
-    at = if byte_at(bytes, at) == b'0' { at + 1 } else { digits(bytes, at)? };
+    after_digits(bytes, if byte_at(bytes, at) == b'0' { at + 1 } else { digits(bytes, at)? })
+}
+
+/// Passes a number's fraction and exponent, if it has them.
+#[inline(always)]
+pub fn after_digits(bytes: &[u8], mut at: usize) -> Result<usize, SyntaxError> {
     if byte_at(bytes, at) == b'.' {
         at = digits(bytes, at + 1)?;
     }

@@ -1,10 +1,13 @@
 //! Reads values out of valid JSON text.
 
+use super::digits::short_digits;
 use super::skip::{self, byte_at, spaces};
-use super::text::{next_escape, unescape_into};
+use super::text::{has_escape, unescape_into};
 use super::validate::{SyntaxError, validate};
 use std::borrow::Cow;
+use std::cmp::Ordering;
 use std::fmt;
+use std::ops::Range;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -61,6 +64,12 @@ impl<'a> Value<'a> {
         self.0.starts_with('{')
     }
 
+    /// Whether an object lies anywhere inside this value. That is much quicker to see than what its fields are.
+    #[inline]
+    pub fn has_inner_object(self) -> bool {
+        matches!(self.kind(), Kind::Object | Kind::Array) && skip::has_inner_object(self.0.as_bytes())
+    }
+
     /// What stands between a string's quotes, escapes included.
     #[inline]
     pub fn escaped(self) -> Option<&'a str> {
@@ -70,7 +79,7 @@ impl<'a> Value<'a> {
     #[inline]
     pub fn as_str(self) -> Option<Cow<'a, str>> {
         let escaped = self.escaped()?;
-        if next_escape(escaped.as_bytes(), 0).is_none() {
+        if !has_escape(escaped) {
             return Some(Cow::Borrowed(escaped));
         }
         let mut text = String::with_capacity(escaped.len());
@@ -89,7 +98,7 @@ impl<'a> Value<'a> {
 
     #[inline]
     pub fn as_i64(self) -> Option<i64> {
-        self.0.parse().ok()
+        short_digits(self.0.as_bytes()).map(u64::cast_signed).or_else(|| self.0.parse().ok())
     }
 
     pub fn as_f64(self) -> Option<f64> {
@@ -135,7 +144,11 @@ impl<'a> Field<'a> {
     pub fn is(self, name: &str) -> bool {
         let escaped = self.key.escaped().unwrap_or_default();
         // An escape is longer than what it stands for, so a shorter name cannot match.
-        escaped.len() >= name.len() && if escaped.contains('\\') { self.name() == name } else { escaped == name }
+        match escaped.len().cmp(&name.len()) {
+            Ordering::Less => false,
+            Ordering::Equal => skip::starts_with(escaped.as_bytes(), name.as_bytes()) && !has_escape(escaped),
+            Ordering::Greater => has_escape(escaped) && self.name() == name,
+        }
     }
 }
 
@@ -145,21 +158,37 @@ pub struct Fields<'a> {
     at: usize,
 }
 
+impl<'a> Fields<'a> {
+    /// The next field, if its name is written as `key` is. Rows of one shape mostly have their fields in one order,
+    /// and a name is quicker to compare than to scan.
+    #[inline(always)]
+    pub fn next_if_key(&mut self, key: Value<'_>) -> Option<Field<'a>> {
+        let bytes = self.text.as_bytes();
+        let start = spaces(bytes, self.at);
+        skip::starts_with(bytes.get(start..)?, key.0.as_bytes()).then(|| self.take_field(start..start + key.0.len()))?
+    }
+
+    #[inline(always)]
+    fn take_field(&mut self, key: Range<usize>) -> Option<Field<'a>> {
+        let bytes = self.text.as_bytes();
+        let start = spaces(bytes, spaces(bytes, key.end) + 1);
+        let end = skip::value(bytes, start);
+        self.at = spaces(bytes, end) + 1;
+        Some(Field { key: Value(self.text.get(key)?), value: Value(self.text.get(start..end)?) })
+    }
+}
+
 impl<'a> Iterator for Fields<'a> {
     type Item = Field<'a>;
 
     #[inline(always)]
     fn next(&mut self) -> Option<Field<'a>> {
         let bytes = self.text.as_bytes();
-        let key_start = spaces(bytes, self.at);
-        if byte_at(bytes, key_start) != b'"' {
+        let start = spaces(bytes, self.at);
+        if byte_at(bytes, start) != b'"' {
             return None;
         }
-        let key_end = skip::string(bytes, key_start);
-        let start = spaces(bytes, spaces(bytes, key_end) + 1);
-        let end = skip::value(bytes, start);
-        self.at = spaces(bytes, end) + 1;
-        Some(Field { key: Value(self.text.get(key_start..key_end)?), value: Value(self.text.get(start..end)?) })
+        self.take_field(start..skip::string(bytes, start))
     }
 }
 

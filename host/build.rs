@@ -1,4 +1,4 @@
-//! Lists the SDKs and the templates for the binary to embed, so that `plugin new` needs nothing else.
+//! Compiles the one C file, and lists the SDKs and the templates to embed, so that `plugin new` needs nothing else.
 
 use std::fmt::Write;
 use std::path::Path;
@@ -8,6 +8,22 @@ const FOLDERS: [&str; 3] = ["plugins/sdk", "plugins/templates", "wit"];
 const LEFTOVERS: [&str; 4] = ["__pycache__", "node_modules", "target", "plugin.wasm"];
 
 fn main() -> std::io::Result<()> {
+    compile("src/kafka/records.c");
+    embed()
+}
+
+fn compile(file: &str) {
+    println!("cargo::rerun-if-changed={file}");
+    let folder = |name: &str| std::env::var(name).unwrap_or_else(|_| panic!("a dependency's build sets {name}"));
+    let mut build = cc::Build::new();
+    // As system headers, so that the warnings are of our file alone.
+    for headers in [folder("DEP_RDKAFKA_ROOT") + "/src", folder("DEP_OPENSSL_INCLUDE")] {
+        build.flag("-isystem").flag(headers);
+    }
+    build.file(file).compile("records");
+}
+
+fn embed() -> std::io::Result<()> {
     let root = Path::new("..").canonicalize()?;
     let mut list = String::new();
     for folder in FOLDERS {

@@ -89,10 +89,10 @@ fn parse(mut line: Vec<u8>, index: i64, topic: Option<&str>) -> Result<Event, Pr
 }
 
 /// kcat prints headers as a flat array of names and values; other tools print an object.
-fn pack(json: &serde_json::Value, headers: &mut Headers) {
+fn pack(json: &serde_json::Value, headers: &mut Vec<u8>) {
     let text = |value: &serde_json::Value| value.as_str().map_or_else(|| value.to_string(), String::from);
     let mut push = |name: &str, value: &serde_json::Value| {
-        headers.push(name.as_bytes(), (!value.is_null()).then(|| text(value)).as_deref().map(str::as_bytes));
+        Headers::push(headers, name.as_bytes(), (!value.is_null()).then(|| text(value)).as_deref().map(str::as_bytes));
     };
     json.as_object().into_iter().flatten().for_each(|(name, value)| push(name, value));
     json.as_array().into_iter().flat_map(|flat| flat.chunks_exact(2)).for_each(|pair| push(&text(&pair[0]), &pair[1]));
@@ -100,7 +100,7 @@ fn pack(json: &serde_json::Value, headers: &mut Headers) {
 
 impl Source for EventsFile {
     fn poll(&mut self, take: &mut dyn FnMut(&Record<'_>) -> bool) -> Result<Polled> {
-        let mut headers = Headers::default();
+        let mut headers = Vec::new();
         loop {
             let event = match self.waiting.take().map_or_else(|| self.events.try_recv(), |event| Ok(Ok(event))) {
                 Ok(event) => event?,
@@ -126,7 +126,7 @@ impl Source for EventsFile {
                 timestamp_ms: event.ts.unwrap_or_default(),
                 key: event.key.as_ref().map(|key| key.as_slice()),
                 value: event.payload.as_ref().map(|value| value.as_slice()),
-                headers: &headers,
+                headers: Headers(&headers),
             });
             if !more {
                 return Ok(Polled::Busy);

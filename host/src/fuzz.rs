@@ -101,7 +101,7 @@ fn sql(bytes: &[u8]) {
 }
 
 fn chunk_of(value: &[u8]) -> Chunk {
-    let (mut chunk, headers) = (Chunk::new(Partition::new("t", 0), 0), &Headers::default());
+    let (mut chunk, headers) = (Chunk::new(Partition::new("t", 0), 0), Headers::default());
     let record =
         Record { topic: "t", partition: 0, offset: 0, timestamp_ms: 0, key: Some(value), value: Some(value), headers };
     chunk.push(&record, 0, [None, Prefixes::default().find(value)]);

@@ -1,5 +1,7 @@
 //! A bad record costs one dead letter, which keeps all that it was.
 
+use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::producer::BaseRecord;
 use serde_json::json;
 use wasmhouse_tests::case::Case;
 use wasmhouse_tests::cdc::Event;
@@ -26,6 +28,33 @@ fn one_bad_in_a_thousand(case: &Case, bad: &[u8], config: &str) -> String {
         [json!({"topic": topic, "partition": 0, "offset": 417, "key": "FF6B6579", "value": hex, "headers": [["trace", "abc"]]})]
     );
     case.dead_letters().remove(0)
+}
+
+#[test]
+fn each_dead_letter_keeps_its_own_headers() {
+    let (case, long) = (Case::with_table(IDS), "x".repeat(20_000));
+    let sent: [&[(&str, Option<&str>)]; 8] = [
+        &[("a", Some("1"))],
+        &[("a", Some("1"))],
+        &[("a", Some("2"))],
+        &[],
+        &[("a", None)],
+        &[("a", Some(""))],
+        &[("", Some(&long)), ("a", None), ("a", Some("3"))],
+        &[("a", Some("1"))],
+    ];
+    let (topic, producer) = (case.topic("t", 1), kafka::Producer::new(&[]));
+    for headers in sent {
+        let headers = headers.iter().fold(OwnedHeaders::new(), |all, &(key, value)| all.insert(Header { key, value }));
+        producer.0.send(BaseRecord::<str, _>::to(&topic).payload("no JSON").headers(headers)).unwrap();
+    }
+    producer.flush();
+    case.configure_kafka("");
+    case.run(&["run", "--until-end"]).ok();
+    assert_eq!(
+        case.rows("SELECT headers FROM wasmhouse_dead_letters ORDER BY offset"),
+        sent.map(|headers| json!({"headers": headers}))
+    );
 }
 
 #[test]

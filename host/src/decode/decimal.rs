@@ -104,28 +104,52 @@ pub fn push_variable(out: &mut String, value: Value<'_>) -> Option<()> {
     push_base64(out, &value.get("value")?.as_str()?, value.get("scale")?.as_i64()?.try_into().ok()?)
 }
 
+/// The integer in padded base64 of one to six bytes, which nearly all are. For those the library's set-up costs
+/// several times as much as the work.
+#[inline]
+pub fn short_base64(text: &str) -> Option<i64> {
+    const SIXES: [u8; 256] = {
+        let (alphabet, mut sixes, mut at) =
+            (b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/", [u8::MAX; 256], 0);
+        while at < alphabet.len() {
+            (sixes[alphabet[at] as usize], at) = (at as u8, at + 1);
+        }
+        sixes
+    };
+    let digits = Some(text.as_bytes()).filter(|text| matches!(text.len(), 4 | 8))?;
+    let digits = digits.strip_suffix(b"==").or(digits.strip_suffix(b"=")).unwrap_or(digits);
+    let (bits, all) = digits
+        .iter()
+        .map(|digit| SIXES[usize::from(*digit)])
+        .fold((0, 0), |(bits, all), six| (bits << 6 | i64::from(six), all | six));
+    let (count, spare) = (6 * digits.len(), 6 * digits.len() % 8);
+    (all < 64 && bits & ((1 << spare) - 1) == 0).then(|| bits << (64 - count) >> (64 - count + spare))
+}
+
 pub fn push_base64(out: &mut String, base64: &str, scale: i32) -> Option<()> {
-    let mut small = [0; 18];
-    match BASE64_STANDARD.decode_slice(base64, &mut small) {
-        Ok(length) => push_bytes(out, &small[..length], scale),
-        Err(_) => push_bytes(out, &BASE64_STANDARD.decode(base64).ok()?, scale),
+    match short_base64(base64) {
+        Some(units) => push_units(out, units, scale),
+        None => push_bytes(out, &BASE64_STANDARD.decode(base64).ok()?, scale),
     }
 }
 
 pub fn push_bytes(out: &mut String, bytes: &[u8], scale: i32) -> Option<()> {
     let negative = *bytes.first()? >= 0x80;
-    if bytes.len() > MAX_DIGITS / 2 || scale.unsigned_abs() as usize > MAX_DIGITS {
+    if bytes.len() <= 8 {
+        return push_units(out, bytes.iter().fold(-i64::from(negative), |it, &byte| it << 8 | i64::from(byte)), scale);
+    }
+    (bytes.len() <= MAX_DIGITS / 2).then(|| push_digits(out, negative, &long_digits(bytes, negative), scale))?
+}
+
+fn push_units(out: &mut String, units: i64, scale: i32) -> Option<()> {
+    push_digits(out, units < 0, itoa::Buffer::new().format(units.unsigned_abs()), scale)
+}
+
+#[inline]
+fn push_digits(out: &mut String, negative: bool, digits: &str, scale: i32) -> Option<()> {
+    if scale.unsigned_abs() as usize > MAX_DIGITS {
         return None;
     }
-    let (mut short, long);
-    let digits = if bytes.len() <= 8 {
-        let number = bytes.iter().fold(-i64::from(negative), |number, &byte| number << 8 | i64::from(byte));
-        short = itoa::Buffer::new();
-        short.format(number.unsigned_abs())
-    } else {
-        long = long_digits(bytes, negative);
-        &long
-    };
     if negative {
         out.push('-');
     }
@@ -162,4 +186,27 @@ fn long_digits(bytes: &[u8], negative: bool) -> String {
         let _ = write!(digits, "{limb:016}");
     }
     digits
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn short_base64_is_read_as_the_library_reads_it() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..100_000 {
+            let bytes: Vec<_> = (0..random.usize(..8)).map(|_| random.u8(..)).collect();
+            let mut text = BASE64_STANDARD.encode(bytes);
+            if random.bool() && !text.is_empty() {
+                let at = random.usize(..text.len());
+                text.replace_range(at..=at, random.choice(["=", "A", "B", "-", ""]).unwrap());
+            }
+            let bytes = BASE64_STANDARD.decode(&text).ok().filter(|bytes| (1..=6).contains(&bytes.len()));
+            let expected = bytes.map(|bytes| {
+                bytes[1..].iter().fold(i64::from(bytes[0].cast_signed()), |it, byte| it * 256 + i64::from(*byte))
+            });
+            assert_eq!(short_base64(&text), expected, "{text}");
+        }
+    }
 }

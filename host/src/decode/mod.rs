@@ -11,7 +11,7 @@ pub use wrapper::Prefixes;
 
 use crate::config::Format;
 use crate::problem::Problem;
-use crate::record::{Cause, Change, Chunk, Entry, Flow, Packed, Row, Shape, Stage, TableName};
+use crate::record::{Cause, Change, Chunk, Entry, Flow, Headers, Packed, Row, Shape, Stage, TableName};
 use base64::prelude::*;
 use bytesize::ByteSize;
 use framed::{Frame, Framed};
@@ -34,6 +34,23 @@ struct Decoded<'a> {
     json: Cow<'a, str>,
 }
 
+/// The headers in which a producer can name a record's schemas.
+#[derive(Default)]
+struct SchemaIds<'a> {
+    read_from: Headers<'a>,
+    key: Option<&'a [u8]>,
+    value: Option<&'a [u8]>,
+}
+
+impl<'a> SchemaIds<'a> {
+    fn read(&mut self, headers: Headers<'a>) {
+        if !std::ptr::eq(headers.0, self.read_from.0) {
+            let [key, value] = [&b"__key_schema_id"[..], b"__value_schema_id"].map(|name| headers.get(name));
+            *self = Self { read_from: headers, key, value };
+        }
+    }
+}
+
 impl Decoder {
     pub fn new(format: Format, max_record: usize, registry: Option<Arc<dyn Lookup>>) -> Self {
         let framed = Framed::new(registry, max_record.saturating_mul(4));
@@ -44,9 +61,10 @@ impl Decoder {
     pub fn decode(&mut self, chunk: &Chunk, table: &TableName) -> (Flow, Option<(u32, Problem)>) {
         let mut flow = Flow::default();
         let mut shape = Shape { table: table.clone(), key_schema: None, value_schema: None, extras: Vec::new() };
-        let mut group = None;
+        let (mut group, mut ids) = (None, SchemaIds::default());
         for (origin, entry) in (0..).zip(chunk.entries()) {
-            let (key, value) = match self.record(chunk, entry) {
+            ids.read(chunk.headers(entry));
+            let (key, value) = match self.record(chunk, entry, &ids) {
                 Ok(decoded) => decoded,
                 Err(Miss::Wait(problem)) => return (flow, Some((origin, problem))),
                 Err(Miss::Bad(problem)) => {
@@ -62,7 +80,9 @@ impl Decoder {
                     group = None;
                 }
             }
-            let index = *group.get_or_insert_with(|| flow.group(&shape, chunk.packed_size()));
+            let index = *group.get_or_insert_with(|| {
+                flow.group(&shape, chunk.entries().len(), chunk.packed_size() + chunk.entries().len())
+            });
             let into = flow.push(index, Row { origin, change: Change::Upsert });
             into.keys.push_json(&key.json);
             into.values.push_json(&value.json);
@@ -70,7 +90,12 @@ impl Decoder {
         (flow, None)
     }
 
-    fn record<'a>(&mut self, chunk: &'a Chunk, entry: &Entry) -> Result<(Decoded<'a>, Decoded<'a>), Miss> {
+    fn record<'a>(
+        &mut self,
+        chunk: &'a Chunk,
+        entry: &Entry,
+        ids: &SchemaIds<'_>,
+    ) -> Result<(Decoded<'a>, Decoded<'a>), Miss> {
         let (key, value) = (chunk.key(entry), chunk.value(entry));
         let size = key.map_or(0, Packed::size) + value.map_or(0, Packed::size);
         if size > self.max_record {
@@ -80,9 +105,8 @@ impl Decoder {
             )
             .into());
         }
-        let header = |wanted: &[u8]| chunk.headers(entry).filter(|(name, _)| *name == wanted).last()?.1;
-        let key = key.map(|key| self.key(key, header(b"__key_schema_id"))).transpose()?;
-        let value = value.map(|value| match Frame::find(value.rest, header(b"__value_schema_id")) {
+        let key = key.map(|key| self.key(key, ids.key)).transpose()?;
+        let value = value.map(|value| match Frame::find(value.rest, ids.value) {
             Some(frame) if self.format == Format::Auto && value.prefix.is_none() => {
                 self.framed.decode(&frame, &mut self.schemas)
             }

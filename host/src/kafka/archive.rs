@@ -4,7 +4,7 @@ use super::client::{self, Consumer};
 use super::events::{Happened, Queue};
 use super::{TIMEOUT, oauth, offsets};
 use crate::config;
-use crate::record::{Archive, BatchName, Chunk, Cursor, Headers, Partition};
+use crate::record::{Archive, BatchName, Chunk, Cursor, Partition};
 use anyhow::{Context, Result, bail};
 use rdkafka::consumer::Consumer as _;
 use rdkafka::{Offset, TopicPartitionList};
@@ -43,10 +43,10 @@ impl Archive for KafkaArchive {
         let mut start = TopicPartitionList::new();
         start.add_partition_offset(&partition.topic, partition.index, Offset::Offset(at.offset))?;
         consumer.assign(&start)?;
-        let (deadline, mut headers) = (Instant::now() + TIMEOUT, Headers::default());
+        let deadline = Instant::now() + TIMEOUT;
         while Instant::now() < deadline {
             let Some(mut event) = queue.next_within(Duration::from_millis(100)) else { continue };
-            match event.read(&mut headers) {
+            match event.read() {
                 Happened::Record(record) if record.offset == at.offset => {
                     let mut chunk = Chunk::new(partition.clone(), 0);
                     chunk.push(&record, at.high_mark_ms, [None, None]);

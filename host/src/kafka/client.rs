@@ -1,8 +1,7 @@
 //! Sets up librdkafka.
 
-use crate::config;
 use crate::problem::Usage;
-
+use crate::{allocator, config};
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer as _, ConsumerContext, RebalanceProtocol};
 use rdkafka::error::{KafkaError, KafkaResult};
@@ -11,12 +10,12 @@ use std::sync::atomic::AtomicBool;
 
 pub type Consumer = BaseConsumer<Closing>;
 
-const DEFAULTS: [(&str, &str); 8] = [
+const DEFAULTS: [(&str, &str); 7] = [
     ("client.id", "wasmhouse"),
     ("auto.offset.reset", "earliest"),
     ("enable.auto.offset.store", "false"),
+    // It limits the size of a fetch too.
     ("queued.max.messages.kbytes", "16384"),
-    ("fetch.max.bytes", "16777216"),
     // By default a full queue stops fetching for a second, in which it runs dry.
     ("fetch.queue.backoff.ms", "5"),
     ("fetch.wait.max.ms", "100"),
@@ -55,6 +54,7 @@ pub fn create(config: &config::Kafka) -> Result<Consumer, Usage> {
             "remove it from `properties` under [kafka]",
         ));
     }
+    allocator::keep_fetch_buffers();
     let mut client = ClientConfig::new();
     let is_classic = property("group.protocol") != Some("consumer");
     for (name, value) in DEFAULTS.iter().chain(CLASSIC_GROUP_DEFAULTS.iter().filter(|_| is_classic)) {

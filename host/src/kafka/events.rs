@@ -2,7 +2,7 @@
 //! and panics on a header's name that is not UTF-8.
 
 use super::client::Consumer;
-use crate::record::{Headers, Partition, Record};
+use crate::record::{Headers, Partition, Record, zigzag};
 use rdkafka::bindings as native;
 use rdkafka::consumer::Consumer as _;
 use rdkafka::types::RDKafkaRespErr;
@@ -10,6 +10,12 @@ use std::ffi::{CStr, c_char, c_void};
 use std::ptr::{NonNull, null, null_mut};
 use std::sync::Arc;
 use std::time::Duration;
+
+// In records.c.
+unsafe extern "C" {
+    fn wasmhouse_next_record(queue: *mut native::rd_kafka_queue_t) -> *mut native::rd_kafka_event_t;
+    fn wasmhouse_packed_headers(message: *const native::rd_kafka_message_t, length: *mut usize) -> *const c_void;
+}
 
 pub struct Queue {
     native: NonNull<native::rd_kafka_queue_t>,
@@ -50,6 +56,12 @@ impl Queue {
         self.next_within(Duration::ZERO)
     }
 
+    /// Like [`Self::next`] and cheaper, but it may not count as a sign of life to the group.
+    pub fn following(&self) -> Option<Event> {
+        // SAFETY: the queue is alive until the drop.
+        NonNull::new(unsafe { wasmhouse_next_record(self.native.as_ptr()) }).map(Event).or_else(|| self.next())
+    }
+
     pub fn next_within(&self, time: Duration) -> Option<Event> {
         // SAFETY: the queue is alive until the drop.
         NonNull::new(unsafe { native::rd_kafka_queue_poll(self.native.as_ptr(), time.as_millis() as i32) }).map(Event)
@@ -71,8 +83,7 @@ impl Drop for Event {
 }
 
 impl Event {
-    /// A record's headers are put into `headers`.
-    pub fn read<'a>(&'a mut self, headers: &'a mut Headers) -> Happened<'a> {
+    pub fn read(&mut self) -> Happened<'_> {
         let event = self.0.as_ptr();
         // SAFETY: each accessor is called only for its own type of event. What it points at belongs to the event,
         // but for an error's partition, which is destroyed here.
@@ -80,7 +91,7 @@ impl Event {
             let code = native::rd_kafka_event_error(event);
             match native::rd_kafka_event_type(event) {
                 native::RD_KAFKA_EVENT_FETCH => match native::rd_kafka_event_message_next(event).as_ref() {
-                    Some(message) if message.err as i32 == 0 => Happened::Record(record(message, headers)),
+                    Some(message) if message.err as i32 == 0 => Happened::Record(record(message)),
                     Some(message) => Happened::Error {
                         code: message.err,
                         reason: text(native::rd_kafka_err2str(message.err)),
@@ -140,19 +151,12 @@ fn partition(element: &native::rd_kafka_topic_partition_t) -> Partition {
     Partition::new(&unsafe { text(element.topic) }, element.partition)
 }
 
-fn record<'a>(message: &'a native::rd_kafka_message_t, headers: &'a mut Headers) -> Record<'a> {
-    headers.clear();
-    let (mut list, mut name, mut value, mut size) = (null_mut(), null(), null(), 0);
-    // SAFETY: the message owns its topic, key, payload and headers. Each pointer that a call sets is read only after
-    // that call has succeeded.
+fn record(message: &native::rd_kafka_message_t) -> Record<'_> {
+    // SAFETY: the message was fetched, and owns its topic, key, payload and headers.
     unsafe {
-        if native::rd_kafka_message_headers(message, &mut list) as i32 == 0 {
-            for index in 0..native::rd_kafka_header_cnt(list) {
-                if native::rd_kafka_header_get_all(list, index, &mut name, &mut value, &mut size) as i32 == 0 {
-                    headers.push(CStr::from_ptr(name).to_bytes(), bytes(value, size));
-                }
-            }
-        }
+        let mut length = 0;
+        let mut headers = bytes(wasmhouse_packed_headers(message, &mut length), length).unwrap_or_default();
+        let _count = zigzag::take(&mut headers);
         Record {
             // Kafka allows only ASCII here.
             topic: CStr::from_ptr(native::rd_kafka_topic_name(message.rkt)).to_str().unwrap_or_default(),
@@ -161,7 +165,7 @@ fn record<'a>(message: &'a native::rd_kafka_message_t, headers: &'a mut Headers)
             timestamp_ms: native::rd_kafka_message_timestamp(message, null_mut()).max(0),
             key: bytes(message.key, message.key_len),
             value: bytes(message.payload, message.len),
-            headers,
+            headers: Headers(headers),
         }
     }
 }

@@ -8,7 +8,7 @@ use super::track::Track;
 use super::{TIMEOUT, assignment, list, oauth, offsets, topics};
 use crate::config::{self, TopicMatch};
 use crate::problem::Problem;
-use crate::record::{Archive, ByPartition, Commit, Headers, Partition, Polled, Record, Source, Wake};
+use crate::record::{Archive, ByPartition, Commit, Partition, Polled, Record, Source, Wake};
 use crate::throttle::Throttle;
 use anyhow::{Context as _, Result, bail};
 use rdkafka::consumer::Consumer as _;
@@ -71,7 +71,6 @@ pub struct Kafka {
     reloading: Option<(Vec<Partition>, Instant)>,
     /// Topics that were created again while they were read, until they start anew.
     restarting: BTreeSet<Arc<str>>,
-    headers: Headers,
     log: Throttle,
 }
 
@@ -98,7 +97,6 @@ impl Kafka {
             unanswered: None,
             shortened: BTreeSet::new(),
             log: Throttle::default(),
-            headers: Headers::default(),
         };
         source.find_partitions(config, reading)?;
         source.start(config, reading, wake).context("cannot start to read Kafka")?;
@@ -118,12 +116,11 @@ impl Kafka {
         let consumer = self.consumer().clone();
         self.partitions = topics::partitions(&consumer, &config.topics, TIMEOUT / 2).map_err(|error| {
             // The reasons wait in the queue of events.
-            let reasons = std::iter::from_fn(|| self.queue.as_ref()?.next()).filter_map(|mut event| {
-                match event.read(&mut self.headers) {
+            let reasons =
+                std::iter::from_fn(|| self.queue.as_ref()?.next()).filter_map(|mut event| match event.read() {
                     Happened::Error { code, reason, .. } if Code::from(code) != Code::AllBrokersDown => Some(reason),
                     _ => None,
-                }
-            });
+                });
             Problem::new(
                 format!(
                     "cannot reach Kafka at {}: {}",
@@ -322,15 +319,14 @@ impl Source for Kafka {
         if let Some(polled) = self.interruption()? {
             return Ok(polled);
         }
-        let mut headers = std::mem::take(&mut self.headers);
-        let polled = loop {
-            let Some(mut event) = self.queue.as_ref().and_then(Queue::next) else { break Polled::Idle };
-            if let Some(polled) = self.handle(event.read(&mut headers), take)? {
-                break polled;
+        let mut next: fn(&Queue) -> _ = Queue::next;
+        while let Some(mut event) = self.queue.as_ref().and_then(next) {
+            if let Some(polled) = self.handle(event.read(), take)? {
+                return Ok(polled);
             }
-        };
-        self.headers = headers;
-        Ok(polled)
+            next = Queue::following;
+        }
+        Ok(Polled::Idle)
     }
 
     fn partitions(&self) -> &[Partition] {

@@ -47,7 +47,7 @@ pub fn input(chunk: &Chunk, group: &Group, rows: Range<usize>, table: Option<&Ta
         changes: rows.iter().map(|row| row.change.into()).collect(),
         keys: String::new(),
         values: String::new(),
-        headers: entries().filter(|_| headers).map(|entry| chunk.headers(entry).map(header).collect()).collect(),
+        headers: entries().filter(|_| headers).map(|entry| chunk.headers(entry).iter().map(header).collect()).collect(),
         extras: None,
     }
 }

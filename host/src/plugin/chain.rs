@@ -182,7 +182,8 @@ fn regroup(step: &Step, mut old: Flow, mut all: Vec<Answers>) -> Flow {
             let at = shape.map_or(0, |shape| shape as usize + 1);
             let shape = shape.map_or(&from.shape, |shape| &answer.shapes[shape as usize]);
             let expected_bytes = if answer.values.count() > 0 { &answer.values } else { &from.values }.text.len();
-            let group = *groups[at].get_or_insert_with(|| new.group(shape, expected_bytes + expected_bytes / 8));
+            let group = *groups[at]
+                .get_or_insert_with(|| new.group(shape, from.rows.len(), expected_bytes + expected_bytes / 8));
             let into = new.push(group, row);
             into.keys.push(key);
             into.values.push(value);

@@ -27,6 +27,9 @@ impl Engine {
     pub fn new(cache: Option<&Path>, max_output: usize) -> Result<Self> {
         let mut config = wasmtime::Config::new();
         config.epoch_interruption(true).wasm_backtrace_max_frames(None);
+        if std::env::var_os("WASMHOUSE_PERF_MAP").is_some() {
+            config.profiler(wasmtime::ProfilingStrategy::PerfMap);
+        }
         let cache = cache.and_then(|folder| {
             let mut cache = CacheConfig::new();
             cache.with_directory(folder);

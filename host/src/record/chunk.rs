@@ -1,28 +1,11 @@
 //! Some hundreds of records of one partition, with their original bytes.
 
-use super::{Cursor, Partition, Record};
+use super::{Cursor, Headers, Partition, Record};
 use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Instant;
 
-/// A record's headers, packed: each is a name and a value, both after their length.
-#[derive(Debug, Default, Clone)]
-pub struct Headers(Vec<u8>);
-
 const ABSENT: u32 = u32::MAX;
-
-impl Headers {
-    pub fn clear(&mut self) {
-        self.0.clear();
-    }
-
-    pub fn push(&mut self, name: &[u8], value: Option<&[u8]>) {
-        for part in [Some(name), value] {
-            self.0.extend_from_slice(&part.map_or(ABSENT, |part| part.len() as u32).to_le_bytes());
-            self.0.extend_from_slice(part.unwrap_or_default());
-        }
-    }
-}
 
 /// A key or a value. With schemas, most of each is a prefix that all share, and that is kept once.
 #[derive(Debug, Clone, Copy)]
@@ -89,7 +72,9 @@ impl Chunk {
     pub fn push(&mut self, record: &Record<'_>, high_mark_ms: i64, prefixes: [Option<&Arc<[u8]>>; 2]) {
         let key = self.pack(record.key, prefixes[0]);
         let value = self.pack(record.value, prefixes[1]);
-        let headers = self.pack(Some(&record.headers.0), None);
+        // Debezium gives every record the same headers.
+        let same = self.entries.last().filter(|last| self.headers(last).0 == record.headers.0).map(|last| last.headers);
+        let headers = same.unwrap_or_else(|| self.pack(Some(record.headers.0), None));
         let Record { offset, timestamp_ms, .. } = *record;
         self.entries.push(Entry { offset, timestamp_ms, high_mark_ms, key, value, headers });
     }
@@ -137,16 +122,9 @@ impl Chunk {
         self.unpack(entry.value)
     }
 
-    pub fn headers(&self, entry: &Entry) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
-        let mut rest = self.unpack(entry.headers).map_or(&[][..], |packed| packed.rest);
-        let mut part = move || {
-            let (length, after) = rest.split_first_chunk()?;
-            let length = u32::from_le_bytes(*length);
-            let (part, after) = after.split_at(if length == ABSENT { 0 } else { length as usize });
-            rest = after;
-            Some((length != ABSENT).then_some(part))
-        };
-        std::iter::from_fn(move || Some((part()??, part()?)))
+    /// Those that equal the record's before are the same slice.
+    pub fn headers(&self, entry: &Entry) -> Headers<'_> {
+        Headers(self.unpack(entry.headers).map_or(&[], |packed| packed.rest))
     }
 
     /// `orders[3]@1042`.

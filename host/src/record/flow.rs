@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use wasmhouse_values::schema::Schema;
 
+const USUAL_KEY: usize = 32;
+
 /// A Connect schema, parsed once.
 #[derive(Debug)]
 pub struct SchemaText {
@@ -49,6 +51,7 @@ impl Lines {
     }
 
     /// Adds a line that holds no line feed.
+    #[inline]
     pub fn push(&mut self, line: &str) {
         self.text.push_str(line);
         self.text.push('\n');
@@ -67,6 +70,7 @@ impl Lines {
         self.ends.len()
     }
 
+    #[inline]
     pub fn get(&self, index: usize) -> &str {
         let start = index.checked_sub(1).map_or(0, |before| self.ends[before]);
         &self.text[start as usize..self.ends[index] as usize - 1]
@@ -99,18 +103,21 @@ pub struct Flow {
 }
 
 impl Flow {
-    /// The index of the group for a shape. A new one gets room for `expected_bytes` of values.
-    pub fn group(&mut self, shape: &Shape, expected_bytes: usize) -> usize {
+    /// The index of the group for a shape. A new one gets room for about so many rows, and bytes of values.
+    pub fn group(&mut self, shape: &Shape, rows: usize, bytes: usize) -> usize {
         self.groups.iter().position(|group| group.shape == *shape).unwrap_or_else(|| {
             // The first shape is nearly always the common one.
-            let room = if self.groups.is_empty() { expected_bytes } else { 0 };
-            let values = Lines { text: String::with_capacity(room), ends: Vec::new() };
-            self.groups.push(Group { shape: shape.clone(), rows: Vec::new(), keys: Lines::default(), values });
+            let (rows, bytes) = if self.groups.is_empty() { (rows + rows / 8, bytes) } else { (0, 0) };
+            let lines = |bytes| Lines { text: String::with_capacity(bytes), ends: Vec::with_capacity(rows) };
+            let (keys, values) = (lines(rows * USUAL_KEY), lines(bytes));
+            self.order.reserve(rows);
+            self.groups.push(Group { shape: shape.clone(), rows: Vec::with_capacity(rows), keys, values });
             self.groups.len() - 1
         })
     }
 
     /// Adds a row, and gives its group for the caller to add one key and one value to.
+    #[inline]
     pub fn push(&mut self, group: usize, row: Row) -> &mut Group {
         let into = &mut self.groups[group];
         self.order.push((group as u32, into.rows.len() as u32));

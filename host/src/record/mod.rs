@@ -3,11 +3,14 @@
 mod by_partition;
 mod chunk;
 mod flow;
+mod headers;
 mod source;
+pub mod zigzag;
 
 pub use by_partition::ByPartition;
-pub use chunk::{Chunk, Entry, Headers, Packed};
+pub use chunk::{Chunk, Entry, Packed};
 pub use flow::{Flow, Group, Lines, Row, SchemaText, Shape};
+pub use headers::Headers;
 pub use source::{Archive, Polled, Source, Wake};
 
 use crate::problem::Problem;
@@ -85,7 +88,7 @@ pub struct Record<'a> {
     pub timestamp_ms: i64,
     pub key: Option<&'a [u8]>,
     pub value: Option<&'a [u8]>,
-    pub headers: &'a Headers,
+    pub headers: Headers<'a>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

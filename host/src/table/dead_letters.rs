@@ -74,8 +74,8 @@ fn push_row(out: &mut Vec<u8>, group: &str, DeadLetter { chunk, index, generatio
     next(out).extend(entry.version().to_le_bytes());
     push_nullable(next(out), chunk.key(entry).map(Packed::whole).as_deref());
     push_nullable(next(out), chunk.value(entry).map(Packed::whole).as_deref());
-    push_length(next(out), chunk.headers(entry).count());
-    for (name, value) in chunk.headers(entry) {
+    push_length(next(out), chunk.headers(entry).iter().count());
+    for (name, value) in chunk.headers(entry).iter() {
         push_string(out, name);
         push_nullable(out, value);
     }

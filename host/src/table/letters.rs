@@ -111,9 +111,9 @@ impl Page {
         while !reader.0.is_empty() {
             let (version, hash) = (u128::from_le_bytes(reader.array()?), u64::from_le_bytes(reader.array()?));
             let (offset, timestamp_ms) = (i64::from_le_bytes(reader.array()?), i64::from_le_bytes(reader.array()?));
-            let (key, value, mut headers) = (reader.nullable()?, reader.nullable()?, Headers::default());
+            let (key, value, mut headers) = (reader.nullable()?, reader.nullable()?, Vec::new());
             for _ in 0..reader.length()? {
-                headers.push(reader.bytes()?, reader.nullable()?);
+                Headers::push(&mut headers, reader.bytes()?, reader.nullable()?);
             }
             if chunks
                 .last()
@@ -122,7 +122,7 @@ impl Page {
                 chunks.push(Chunk::new(partition.clone(), 0));
             }
             let (topic, partition) = (&*partition.topic, partition.index);
-            let record = Record { topic, partition, offset, timestamp_ms, key, value, headers: &headers };
+            let record = Record { topic, partition, offset, timestamp_ms, key, value, headers: Headers(&headers) };
             chunks.last_mut()?.push(&record, (version >> 64) as i64, [None, None]);
             ids.push((version, hash));
         }

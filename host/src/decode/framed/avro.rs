@@ -1,7 +1,8 @@
 //! Reads Avro's binary form straight into JSON text.
 
-use super::scalars::{self, TOO_DEEP, TOO_LARGE, close, take_zigzag};
-use wasmhouse_values::json::{MAX_DEPTH, push_quoted};
+use super::scalars::{self, TOO_DEEP, TOO_LARGE, close};
+use crate::record::zigzag;
+use wasmhouse_values::json::{MAX_DEPTH, push_quoted, quoted};
 use wasmhouse_values::time::Moment;
 
 type Fault = &'static str;
@@ -41,7 +42,31 @@ pub enum Node {
 
 pub struct Types {
     pub root: Node,
-    pub records: Vec<Vec<(String, Node)>>,
+    pub records: Vec<Vec<(Key, Node)>>,
+}
+
+/// A field's name and its colon, padded so that most can be copied with a fixed length, which needs no call.
+pub struct Key {
+    padded: String,
+    length: usize,
+}
+
+impl Key {
+    const SHORT: usize = 32;
+
+    pub fn new(name: &str) -> Self {
+        let key = quoted(name) + ":";
+        Self { length: key.len(), padded: key + &" ".repeat(Self::SHORT) }
+    }
+
+    #[inline(always)]
+    fn write(&self, out: &mut String) {
+        if self.length > Self::SHORT {
+            return out.push_str(&self.padded[..self.length]);
+        }
+        out.push_str(&self.padded[..Self::SHORT]);
+        out.truncate(out.len() - Self::SHORT + self.length);
+    }
 }
 
 impl Types {
@@ -63,7 +88,7 @@ struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     fn long(&mut self) -> Result<i64, Fault> {
-        take_zigzag(&mut self.rest).ok_or(CUT)
+        zigzag::take(&mut self.rest).ok_or(CUT)
     }
 
     fn bytes(&mut self, fixed: Option<usize>) -> Result<&'a [u8], Fault> {
@@ -109,9 +134,8 @@ impl<'a> Reader<'a> {
 
     fn record(&mut self, index: usize, depth: u32) -> Result<(), Fault> {
         self.out.push('{');
-        for (name, node) in &self.types.records[index] {
-            self.out.push_str(name);
-            self.out.push(':');
+        for (key, node) in &self.types.records[index] {
+            key.write(&mut self.out);
             self.value(node, depth + 1)?;
             self.out.push(',');
         }
@@ -144,25 +168,43 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
+    /// The commonest types are kept out of the large frame that the others need.
+    #[inline(always)]
     fn value(&mut self, node: &'a Node, depth: u32) -> Result<(), Fault> {
         // Items can take no bytes at all, so the input's size is no limit.
         if self.out.len() > self.max_json || depth >= MAX_DEPTH {
             return Err(if depth >= MAX_DEPTH { TOO_DEEP } else { TOO_LARGE });
         }
-        match node {
+        match if let Node::Optional(branches) = node { self.choice(branches)? } else { node } {
             Node::Null => self.out.push_str("null"),
+            Node::Integer => self.integer()?,
+            Node::String => self.string()?,
+            other => self.any(other, depth)?,
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn integer(&mut self) -> Result<(), Fault> {
+        self.long().map(|number| scalars::push_integer(&mut self.out, number))
+    }
+
+    fn string(&mut self) -> Result<(), Fault> {
+        let text = simdutf8::basic::from_utf8(self.bytes(None)?).map_err(|_| "a string is not UTF-8")?;
+        push_quoted(&mut self.out, text);
+        Ok(())
+    }
+
+    fn any(&mut self, node: &'a Node, depth: u32) -> Result<(), Fault> {
+        match node {
+            Node::Null | Node::Integer | Node::String | Node::Optional(_) => self.value(node, depth)?,
             Node::Boolean => match self.array()? {
                 [0] => self.out.push_str("false"),
                 [1] => self.out.push_str("true"),
                 _ => return Err("a boolean is neither 0 nor 1"),
             },
-            Node::Integer => self.long().map(|number| scalars::push_integer(&mut self.out, number))?,
             Node::Float => self.array().map(|it| scalars::push_float(&mut self.out, f32::from_le_bytes(it)))?,
             Node::Double => self.array().map(|it| scalars::push_float(&mut self.out, f64::from_le_bytes(it)))?,
-            Node::String => {
-                let text = simdutf8::basic::from_utf8(self.bytes(None)?).map_err(|_| "a string is not UTF-8")?;
-                push_quoted(&mut self.out, text);
-            }
             Node::Bytes(fixed) => self.bytes(*fixed).map(|bytes| scalars::push_bytes(&mut self.out, bytes))?,
             Node::Decimal(fixed, scale) => {
                 let bytes = self.bytes(*fixed)?;
@@ -189,7 +231,6 @@ impl<'a> Reader<'a> {
                 push_quoted(&mut self.out, &text);
             }
             Node::Record(index) | Node::Again(index) => self.record(*index, depth)?,
-            Node::Optional(branches) => self.choice(branches).and_then(|branch| self.value(branch, depth))?,
             Node::Union(branches) => self.union(branches, depth)?,
         }
         Ok(())

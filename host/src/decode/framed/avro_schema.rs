@@ -3,7 +3,7 @@
 //! The `apache-avro` crate drops the attributes of primitive types, and `connect.name` there is all that tells a
 //! Debezium timestamp from a number.
 
-use super::avro::{Node, Types};
+use super::avro::{Key, Node, Types};
 use super::scalars::{self, Budget, required};
 use serde_json::Value;
 use std::collections::HashMap;
@@ -25,7 +25,7 @@ pub fn compile(text: &str, references: &HashMap<String, String>) -> Result<(Type
 struct Compiler<'a> {
     /// By full name.
     named: HashMap<String, &'a Value>,
-    records: Vec<Vec<(String, Node)>>,
+    records: Vec<Vec<(Key, Node)>>,
     /// The records that the current type is inside of, with their indexes.
     open: Vec<(String, usize)>,
     budget: Budget,
@@ -121,7 +121,7 @@ impl<'a> Compiler<'a> {
         for field in list(&node["fields"]) {
             let field_name = field["name"].as_str().ok_or("a field has no name")?;
             let (read, schema) = self.compile(&field["type"], namespace_of(&name), depth + 1)?;
-            self.records[index].push((quoted(field_name), read));
+            self.records[index].push((Key::new(field_name), read));
             fields.push((field_name.to_owned(), schema));
         }
         self.open.pop();

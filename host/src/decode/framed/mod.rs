@@ -12,7 +12,7 @@ use super::Decoded;
 use super::schemas::{Known, Schemas};
 use crate::problem::Problem;
 use prost_reflect::{FileDescriptor, MessageDescriptor};
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::sync::Arc;
 use wasmhouse_values::json::{ToJson, Value};
@@ -20,7 +20,7 @@ use wasmhouse_values::schema::Schema;
 
 const MAX_READERS: usize = 1000;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum SchemaId {
     Number(u32),
     Guid(u128),
@@ -104,14 +104,14 @@ enum Reader {
 /// One thread's readers.
 pub struct Framed {
     registry: Option<Arc<dyn Lookup>>,
-    readers: HashMap<SchemaId, Result<Reader, String>>,
+    readers: BTreeMap<SchemaId, Result<Reader, String>>,
     /// The most JSON that one record may become.
     max_json: usize,
 }
 
 impl Framed {
     pub fn new(registry: Option<Arc<dyn Lookup>>, max_json: usize) -> Self {
-        Self { registry, readers: HashMap::new(), max_json }
+        Self { registry, readers: BTreeMap::new(), max_json }
     }
 
     pub(super) fn decode(&mut self, frame: &Frame<'_>, schemas: &mut Schemas) -> Result<Decoded<'static>, Miss> {

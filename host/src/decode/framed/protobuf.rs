@@ -1,6 +1,7 @@
 //! Protobuf messages as JSON, and their types as Connect schemas.
 
-use super::scalars::{self, Budget, TOO_LARGE, close, required, take_zigzag};
+use super::scalars::{self, Budget, TOO_LARGE, close, required};
+use crate::record::zigzag;
 use prost_reflect::{
     DynamicMessage, FieldDescriptor, FileDescriptor, Kind, MapKey, MessageDescriptor, ReflectMessage, Value,
 };
@@ -10,7 +11,7 @@ use wasmhouse_values::time::{self, Moment};
 
 /// The path to a message in its file, which precedes it. An empty one stands for the first message.
 pub fn indexes(bytes: &mut &[u8]) -> Option<Vec<usize>> {
-    let mut next = || usize::try_from(take_zigzag(bytes)?).ok();
+    let mut next = || usize::try_from(zigzag::take(bytes)?).ok();
     match next()? {
         0 => Some(vec![0]),
         count => (0..count).map(|_| next()).collect(),

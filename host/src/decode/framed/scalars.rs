@@ -67,20 +67,6 @@ pub fn with_parameters(schema: Schema, node: &serde_json::Value) -> Schema {
     parameters.fold(schema, |schema, (name, value)| schema.with_parameter(name, value.as_str().unwrap_or_default()))
 }
 
-/// A zigzag integer of varying length.
-#[inline]
-pub fn take_zigzag(bytes: &mut &[u8]) -> Option<i64> {
-    let mut number = 0_u64;
-    for shift in (0..64).step_by(7) {
-        let byte = *bytes.split_off_first()?;
-        number |= u64::from(byte & 0x7f) << shift;
-        if byte < 0x80 {
-            return (shift < 63 || byte < 2).then_some((number >> 1).cast_signed() ^ -(number & 1).cast_signed());
-        }
-    }
-    None
-}
-
 pub fn uuid(number: u128) -> String {
     let hex = format!("{number:032x}");
     [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")

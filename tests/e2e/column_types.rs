@@ -3,6 +3,7 @@
 
 use wasmhouse_tests::case::Case;
 use wasmhouse_tests::cdc::Event;
+use wasmhouse_tests::proxy::Proxy;
 
 const ROWS: usize = 200;
 const EXACT_JSON: &str = "SETTINGS output_format_json_quote_64bit_integers = 0, date_time_output_format = 'iso', \
@@ -45,11 +46,16 @@ const GENERATED: [&str; 33] = [
     "DateTime64(9)",
 ];
 
+/// So many of the first of the types below can go in the Native format.
+const NATIVE: usize = 8;
+
 /// Types with an expression for their values, from the random `n`, `f`, `s` and `a`.
-const COMPUTED: [(&str, &str); 18] = [
+const COMPUTED: [(&str, &str); 20] = [
     ("String", "concat(s, char(n % 128), ['é', '한', '🙂', '\\\\'][n % 4 + 1])"),
     ("FixedString(5)", "leftPad(left(s, 5), 5, 'x')"),
     ("LowCardinality(Nullable(String))", "nullIf(left(s, 1), 'a')"),
+    ("Array(LowCardinality(String))", "arrayMap(it -> toString(it % 3), a)"),
+    ("Nullable(FixedString(40))", "if(n % 3 = 0, NULL, leftPad(s, 40, 'x'))"),
     ("BFloat16", "toBFloat16(toInt16(n) / 7)"),
     ("Time", "toTime(toInt32(n) % 3600000)"),
     ("Time64(6)", "toTime64(toDecimal64(toInt32(n), 6) / 1000, 6)"),
@@ -70,14 +76,19 @@ const COMPUTED: [(&str, &str); 18] = [
     ("Map(Int16, Array(String))", "mapFromArrays(arrayDistinct(a), arrayMap(it -> [s], arrayDistinct(a)))"),
 ];
 
-fn round_trip(types: &[String], select: &str) {
+/// Gives whether the rows went in the Native format. A table with a view gets none in it.
+fn round_trip(types: &[String], select: &str, has_view: bool) -> bool {
     let case = Case::default();
     let columns: Vec<_> = types.iter().enumerate().map(|(at, kind)| format!("c{at} {kind}")).collect();
     case.sql(&format!("CREATE TABLE source (id UInt64, {}) ENGINE = Memory", columns.join(", ")));
     case.sql("CREATE TABLE t AS source");
     case.sql(&format!("INSERT INTO source SELECT rowNumberInAllBlocks(), {select} LIMIT {ROWS}"));
     case.write("rows.jsonl", case.sql(&format!("SELECT * FROM source {EXACT_JSON}")));
-    case.run(&["run", "--input", "rows.jsonl", "--topic", "t"]).ok();
+    if has_view {
+        case.sql("CREATE MATERIALIZED VIEW view ENGINE = Null AS SELECT id FROM t");
+    }
+    let proxy = Proxy::to(&case.server);
+    case.run(&["run", "--clickhouse", &proxy.url, "--input", "rows.jsonl", "--topic", "t"]).ok();
     assert_eq!(case.dead_letters().first(), None);
     let [sent, stored] = ["source", "t"].map(|table| case.sql(&format!("SELECT * FROM {table} ORDER BY id")));
     assert_eq!(stored.lines().count(), ROWS);
@@ -86,24 +97,30 @@ fn round_trip(types: &[String], select: &str) {
             assert_eq!(stored, sent, "{kind}");
         }
     }
+    proxy.count("FORMAT Native") > 0
 }
 
 #[test]
 fn scalars_come_back_unchanged_alone_and_inside_containers() {
-    for (seed, wrapper) in
-        ["@", "Nullable(@)", "Array(@)", "Map(String, Nullable(@))", "Tuple(`a b` @, c Array(@))"].iter().enumerate()
-    {
+    let as_rows = ["@", "Nullable(@)", "Array(@)", "Map(String, Nullable(@))", "Tuple(`a b` @, c Array(@))"];
+    let as_columns = ["@", "Nullable(@)", "Array(@)", "Array(Nullable(@))"];
+    let all = as_rows.iter().map(|it| (it, false)).chain(as_columns.iter().map(|it| (it, true)));
+    for (seed, (wrapper, is_native)) in all.enumerate() {
         let types = GENERATED.map(|kind| wrapper.replace('@', kind));
         let structure: Vec<_> = types.iter().enumerate().map(|(at, kind)| format!("c{at} {kind}")).collect();
-        round_trip(&types, &format!("* FROM generateRandom($${}$$, {seed}, 20, 3)", structure.join(", ")));
+        let select = format!("* FROM generateRandom($${}$$, {seed}, 60, 3)", structure.join(", "));
+        assert_eq!(round_trip(&types, &select, !is_native), is_native, "{wrapper}");
     }
 }
 
 #[test]
 fn the_other_types_come_back_unchanged() {
-    let values = COMPUTED.map(|(kind, values)| values.replace('@', kind)).join(", ");
     let random = "(SELECT * REPLACE toInt32(f) / 7 AS f FROM generateRandom('n UInt64, f Int32, s String, a Array(Int16)', 1, 20, 4))";
-    round_trip(&COMPUTED.map(|(kind, _)| kind.to_owned()), &format!("{values} FROM {random}"));
+    for (computed, is_native) in [(&COMPUTED[..], false), (&COMPUTED[..NATIVE], true)] {
+        let (types, values): (Vec<_>, Vec<_>) =
+            computed.iter().map(|(kind, values)| (kind.to_string(), values.replace('@', kind))).unzip();
+        assert_eq!(round_trip(&types, &format!("{} FROM {random}", values.join(", ")), false), is_native);
+    }
 }
 
 /// One more than a number in decimal digits.

@@ -16,6 +16,7 @@ mod live;
 mod manual;
 mod messages;
 mod mirror;
+mod native;
 mod offsets;
 mod reading;
 mod registry;

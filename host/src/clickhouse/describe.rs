@@ -26,7 +26,8 @@ impl Client {
             toBool(toString(fromUnixTimestamp64Milli(toInt64(253402214400000), 'UTC')) LIKE '9999-12-31%' \
                 AND toString(fromUnixTimestamp64Milli(toInt64(-62135596800000), 'UTC')) LIKE '0001-01-01%') AS wide_times, \
             toBool(countIf(name = 'enable_time_time64_type' AND value = '1') > 0) AS has_time_type, \
-            toBool(countIf(name = 'deduplicate_insert' AND value = 'disable') > 0) AS ignores_tokens \
+            toBool(countIf(name = 'deduplicate_insert' AND value = 'disable') > 0) AS ignores_tokens, \
+            toUInt32(least(getSetting('max_insert_block_size'), 1048449)) AS block_rows \
             FROM system.settings";
         let server = self.row(query).await?;
         #[derive(Deserialize)]

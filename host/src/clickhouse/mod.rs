@@ -6,6 +6,7 @@ mod error;
 pub use error::{Error, Remedy};
 
 use crate::problem::Usage;
+use crate::table::native::Block;
 use crate::{config, https};
 use bytes::Bytes;
 use secrecy::ExposeSecret;
@@ -36,6 +37,10 @@ const JSON_SETTINGS: [(&str, &str); 3] = [
     ("input_format_try_infer_dates", "0"),
     ("input_format_try_infer_datetimes", "0"),
 ];
+
+/// Without these, a Native block for a column that has been altered is converted: numbers wrap, and NULL becomes 0.
+const NATIVE_SETTINGS: [(&str, &str); 2] =
+    [("input_format_native_allow_types_conversion", "0"), ("input_format_null_as_default", "0")];
 
 /// Makes one block of an `INSERT … SELECT`, so that its token means the same each time.
 const SELECT_SETTINGS: [(&str, &str); 4] =
@@ -129,11 +134,24 @@ impl Client {
         self.call(ANSWER_TIMEOUT, execute).await
     }
 
+    pub async fn insert(&self, insert: Insert<'_>) -> Result<(), Error> {
+        self.send(insert, if insert.body.is_empty() { &SELECT_SETTINGS } else { &[] }).await
+    }
+
+    /// Inserts the rows as their `block`, if they have one.
+    pub async fn insert_either(&self, rows: Insert<'_>, block: Option<&Block>) -> Result<(), Error> {
+        match block {
+            Some(Block { statement, body }) => self.send(Insert { statement, body, ..rows }, &NATIVE_SETTINGS).await,
+            None => self.insert(rows).await,
+        }
+    }
+
     /// The body is sent compressed.
-    pub async fn insert(&self, Insert { statement, body, token, has_json }: Insert<'_>) -> Result<(), Error> {
+    async fn send(&self, insert: Insert<'_>, settings: &[(&str, &str)]) -> Result<(), Error> {
+        let Insert { statement, body, token, has_json } = insert;
         let send = |http| async move {
             let mut http = roomy(http, statement, has_json).with_setting("insert_deduplication_token", token);
-            for (name, value) in INSERT_SETTINGS.iter().chain(SELECT_SETTINGS.iter().filter(|_| body.is_empty())) {
+            for (name, value) in INSERT_SETTINGS.iter().chain(settings) {
                 http.set_setting(*name, *value);
             }
             if body.is_empty() {

@@ -187,7 +187,7 @@ pub struct Batch {
 
 impl Default for Batch {
     fn default() -> Self {
-        Self { max_rows: 100_000, max_bytes: Size(48 << 20), max_wait: Seconds(Duration::from_secs(1)) }
+        Self { max_rows: 100_000, max_bytes: Size(96 << 20), max_wait: Seconds(Duration::from_secs(1)) }
     }
 }
 

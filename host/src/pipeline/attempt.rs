@@ -47,7 +47,8 @@ impl Attempt {
         let loads = self.parts.into_iter().map(|part| Load {
             table: part.table.name.clone(),
             rows: part.rows.len(),
-            bytes: part.bytes.len(),
+            // While they are inserted, the rows are held as columns too.
+            bytes: 2 * part.bytes.len(),
             payload: part,
         });
         Finished {

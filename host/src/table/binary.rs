@@ -1,4 +1,4 @@
-//! The frame of every insert: RowBinary with names, types and defaults, in which a marker precedes each value.
+//! How rows are written: RowBinary with names, types and defaults, in which a marker precedes each value.
 
 use super::sql;
 use crate::record::TableName;
@@ -9,6 +9,7 @@ pub const FORMAT: &str = "RowBinaryWithNamesAndTypesAndDefaults";
 /// Precedes a value, as opposed to standing for the column's default.
 pub const PRESENT: u8 = 0;
 
+#[inline]
 pub fn push_length(out: &mut Vec<u8>, mut length: usize) {
     while length >= 0x80 {
         out.push(length as u8 | 0x80);
@@ -17,6 +18,7 @@ pub fn push_length(out: &mut Vec<u8>, mut length: usize) {
     out.push(length as u8);
 }
 
+#[inline]
 pub fn push_string(out: &mut Vec<u8>, bytes: &[u8]) {
     push_length(out, bytes.len());
     out.extend_from_slice(bytes);
@@ -24,8 +26,7 @@ pub fn push_string(out: &mut Vec<u8>, bytes: &[u8]) {
 
 /// `columns` are names with their types.
 pub fn statement<'a>(table: &TableName, columns: impl Iterator<Item = (&'a str, &'a str)>) -> String {
-    let names: Vec<_> = columns.map(|(name, _)| sql::name(name)).collect();
-    format!("INSERT INTO {} ({}) FORMAT {FORMAT}", sql::table(table), names.join(", "))
+    sql::insert(table, columns.map(|(name, _)| name), FORMAT)
 }
 
 /// The names and types that start an insert's body, so that the server refuses it if the table has changed.
@@ -41,10 +42,12 @@ pub fn header<'a>(columns: impl Iterator<Item = (&'a str, &'a str)> + Clone) -> 
 pub struct Reader<'a>(pub &'a [u8]);
 
 impl<'a> Reader<'a> {
+    #[inline]
     pub fn array<const N: usize>(&mut self) -> Option<[u8; N]> {
         self.0.split_off(..N)?.try_into().ok()
     }
 
+    #[inline]
     pub fn length(&mut self) -> Option<usize> {
         let mut length = 0;
         for shift in (0..usize::BITS).step_by(7) {
@@ -57,6 +60,7 @@ impl<'a> Reader<'a> {
         None
     }
 
+    #[inline]
     pub fn bytes(&mut self) -> Option<&'a [u8]> {
         let length = self.length()?;
         self.0.split_off(..length)

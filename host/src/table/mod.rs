@@ -7,6 +7,7 @@ pub mod dead_letters;
 pub mod encode;
 pub mod letters;
 mod meaning;
+pub mod native;
 pub mod once;
 pub mod outbox;
 pub mod restate;
@@ -35,6 +36,8 @@ pub struct Server {
     pub has_time_type: bool,
     /// Whether the user's settings turn deduplication off.
     pub ignores_tokens: bool,
+    /// The most rows that it reads as one block.
+    pub block_rows: usize,
     /// The deduplication window of a plain MergeTree that names none.
     #[serde(default)]
     pub default_window: u64,
@@ -50,6 +53,7 @@ impl Default for Server {
             wide_times: true,
             has_time_type: true,
             ignores_tokens: false,
+            block_rows: 1_048_449,
             default_window: 0,
         }
     }

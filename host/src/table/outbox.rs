@@ -81,6 +81,10 @@ impl Parcel {
         Reader(&self.header).header().unwrap_or_default()
     }
 
+    pub fn count_rows(&self, items: Range<usize>) -> usize {
+        self.items[items].iter().map(|item| item.rows as usize).sum()
+    }
+
     /// The body that inserts these items.
     pub fn body(&self, items: Range<usize>) -> Vec<Bytes> {
         let size = |items: &[Item]| items.iter().map(|item| item.bytes as usize).sum::<usize>();

@@ -28,6 +28,10 @@ pub fn table(table: &TableName) -> String {
     format!("{}.{}", name(&table.database), name(&table.table))
 }
 
+pub fn insert<'a>(into: &TableName, columns: impl Iterator<Item = &'a str>, format: &str) -> String {
+    format!("INSERT INTO {} ({}) FORMAT {format}", table(into), columns.map(name).collect::<Vec<_>>().join(", "))
+}
+
 pub fn on_cluster(cluster: Option<&str>) -> String {
     cluster.map(|cluster| format!(" ON CLUSTER {}", text(cluster))).unwrap_or_default()
 }

@@ -149,6 +149,20 @@ impl Type {
         }
     }
 
+    /// The bytes of a scalar whose values all have the same size.
+    pub fn width(&self) -> Option<usize> {
+        Some(match self {
+            Self::Int(Int { bytes, .. }) | Self::Enum { bytes, .. } | Self::FixedString(bytes) => *bytes,
+            Self::Decimal { precision, .. } => decimal_bytes(*precision),
+            Self::Uuid | Self::Ipv6 => 16,
+            Self::Float64 | Self::DateTime { digits: Some(_), .. } | Self::Time { digits: Some(_) } => 8,
+            Self::Float32 | Self::Ipv4 | Self::Date32 | Self::DateTime { .. } | Self::Time { .. } => 4,
+            Self::BFloat16 | Self::Date => 2,
+            Self::Bool => 1,
+            _ => return None,
+        })
+    }
+
     pub fn is_time(&self) -> bool {
         matches!(self.without_null(), Self::Date | Self::Date32 | Self::DateTime { .. })
     }

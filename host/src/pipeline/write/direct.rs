@@ -9,6 +9,7 @@ use crate::delivery::Cargo;
 use crate::pipeline::part::Part;
 use crate::problem::Problem;
 use crate::record::{Cause, DeadLetter, Stage};
+use crate::table::native::Block;
 use crate::table::restate::Restated;
 use crate::table::{Table, binary, once, sql};
 use bytes::Bytes;
@@ -26,6 +27,8 @@ pub struct Delivery {
     pub refused: usize,
     /// Not stored yet.
     dead: Vec<DeadLetter>,
+    /// After a refusal only rows are sent, so that no record becomes a dead letter for the format that it came in.
+    was_refused: bool,
 }
 
 /// A deduplication token, and when it was first sent.
@@ -49,7 +52,14 @@ impl Token {
 
 impl Delivery {
     pub fn new(errand: Errand) -> Self {
-        Self { errand, is_sending: watch::Sender::new(false), rows: 0, refused: 0, dead: Vec::new() }
+        Self {
+            errand,
+            is_sending: watch::Sender::new(false),
+            rows: 0,
+            refused: 0,
+            dead: Vec::new(),
+            was_refused: false,
+        }
     }
 
     pub async fn run(&mut self, cargo: Vec<Cargo<Part>>) {
@@ -72,6 +82,10 @@ impl Delivery {
         let body = &body(table, parts);
         let (sink, may_lose) =
             (&self.errand.sink, table.deduplicates && !once::is_replicated(table.description.storage()));
+        let is_one_record = matches!(parts, [part] if part.origins().len() == 1);
+        let block = (!self.was_refused && !is_one_record)
+            .then(|| Block::new(table, &sink.shared.catalog.server, body, count_rows(parts)))
+            .flatten();
         // A plain MergeTree records a token before its part is in place. If the server or its disk fails between
         // the two, the same token would be acknowledged with no rows stored.
         let send = || async {
@@ -82,7 +96,7 @@ impl Delivery {
             }
             self.is_sending.send_replace(true);
             let insert = Insert { statement: &table.insert, body, token: &token.send(), has_json: table.has_json() };
-            let answer = sink.client.insert(insert).await;
+            let answer = sink.client.insert_either(insert, block.as_ref()).await;
             self.is_sending.send_replace(false);
             answer.inspect_err(|error| _ = (may_lose && error.is_of_the_disk()).then(|| token.renew()))
         };
@@ -125,13 +139,13 @@ impl Delivery {
                 if is_repeatable && table.engine == "MergeTree" && table.deduplicates {
                     self.insert_missing(&table, &piece).await;
                 }
-                let rows = piece.iter().map(|part| part.rows.len()).sum();
+                let rows = count_rows(&piece);
                 sink.shared.status.board().inserted(&table.name, rows, started.elapsed());
                 self.rows += rows;
                 sink.accepted(&table.name);
                 return Vec::new();
             }
-            is_doubtful = true;
+            (is_doubtful, self.was_refused) = (true, true);
         }
     }
 
@@ -185,6 +199,10 @@ impl Delivery {
 
 fn body(table: &Table, parts: &[Part]) -> Vec<Bytes> {
     [table.header.clone()].into_iter().chain(parts.iter().map(|part| part.bytes.clone())).collect()
+}
+
+fn count_rows(parts: &[Part]) -> usize {
+    parts.iter().map(|part| part.rows.len()).sum()
 }
 
 /// The same for the same rows of the same records.

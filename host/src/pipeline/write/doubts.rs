@@ -71,7 +71,7 @@ async fn insert_again(applier: &Applier<'_>, table: &Table, piece: &Range<usize>
     // Views would get the rows twice, and in a table of one partition any row shows that the part is there.
     if table.description.views().next().is_some() && table.description.storage().partition_key.is_empty() {
         let rows = Restated::new(table, &applier.parcel.columns(), &applier.parcel.body(piece.clone()));
-        let all: usize = applier.parcel.items[piece.clone()].iter().map(|item| item.rows as usize).sum();
+        let all = applier.parcel.count_rows(piece.clone());
         if count_missing(applier, table, &rows).await.is_some_and(|missing| missing < all) {
             return true;
         }

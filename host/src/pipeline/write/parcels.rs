@@ -9,6 +9,7 @@ use crate::clickhouse::{Error, Insert, Remedy};
 use crate::pipeline::Event;
 use crate::problem::Problem;
 use crate::record::{BatchName, Cause, DeadLetter, Stage};
+use crate::table::native::Block;
 use crate::table::outbox::{Parcel, Staged};
 use crate::table::restate::Restated;
 use crate::table::{Table, binary, dead_letters};
@@ -63,7 +64,7 @@ impl<'a> Applier<'a> {
             let refusal = if staged.notes.contains(&split) { None } else { Some(self.store(&piece).await) };
             match refusal {
                 Some(Ok(())) => {
-                    let stored = self.parcel.items[piece.clone()].iter().map(|item| item.rows as usize).sum();
+                    let stored = self.parcel.count_rows(piece.clone());
                     self.errand.sink.shared.status.board().inserted(&self.parcel.table, stored, started.elapsed());
                     rows += stored;
                 }
@@ -106,8 +107,13 @@ impl<'a> Applier<'a> {
             None => binary::statement(&self.parcel.table, columns.iter().copied()),
         };
         let has_json = columns.iter().any(|(_, kind)| kind.contains("JSON"));
-        self.tries.fetch_add(1, Relaxed);
-        self.errand.sink.client.insert(Insert { statement: &statement, body: &body, token, has_json }).await
+        // After a refusal only rows are sent, so that no record becomes a dead letter for the format that it came in.
+        let is_first = self.tries.fetch_add(1, Relaxed) == 0 && piece.len() == self.parcel.items.len();
+        let (sink, rows) = (&self.errand.sink, self.parcel.count_rows(piece.clone()));
+        let block = table
+            .filter(|_| is_first && piece.len() > 1)
+            .and_then(|table| Block::new(table, &sink.shared.catalog.server, &body, rows));
+        sink.client.insert_either(Insert { statement: &statement, body: &body, token, has_json }, block.as_ref()).await
     }
 
     /// An error is the table's refusal of these rows. All else is waited out.

@@ -8,7 +8,7 @@ use crate::table::meaning::Meaning;
 use crate::table::types::{Int, Type, decimal_bytes};
 use base64::prelude::*;
 use ethnum::U256;
-use wasmhouse_values::json::{Kind, Value};
+use wasmhouse_values::json::{Kind, Value, short_digits};
 
 const NOT_A_NUMBER: Misfit = Misfit { why: "is no number for", help: Misfit::KIND.help };
 const TOO_FINE: Misfit = Misfit { why: "has more decimal places than", help: "give the column a larger scale" };
@@ -42,6 +42,7 @@ impl Number {
         Self { negative, digits: size.into(), exponent: 0 }
     }
 
+    #[inline]
     pub fn parse(text: &str) -> Result<Self, Misfit> {
         let negative = text.starts_with('-');
         let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
@@ -76,6 +77,7 @@ impl Number {
     }
 
     /// Its size in units of ten to the power of minus `scale`.
+    #[inline]
     pub fn scaled(self, scale: u32) -> Result<U256, Misfit> {
         let shift = self.exponent + i64::from(scale);
         if shift == 0 || self.digits == 0 {
@@ -92,7 +94,14 @@ impl Number {
 
 #[inline]
 fn power_of_ten(exponent: u32) -> Option<U256> {
-    10_u64.checked_pow(exponent).map(U256::from).or_else(|| U256::new(10).checked_pow(exponent))
+    const POWERS: [u128; 39] = {
+        let (mut powers, mut at) = ([1; 39], 1);
+        while at < powers.len() {
+            (powers[at], at) = (powers[at - 1] * 10, at + 1);
+        }
+        powers
+    };
+    POWERS.get(exponent as usize).map(|power| U256::new(*power)).or_else(|| U256::new(10).checked_pow(exponent))
 }
 
 /// NaN and the infinities, as Java, Debezium, PostgreSQL and Rust spell them.
@@ -111,6 +120,7 @@ pub fn bits(value: Value<'_>) -> Option<Vec<u8>> {
 }
 
 /// Reads anything that stands for a number exactly.
+#[inline]
 fn exact(meaning: &Meaning, value: Value<'_>) -> Result<Number, Misfit> {
     match (value.kind(), meaning) {
         (Kind::Number, Meaning::Unsigned) if let Some(signed) = value.as_i64() => {
@@ -142,23 +152,24 @@ fn exact(meaning: &Meaning, value: Value<'_>) -> Result<Number, Misfit> {
 
 impl Writer<'_> {
     fn signed(&mut self, negative: bool, size: U256, bytes: usize) {
-        self.out.extend_from_slice(&if negative { size.wrapping_neg() } else { size }.to_le_bytes()[..bytes]);
+        self.low_bytes(if negative { size.wrapping_neg() } else { size }.to_le_bytes(), bytes);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn integer(&mut self, int: Int, meaning: &Meaning, value: Value<'_>) -> Fit {
-        match value.as_i64() {
-            Some(number) if number >= 0 && int.bytes <= 8 => {
-                if 64 - number.leading_zeros() as usize + usize::from(int.signed) > int.bytes * 8 {
-                    return Err(Misfit::RANGE);
-                }
-                // A copy of a fixed length is much quicker than one of `int.bytes`.
-                self.out.extend_from_slice(&number.to_le_bytes());
-                self.out.truncate(self.out.len() - 8 + int.bytes);
-                Ok(())
-            }
-            _ => self.whole_number(int, exact(meaning, value)?),
+        match short_digits(value.json().as_bytes()) {
+            Some(size) => self.natural(int, size.into()),
+            None => self.whole_number(int, exact(meaning, value)?),
         }
+    }
+
+    #[inline(always)]
+    pub fn natural(&mut self, int: Int, size: u128) -> Fit {
+        if 128 - size.leading_zeros() as usize + usize::from(int.signed) > int.bytes * 8 {
+            return Err(Misfit::RANGE);
+        }
+        self.low_bytes(U256::new(size).to_le_bytes(), int.bytes);
+        Ok(())
     }
 
     pub fn whole_number(&mut self, int: Int, number: Number) -> Fit {
@@ -182,7 +193,15 @@ impl Writer<'_> {
     }
 
     pub fn decimal(&mut self, precision: u32, scale: u32, meaning: &Meaning, value: Value<'_>) -> Fit {
-        let number = match value.as_str().filter(|_| matches!(meaning, Meaning::Unknown | Meaning::Decimal { .. })) {
+        let is_unexplained = matches!(meaning, Meaning::Unknown | Meaning::Decimal { .. });
+        let number = match is_unexplained.then(|| value.as_str()).flatten() {
+            Some(text)
+                if self.rules.decimals == Some(Decimals::Base64)
+                    && let Some(units) = decimal::short_base64(&text) =>
+            {
+                self.seen.scale_assumed = true;
+                Number { negative: units < 0, digits: units.unsigned_abs().into(), exponent: -i64::from(scale) }
+            }
             Some(text) => Number::parse(self.schemaless_decimal(&text, scale as i32)?)?,
             None => exact(meaning, value)?,
         };

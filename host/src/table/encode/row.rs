@@ -26,8 +26,7 @@ pub struct Stamp<'a> {
 
 /// Where a field goes. Rows of one shape have their fields in the same order, so this is remembered by position.
 struct Place<'a> {
-    /// The field's name as JSON.
-    key: &'a str,
+    key: Value<'a>,
     column: Option<usize>,
     /// Whether the column has the field's very name, not just one that differs in case.
     exact: bool,
@@ -112,10 +111,15 @@ impl<'a> RowEncoder<'a> {
     fn match_fields(&mut self, row: Value<'a>) -> Result<u64, Problem> {
         self.slots.fill(None);
         let (mut matched, mut left_out) = (0, 0);
-        for (position, field) in row.fields().enumerate() {
-            if self.places.get(position).is_none_or(|place| place.key != field.key.json()) {
-                self.learn(position, field)?;
-            }
+        let mut fields = row.fields();
+        for position in 0.. {
+            let field = match self.places.get(position).and_then(|place| fields.next_if_key(place.key)) {
+                Some(field) => field,
+                None => {
+                    let Some(field) = fields.next() else { break };
+                    self.learn(position, field).map(|()| field)?
+                }
+            };
             let place = &self.places[position];
             for &part in &place.parts {
                 self.slots[part].get_or_insert(Slot { field, exact: false, is_part: true });
@@ -149,7 +153,7 @@ impl<'a> RowEncoder<'a> {
 
     #[cold]
     fn learn(&mut self, position: usize, field: Field<'a>) -> Result<(), Problem> {
-        if let Some(later) = self.places.iter().skip(position).position(|place| place.key == field.key.json()) {
+        if let Some(later) = self.places.iter().skip(position).position(|place| place.key == field.key) {
             self.places.swap(position, position + later);
             return Ok(());
         }
@@ -186,7 +190,7 @@ impl<'a> RowEncoder<'a> {
         let exact = column.is_some_and(|column| table.columns[column].name() == name);
         // Rows whose names never repeat must not make this grow for ever.
         self.places.truncate((position + 1).max(4 * table.columns.len()));
-        self.places.push(Place { key: field.key.json(), column, exact, parts, ours });
+        self.places.push(Place { key: field.key, column, exact, parts, ours });
         let last = self.places.len() - 1;
         self.places.swap(position, last);
         Ok(())
@@ -260,7 +264,7 @@ fn identifies(column: &Column) -> bool {
     column.described.in_sort_key || column.described.in_partition_key || column.is_version
 }
 
-#[inline]
+#[inline(always)]
 fn write_field(writer: &mut Writer<'_>, column: &Column, meaning: &Meaning, slot: Slot<'_>, stamp: &Stamp<'_>) -> Fit {
     let mark = writer.out.len();
     writer.out.push(PRESENT);
@@ -343,8 +347,10 @@ fn write_filled(writer: &mut Writer<'_>, kind: &Type, fill: Fill, stamp: &Stamp<
         Fill::Timestamp => (false, stamp.entry.timestamp_ms.max(0).unsigned_abs().into()),
         Fill::Generation => (false, stamp.generation.into()),
     };
-    if let Type::Int(int) = kind {
-        return writer.whole_number(*int, Number::whole(negative, size));
+    match kind {
+        Type::Int(int) if !negative => return writer.natural(*int, size),
+        Type::Int(int) => return writer.whole_number(*int, Number::whole(negative, size)),
+        _ => {}
     }
     let meaning = if fill == Fill::Timestamp { Meaning::Ticks(Unit::Millis) } else { Meaning::Plain };
     writer.value(kind, &meaning, Value::trusted(&format!("{}{size}", if negative { "-" } else { "" })))?;

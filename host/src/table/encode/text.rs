@@ -23,7 +23,6 @@ pub fn decoded(value: Value<'_>) -> Result<Vec<u8>, Misfit> {
 }
 
 impl Writer<'_> {
-    #[inline]
     pub fn string(&mut self, fixed: Option<usize>, meaning: &Meaning, value: Value<'_>) -> Fit {
         let converted = match meaning {
             Meaning::Plain | Meaning::Unknown | Meaning::Json => None,
@@ -31,7 +30,7 @@ impl Writer<'_> {
         };
         let bytes = match (&converted, value.escaped()) {
             (Some(bytes), _) => bytes,
-            (None, Some(escaped)) if memchr::memchr(b'\\', escaped.as_bytes()).is_some() => {
+            (None, Some(escaped)) if json::has_escape(escaped) => {
                 self.scratch.clear();
                 json::unescape_into(self.scratch, escaped);
                 self.scratch.as_bytes()
@@ -47,6 +46,7 @@ impl Writer<'_> {
     }
 
     /// What a String column gets where that is not the value's own text.
+    #[inline(never)]
     fn converted(&mut self, meaning: &Meaning, value: Value<'_>) -> Result<Option<Vec<u8>>, Misfit> {
         Ok(Some(match (meaning, value.kind()) {
             (Meaning::Bytes, Kind::String) => decoded(value)?,

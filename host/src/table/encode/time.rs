@@ -45,7 +45,18 @@ fn utc(wall: Moment) -> Given {
 }
 
 /// `bare` is the unit of a number that nothing else explains: digits after the second, or None for days.
+#[inline(always)]
 fn given(meaning: &Meaning, value: Value<'_>, bare: Option<u32>) -> Result<Given, Misfit> {
+    // Most are a plain count, or ISO text with no escape.
+    match value.escaped() {
+        None if let Some(number) = value.as_i64() => counted(meaning, number, bare),
+        Some(text) if let Some(written) = time::parse_date_time(text) => Ok(Given::Written(written)),
+        _ => given_otherwise(meaning, value, bare),
+    }
+}
+
+#[cold]
+fn given_otherwise(meaning: &Meaning, value: Value<'_>, bare: Option<u32>) -> Result<Given, Misfit> {
     let text = value.text();
     if let Some(written) = value.escaped().and_then(|_| time::parse_date_time(&text)) {
         return Ok(Given::Written(written));
@@ -65,6 +76,11 @@ fn given(meaning: &Meaning, value: Value<'_>, bare: Option<u32>) -> Result<Given
             if number.negative { -size } else { size }
         }
     };
+    counted(meaning, number, bare)
+}
+
+#[inline(always)]
+fn counted(meaning: &Meaning, number: i64, bare: Option<u32>) -> Result<Given, Misfit> {
     let (digits, stated) = match meaning {
         Meaning::Days => (None, true),
         Meaning::Ticks(unit) => (Some(unit.digits()), true),
@@ -110,6 +126,7 @@ fn offset_in(zone: &TimeZone, wall: i64) -> i32 {
 }
 
 impl Writer<'_> {
+    #[inline(always)]
     fn within(&mut self, number: i128, range: RangeInclusive<i128>, bytes: usize) -> Fit {
         let clamped = number.clamp(*range.start(), *range.end());
         if clamped != number {
@@ -118,8 +135,7 @@ impl Writer<'_> {
             }
             self.seen.dates_replaced += 1;
         }
-        self.out.extend_from_slice(&(clamped as i64).to_le_bytes());
-        self.out.truncate(self.out.len() - 8 + bytes);
+        self.low_bytes((clamped as i64).to_le_bytes(), bytes);
         Ok(())
     }
 

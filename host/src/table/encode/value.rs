@@ -3,7 +3,7 @@
 use super::{Fit, Misfit, Rules, time};
 use crate::config::OutOfRange;
 use crate::table::meaning::Meaning;
-use crate::table::types::{Geo, Type, decimal_bytes};
+use crate::table::types::{Geo, Type};
 use wasmhouse_values::json::Value;
 
 pub struct Writer<'a> {
@@ -29,7 +29,7 @@ pub const NULL: Misfit = Misfit {
 };
 
 impl Writer<'_> {
-    #[inline]
+    #[inline(always)]
     pub fn value(&mut self, kind: &Type, meaning: &Meaning, value: Value<'_>) -> Fit {
         if value.is_null() {
             return self.null(kind);
@@ -40,14 +40,14 @@ impl Writer<'_> {
         }
     }
 
+    #[inline]
     fn null(&mut self, kind: &Type) -> Fit {
         match kind {
-            Type::Nullable(_) | Type::Array(_) | Type::Map(..) | Type::Variant(_) | Type::Dynamic => {
-                self.zero(kind);
-                Ok(())
-            }
-            _ => Err(NULL),
+            Type::Nullable(_) => self.out.push(1),
+            Type::Array(_) | Type::Map(..) | Type::Variant(_) | Type::Dynamic => self.zero(kind),
+            _ => return Err(NULL),
         }
+        Ok(())
     }
 
     fn nullable(&mut self, inner: &Type, meaning: &Meaning, value: Value<'_>) -> Fit {
@@ -64,7 +64,24 @@ impl Writer<'_> {
         }
     }
 
+    /// The commonest types are kept out of the large frame that the others need.
+    #[inline(always)]
     fn present(&mut self, kind: &Type, meaning: &Meaning, value: Value<'_>) -> Fit {
+        match kind {
+            Type::Int(int) => self.integer(*int, meaning, value),
+            Type::String => self.string(None, meaning, value),
+            _ => self.any(kind, meaning, value),
+        }
+    }
+
+    /// Writes the lowest `bytes` of a number. A copy of a fixed length is much quicker than one of those alone.
+    #[inline(always)]
+    pub fn low_bytes<const N: usize>(&mut self, number: [u8; N], bytes: usize) {
+        self.out.extend_from_slice(&number);
+        self.out.truncate(self.out.len() - N + bytes);
+    }
+
+    fn any(&mut self, kind: &Type, meaning: &Meaning, value: Value<'_>) -> Fit {
         match kind {
             Type::Int(int) => self.integer(*int, meaning, value),
             Type::Float32 | Type::Float64 | Type::BFloat16 => self.float(kind, meaning, value),
@@ -101,14 +118,9 @@ impl Writer<'_> {
                 let first = labels.first().map_or(0, |(_, number)| *number);
                 return self.out.extend_from_slice(&first.to_le_bytes()[..*bytes]);
             }
-            Type::Int(int) => int.bytes,
-            Type::Decimal { precision, .. } => decimal_bytes(*precision),
-            Type::FixedString(length) => *length,
-            Type::Uuid | Type::Ipv6 | Type::Geo(Geo::Point) => 16,
-            Type::Float64 | Type::DateTime { digits: Some(_), .. } | Type::Time { digits: Some(_) } => 8,
-            Type::Float32 | Type::Ipv4 | Type::Date32 | Type::DateTime { .. } | Type::Time { .. } => 4,
-            Type::BFloat16 | Type::Date => 2,
-            Type::Bool | Type::String | Type::Array(_) | Type::Map(..) | Type::Dynamic | Type::Geo(_) => 1,
+            Type::Geo(Geo::Point) => 16,
+            // The others start with their length.
+            other => other.width().unwrap_or(1),
         };
         self.out.resize(self.out.len() + zeros, 0);
     }

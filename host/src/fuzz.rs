@@ -57,7 +57,7 @@ const TARGETS: [Target; 7] = [
             r##"2{"type":"object","properties":{"a":{"oneOf":[{"type":"null"},{"$ref":"#"}]}}}|{"a":null}"##,
         ])
     }),
-    ("stored", stored, || vec![staged()]),
+    ("stored", stored, staged),
 ];
 
 /// What we accept, a peer accepts, and finds the same values in.
@@ -168,17 +168,24 @@ fn stored(bytes: &[u8]) {
     }
 }
 
-/// A batch as the outbox would answer it.
-fn staged() -> Vec<u8> {
+/// A batch as the outbox would answer it, in each format.
+fn staged() -> Vec<Vec<u8>> {
     let mut parcel = Parcel::new(TableName::new("a", "b"), binary::header([("v", "UInt8")].into_iter()));
     let source = parcel.source(&Partition::new("t", 0), 1);
     (parcel.items, parcel.rows) =
         (vec![Item { source, at: Cursor::default(), rows: 1, bytes: 2 }; 2], vec![vec![0; 4].into()]);
     let outbox = Outbox { table: parcel.table.clone(), owner: String::new() };
     let pieces = outbox.stage(BatchName::random(), &Staged { parcels: vec![parcel], ..Staged::default() });
-    let mut answer = b"\x0dparcel 000000\0\0\0\0".to_vec();
-    binary::push_string(&mut answer, &pieces[2..4].concat());
-    answer
+    let (frame, mut plain) = (&pieces[2][..], Vec::new());
+    std::io::copy(&mut lz4_flex::frame::FrameDecoder::new(frame), &mut plain).unwrap();
+    let answer = |(entry, body): (&str, &[u8])| {
+        let mut answer = Vec::new();
+        binary::push_string(&mut answer, entry.as_bytes());
+        answer.extend(0_u32.to_le_bytes());
+        binary::push_string(&mut answer, body);
+        answer
+    };
+    [("parcel 000000", &plain[..]), ("parcel 000000 lz4", frame)].map(answer).into()
 }
 
 #[cfg(feature = "fuzz")]

@@ -5,8 +5,9 @@ use std::fmt::Write;
 pub struct Bar {
     pub group: &'static str,
     pub name: &'static str,
+    pub all: f64,
+    /// The part of it that is not ClickHouse's.
     pub own: f64,
-    pub server: f64,
 }
 
 const LEFT: f64 = 190.0;
@@ -25,16 +26,14 @@ pub fn draw(bars: &[Bar]) -> String {
     }
     body += &text(12.0, 22, r#"font-weight="bold""#, "CPU a record, µs (less is better)");
     for group in bars.chunk_by(|a, b| a.group == b.group) {
-        let scale = LONGEST / group.iter().map(|bar| bar.own + bar.server).fold(0.0, f64::max);
+        let scale = LONGEST / group.iter().map(|bar| bar.all).fold(0.0, f64::max);
         y += 26;
         body += &text(12.0, y, r#"font-weight="bold""#, group[0].group);
-        for Bar { name, own, server, .. } in group {
+        for Bar { name, all, own, .. } in group {
             y += 20;
-            let (middle, end) = (LEFT + own * scale, LEFT + (own + server) * scale);
-            let (name, total) = (
-                text(LEFT - 8.0, y, r#"text-anchor="end""#, name),
-                text(end + 6.0, y, "", &format!("{:.1}", own + server)),
-            );
+            let (middle, end) = (LEFT + own * scale, LEFT + all * scale);
+            let (name, total) =
+                (text(LEFT - 8.0, y, r#"text-anchor="end""#, name), text(end + 6.0, y, "", &format!("{all:.1}")));
             let _ = writeln!(
                 body,
                 "{name}{}{}{total}",

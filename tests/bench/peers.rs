@@ -25,6 +25,8 @@ enum Contender {
 }
 
 impl Contender {
+    const ALL: [Self; 5] = [Self::AtLeastOnce, Self::ExactlyOnce, Self::Engine, Self::Connect, Self::Floor];
+
     fn name(self) -> &'static str {
         match self {
             Self::AtLeastOnce => "wasmhouse",
@@ -56,71 +58,92 @@ struct Course<'a> {
     connect: Option<Connect>,
     /// Of the table that the first contender left.
     checksum: Option<String>,
+    runs: Vec<(Contender, Vec<Run>)>,
 }
 
 pub fn measure(server: &ClickHouse, options: &Options) {
     println!(
-        "{} records; each figure is the median of {} runs (lowest–highest), and CPU is in µs a record\n",
+        "{} records; each figure is the median of {} runs (lowest–highest), and CPU is in µs a record.\n\
+         A ratio is to wasmhouse on {USUAL} partitions in the same round.\n\n\
+         | Records | Partitions | Contender | CPU in all | Its own | ClickHouse's | CPU ratio | Thousands a second \
+         | Rate ratio | Peak MiB |\n|---|---|---|---|---|---|---|---|---|---|",
         options.records, options.runs
     );
-    println!(
-        "| Records | Partitions | Contender | CPU in all | Its own | ClickHouse's | Records a second | Peak MiB |\n|---|---|---|---|---|---|---|---|"
-    );
     let (registry, mut bars) = (avro::registry(), Vec::new());
-    for (&partitions, &form) in
-        options.partitions.iter().flat_map(|count| options.forms.iter().map(move |form| (count, form)))
-    {
-        let case = Case::on(server.http.clone());
-        let (topic, records, registry) = (case.topic("orders", partitions), options.records, &registry.url);
-        let produced = orders::produce(&topic, form, records);
-        // Without schemas Connect's transforms do nothing, and Confluent's Avro converter is not on Maven Central.
-        let connect = options
-            .connector
-            .as_ref()
-            .filter(|_| form == Form::Schema && partitions == USUAL)
-            .map(|jars| Connect::start(jars));
-        let mut contenders = vec![Contender::AtLeastOnce];
-        if partitions == USUAL {
-            contenders.extend(
-                [Contender::ExactlyOnce, Contender::Engine]
-                    .into_iter()
-                    .chain(connect.as_ref().map(|_| Contender::Connect)),
-            );
-            contenders.push(Contender::Floor);
+    for &form in &options.forms {
+        let course = |&partitions| Course::new(server, options, form, partitions, &registry.url);
+        let mut courses: Vec<_> = options.partitions.iter().map(course).collect();
+        // A machine's speed drifts, so all that are compared take turns.
+        for _ in 0..options.runs {
+            courses.iter_mut().for_each(Course::round);
         }
-        contenders.retain(|it| options.contender.as_ref().is_none_or(|name| it.name() == name));
-        let mut course =
-            Course { server, case, topic, form, partitions, records, produced, registry, connect, checksum: None };
-        course.warm_up();
-        let rounds: Vec<Vec<_>> =
-            (0..options.runs).map(|_| contenders.iter().map(|it| course.run(*it)).collect()).collect();
-        for (at, contender) in contenders.iter().enumerate() {
-            let figure = |of: &dyn Fn(&Run) -> f64| rounds.iter().map(|round| of(&round[at])).collect::<Vec<_>>();
-            let each = |time: Duration| time.as_secs_f64() * 1e6 / records as f64;
-            let (own, theirs) = (median(figure(&|run| each(run.own.cpu))), median(figure(&|run| each(run.server))));
-            let peak = Some(median(figure(&|run| run.own.peak_mib))).filter(|peak| *peak > 0.0);
-            println!(
-                "| {}, {} B | {partitions} | {} | {} | {own:.1} | {theirs:.1} | {} | {} |",
-                form.name(),
-                course.produced.bytes / records,
-                contender.name(),
-                spread(figure(&|run| each(run.own.cpu + run.server)), 1),
-                spread(figure(&|run| records as f64 / run.elapsed.as_secs_f64()), 0),
-                peak.map_or("–".into(), |peak| format!("{peak:.0}")),
-            );
-            bars.extend((partitions == USUAL).then(|| chart::Bar {
-                group: form.name(),
-                name: contender.name(),
-                own,
-                server: theirs,
-            }));
+        let mut all = courses.iter().filter(|it| it.partitions == USUAL).flat_map(|it| &it.runs);
+        let usual = all.find(|(contender, _)| *contender == Contender::AtLeastOnce).map(|(_, runs)| &runs[..]);
+        for course in &courses {
+            let drawn = course.runs.iter().map(|(contender, runs)| course.report(*contender, runs, usual));
+            bars.extend(drawn.filter(|_| course.partitions == USUAL));
+            kafka::delete_topic(&course.topic);
         }
-        kafka::delete_topic(&course.topic);
     }
     options.chart.iter().for_each(|path| std::fs::write(path, chart::draw(&bars)).unwrap());
 }
 
-impl Course<'_> {
+impl<'a> Course<'a> {
+    fn new(server: &'a ClickHouse, options: &Options, form: Form, partitions: i32, registry: &'a str) -> Self {
+        let (case, records) = (Case::on(server.http.clone()), options.records);
+        let topic = case.topic("orders", partitions);
+        let produced = orders::produce(&topic, form, records);
+        let takes_part = |contender: &Contender| match contender {
+            _ if options.contender.as_ref().is_some_and(|name| contender.name() != name) => false,
+            Contender::AtLeastOnce => true,
+            // Without schemas its transforms do nothing, and Confluent's Avro converter is not on Maven Central.
+            Contender::Connect if form != Form::Schema || options.connector.is_none() => false,
+            _ => partitions == USUAL,
+        };
+        let runs = Contender::ALL.into_iter().filter(takes_part).map(|contender| (contender, Vec::new())).collect();
+        let connect = options.connector.as_ref().filter(|_| takes_part(&Contender::Connect));
+        let connect = connect.map(|jars| Connect::start(jars));
+        let course =
+            Self { server, case, topic, form, partitions, records, produced, registry, connect, checksum: None, runs };
+        course.warm_up();
+        course
+    }
+
+    fn round(&mut self) {
+        // The other topics may have pushed this one out of the page cache.
+        self.discard();
+        for at in 0..self.runs.len() {
+            let run = self.run(self.runs[at].0);
+            self.runs[at].1.push(run);
+        }
+    }
+
+    /// Prints a contender's row of the table.
+    fn report(&self, contender: Contender, runs: &[Run], usual: Option<&[Run]>) -> chart::Bar {
+        let figure = |of: &dyn Fn(&Run) -> f64| runs.iter().map(of).collect::<Vec<_>>();
+        let each = |time: Duration| time.as_secs_f64() * 1e6 / self.records as f64;
+        let cpu = |run: &Run| each(run.own.cpu + run.server);
+        let rate = |run: &Run| 1000.0 / each(run.elapsed);
+        let ratio = |of: &dyn Fn(&Run) -> f64| {
+            usual.map_or("–".into(), |usual| spread(runs.iter().zip(usual).map(|(a, b)| of(a) / of(b)).collect(), 2))
+        };
+        let (own, server) = (median(figure(&|run| each(run.own.cpu))), median(figure(&|run| each(run.server))));
+        let peak = Some(median(figure(&|run| run.own.peak_mib))).filter(|peak| *peak > 0.0);
+        println!(
+            "| {}, {} B | {} | {} | {} | {own:.1} | {server:.1} | {} | {} | {} | {} |",
+            self.form.name(),
+            self.produced.bytes / self.records,
+            self.partitions,
+            contender.name(),
+            spread(figure(&cpu), 1),
+            ratio(&cpu),
+            spread(figure(&rate), 0),
+            ratio(&rate),
+            peak.map_or("–".into(), |peak| format!("{peak:.0}")),
+        );
+        chart::Bar { group: self.form.name(), name: contender.name(), all: median(figure(&cpu)), own }
+    }
+
     fn configure(&self, delivery: &str) {
         self.case.configure_kafka(&format!(
             "delivery = '{delivery}'\nbatch.max_wait = '1s'\nregistry.url = '{}'\n{BASE64_ROUTE}",
@@ -133,10 +156,11 @@ impl Course<'_> {
         self.case.sql(&format!("{statement} SETTINGS non_replicated_deduplication_window = 10000"));
     }
 
-    /// Our plugins are compiled and cached, and the JVM compiles its hot code.
+    /// Our plugins are compiled and cached, the floor gets rows to insert, and the JVM compiles its hot code.
     fn warm_up(&self) {
         self.configure("at-least-once");
-        self.case.run(&["preview", "--limit", "1"]).ok();
+        self.create(ORDERS);
+        usage::of_run(&mut self.case.command(&["run", "--until-end"]));
         if let Some(connect) = &self.connect {
             self.create(&Connect::table(ORDERS));
             connect.add(&self.case, &self.topic, "warm-up", 2);
@@ -208,8 +232,8 @@ impl Course<'_> {
         assert_eq!(*self.checksum.get_or_insert(checksum.clone()), checksum, "{}", contender.name());
     }
 
-    /// A consumer that discards what it reads, and a Native insert of as many rows.
-    fn floor(&self) -> Run {
+    /// Reads the topic and keeps nothing. Gives the CPU and the time that it took.
+    fn discard(&self) -> (Duration, Duration) {
         let mut config = kafka::client();
         let consumer: BaseConsumer =
             config.set("group.id", "floor").set("fetch.queue.backoff.ms", "5").create().unwrap();
@@ -219,8 +243,12 @@ impl Course<'_> {
         let (started, before) = (Instant::now(), own());
         consumer.assign(&all).unwrap();
         consumer.iter().take(self.records).for_each(|record| drop(record.unwrap()));
-        let (cpu, elapsed) = (own() - before, started.elapsed());
+        (own() - before, started.elapsed())
+    }
 
+    /// A consumer that discards what it reads, and a Native insert of as many rows.
+    fn floor(&self) -> Run {
+        let (cpu, elapsed) = self.discard();
         let url =
             |query: &str| ureq::post(&self.case.server.url).query("database", &self.case.name).query("query", query);
         let rows = self.case.count("(SELECT 1 FROM orders LIMIT 100000)");

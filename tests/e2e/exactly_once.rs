@@ -1,5 +1,7 @@
 //! Exactly-once delivery: what it needs, a crash at each step, and what can go wrong after a commit.
 
+use base64::prelude::*;
+use std::io::Read;
 use wasmhouse_tests::case::Case;
 use wasmhouse_tests::cdc::Event;
 use wasmhouse_tests::clickhouse::ClickHouse;
@@ -104,6 +106,50 @@ fn a_crash_before_cleaning_up_repeats_nothing() {
 #[test]
 fn at_least_once_finishes_what_exactly_once_committed() {
     assert_eq!(crash_at("INTO @b", Fault::HoldRequest, ""), "0001");
+}
+
+/// Crashes after the commit, and gives the batch's one parcel.
+fn staged_parcel() -> (Held, Vec<u8>) {
+    let mut held = Held::in_table("id Int64", "INTO @a", Fault::HoldRequest);
+    held.crash();
+    let body = held.case.sql("SELECT base64Encode(body) FROM wasmhouse_outbox WHERE entry = 'parcel 000000 lz4'");
+    (held, BASE64_STANDARD.decode(body).unwrap())
+}
+
+#[test]
+fn a_batch_in_an_outbox_of_format_1_is_finished() {
+    let ((held, frame), mut parcel) = (staged_parcel(), Vec::new());
+    lz4_flex::frame::FrameDecoder::new(&frame[..]).read_to_end(&mut parcel).unwrap();
+    let case = &held.case;
+    case.sql("RENAME TABLE wasmhouse_outbox TO newer");
+    case.sql(
+        "CREATE TABLE wasmhouse_outbox (owner String, batch String, entry String, body String, \
+         staged DateTime('UTC') DEFAULT now()) ENGINE = MergeTree PARTITION BY batch ORDER BY entry \
+         SETTINGS old_parts_lifetime = 5 COMMENT 'wasmhouse outbox, format 1'",
+    );
+    case.sql(&format!(
+        "INSERT INTO wasmhouse_outbox SELECT owner, batch, replace(entry, ' lz4', ''), \
+         if(entry = 'partitions', body, base64Decode('{}')), staged FROM newer",
+        BASE64_STANDARD.encode(parcel)
+    ));
+    assert_mentions(&held.finish(), &["finishing the batch"]);
+    kafka::produce(&held.topic, (100..110).map(Event::numbered));
+    case.run(&["run", "--until-end"]).ok();
+    assert_eq!((held.ids("a").as_str(), case.count("wasmhouse_outbox")), ("110\t110", 0));
+}
+
+#[test]
+fn a_parcel_with_a_changed_byte_pauses_its_topic() {
+    let (held, mut frame) = staged_parcel();
+    let middle = frame.len() / 2;
+    frame[middle] ^= 1;
+    held.case.sql(&format!(
+        "ALTER TABLE wasmhouse_outbox UPDATE body = base64Decode('{}') WHERE entry != 'partitions' \
+         SETTINGS mutations_sync = 1",
+        BASE64_STANDARD.encode(frame)
+    ));
+    held.case.start(&["run"]).wait_for_log("which is damaged");
+    assert_eq!(held.case.count("a"), 0);
 }
 
 #[test]

@@ -8,6 +8,7 @@ pub use error::{Error, Remedy};
 use crate::problem::Usage;
 use crate::table::native::Block;
 use crate::{config, https};
+use ::clickhouse::Compression;
 use bytes::Bytes;
 use secrecy::ExposeSecret;
 use serde::de::DeserializeOwned;
@@ -135,19 +136,25 @@ impl Client {
     }
 
     pub async fn insert(&self, insert: Insert<'_>) -> Result<(), Error> {
-        self.send(insert, if insert.body.is_empty() { &SELECT_SETTINGS } else { &[] }).await
+        self.send(insert, if insert.body.is_empty() { &SELECT_SETTINGS } else { &[] }, Compression::Lz4).await
     }
 
     /// Inserts the rows as their `block`, if they have one.
     pub async fn insert_either(&self, rows: Insert<'_>, block: Option<&Block>) -> Result<(), Error> {
         match block {
-            Some(Block { statement, body }) => self.send(Insert { statement, body, ..rows }, &NATIVE_SETTINGS).await,
+            Some(Block { statement, body }) => {
+                self.send(Insert { statement, body, ..rows }, &NATIVE_SETTINGS, Compression::Lz4).await
+            }
             None => self.insert(rows).await,
         }
     }
 
-    /// The body is sent compressed.
-    async fn send(&self, insert: Insert<'_>, settings: &[(&str, &str)]) -> Result<(), Error> {
+    /// For a body that is mostly compressed already.
+    pub async fn insert_as_it_is(&self, insert: Insert<'_>) -> Result<(), Error> {
+        self.send(insert, &[], Compression::None).await
+    }
+
+    async fn send(&self, insert: Insert<'_>, settings: &[(&str, &str)], compression: Compression) -> Result<(), Error> {
         let Insert { statement, body, token, has_json } = insert;
         let send = |http| async move {
             let mut http = roomy(http, statement, has_json).with_setting("insert_deduplication_token", token);
@@ -157,6 +164,7 @@ impl Client {
             if body.is_empty() {
                 return http.query_raw(statement).execute().await;
             }
+            let http = http.with_compression(compression);
             let mut insert = http.insert_formatted_with(statement).with_timeouts(Some(SEND_TIMEOUT), None).buffered();
             for mut part in body.iter().map(|part| &part[..]) {
                 while !part.is_empty() {

@@ -1,19 +1,23 @@
-//! The outbox, format 1: a partition for each batch, holding what the batch inserts and notes on how far it has got.
+//! The outbox, format 2: a partition for each batch, holding what the batch inserts and notes on how far it has got.
 
 use super::binary::{self, PRESENT, Reader, push_length, push_string};
 use super::sql;
 use crate::record::{BatchName, Cursor, Partition, TableName};
 use bytes::Bytes;
+use lz4_flex::frame::{BlockSize, FrameDecoder, FrameEncoder, FrameInfo};
 use std::collections::BTreeSet;
+use std::io::{Read, Write};
 use std::ops::Range;
 
-pub const COMMENT: &str = "wasmhouse outbox, format 1";
+pub const COMMENT: &str = "wasmhouse outbox, format 2";
 const COLUMNS: [(&str, &str); 4] = [("owner", "String"), ("batch", "String"), ("entry", "String"), ("body", "String")];
 
 /// The entry that lists the partitions whose commits may name the batch.
 const PARTITIONS: &str = "partitions";
 /// Starts the entry of a parcel, before its index. Any other entry is a note, and has no body.
 const PARCEL: &str = "parcel ";
+/// Ends the entry of a parcel whose body is an LZ4 frame. Format 1 has it uncompressed, which costs the server more.
+const COMPRESSED: &str = " lz4";
 
 pub fn name(database: &str) -> TableName {
     TableName::new(database, "wasmhouse_outbox")
@@ -21,7 +25,7 @@ pub fn name(database: &str) -> TableName {
 
 pub fn create(database: &str, cluster: Option<&str>) -> String {
     format!(
-        "CREATE TABLE IF NOT EXISTS {}{} (owner String, batch String, entry String, body String, \
+        "CREATE TABLE IF NOT EXISTS {}{} (owner String, batch String, entry String, body String CODEC(NONE), \
          staged DateTime('UTC') DEFAULT now()) ENGINE = {}MergeTree PARTITION BY batch ORDER BY entry \
          SETTINGS old_parts_lifetime = 5 COMMENT {}",
         sql::table(&name(database)),
@@ -121,6 +125,21 @@ impl Parcel {
         out
     }
 
+    fn compress(&self) -> std::io::Result<Bytes> {
+        let info = FrameInfo::new().block_size(BlockSize::Max256KB).block_checksums(true);
+        let room = Vec::with_capacity(self.rows.iter().map(Bytes::len).sum());
+        let mut frame = FrameEncoder::with_frame_info(info, room);
+        frame.write_all(&self.preface())?;
+        self.rows.iter().try_for_each(|rows| frame.write_all(rows))?;
+        Ok(frame.finish()?.into())
+    }
+
+    fn decompress(frame: &[u8]) -> Option<Self> {
+        let mut body = Vec::new();
+        FrameDecoder::new(frame).read_to_end(&mut body).ok()?;
+        Self::read(&body.into())
+    }
+
     fn read(body: &Bytes) -> Option<Self> {
         let mut reader = Reader(body);
         let mut parcel = Self::new(TableName::new(reader.text()?, reader.text()?), body.slice_ref(reader.bytes()?));
@@ -169,18 +188,18 @@ impl Outbox {
         binary::statement(&self.table, COLUMNS.into_iter())
     }
 
-    /// The body that inserts these entries, each of which comes in pieces.
-    fn body(&self, batch: BatchName, entries: impl Iterator<Item = (String, Vec<Bytes>)>) -> Vec<Bytes> {
+    /// The body that inserts these entries.
+    fn body(&self, batch: BatchName, entries: impl Iterator<Item = (String, Bytes)>) -> Vec<Bytes> {
         let mut body = vec![binary::header(COLUMNS.into_iter())];
-        for (entry, pieces) in entries {
+        for (entry, content) in entries {
             let mut out = Vec::new();
             for text in [&self.owner, &batch.to_string(), &entry] {
                 out.push(PRESENT);
                 push_string(&mut out, text.as_bytes());
             }
             out.push(PRESENT);
-            push_length(&mut out, pieces.iter().map(Bytes::len).sum());
-            body.extend([out.into()].into_iter().chain(pieces));
+            push_length(&mut out, content.len());
+            body.extend([out.into(), content]);
         }
         body
     }
@@ -189,16 +208,13 @@ impl Outbox {
         let mut partitions = Vec::new();
         staged.partitions.iter().for_each(|partition| push_partition(&mut partitions, partition));
         let parcels = staged.parcels.iter().enumerate().map(|(index, parcel)| {
-            (
-                format!("{PARCEL}{index:06}"),
-                [parcel.preface().into()].into_iter().chain(parcel.rows.iter().cloned()).collect(),
-            )
+            (format!("{PARCEL}{index:06}{COMPRESSED}"), parcel.compress().expect("writing to memory does not fail"))
         });
-        self.body(batch, parcels.chain([(PARTITIONS.to_owned(), vec![partitions.into()])]))
+        self.body(batch, parcels.chain([(PARTITIONS.to_owned(), partitions.into())]))
     }
 
     pub fn note(&self, batch: BatchName, note: &str) -> Vec<Bytes> {
-        self.body(batch, [(note.to_owned(), Vec::new())].into_iter())
+        self.body(batch, [(note.to_owned(), Bytes::new())].into_iter())
     }
 
     /// For [`Self::read`], in RowBinary. A batch whose staging was tried twice may have its entries twice.
@@ -223,8 +239,11 @@ impl Outbox {
                 }
                 staged.age_seconds = age;
             } else if let Some(index) = entry.strip_prefix(PARCEL) {
-                let is_next = index.parse() == Ok(staged.parcels.len());
-                staged.parcels.push(Parcel::read(&answer.slice_ref(body)).filter(|_| is_next)?);
+                let (index, parcel) = match index.strip_suffix(COMPRESSED) {
+                    Some(index) => (index, Parcel::decompress(body)),
+                    None => (index, Parcel::read(&answer.slice_ref(body))),
+                };
+                staged.parcels.push(parcel.filter(|_| index.parse() == Ok(staged.parcels.len()))?);
             } else {
                 staged.notes.insert(entry.to_owned());
             }

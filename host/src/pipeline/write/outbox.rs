@@ -49,7 +49,7 @@ impl OutboxTable {
         const NO_TABLE: u32 = 60;
         let statement = &self.outbox.statement();
         let insert = || async {
-            self.sink.client.insert(Insert { statement, body, token: &fresh_token(), has_json: false }).await
+            self.sink.client.insert_as_it_is(Insert { statement, body, token: &fresh_token(), has_json: false }).await
         };
         let write = || async {
             match insert().await {

@@ -1,6 +1,6 @@
 //! How long after it is produced a record can be queried, at 10,000 a second; and what a run uses when idle.
 
-use crate::usage;
+use crate::{spread, usage};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 use wasmhouse_tests::case::Case;
@@ -14,27 +14,37 @@ const BURST: usize = 40;
 const GAP: Duration = Duration::from_micros(100);
 const IDLE: Duration = Duration::from_secs(20);
 
-pub fn measure(server: &ClickHouse) {
+const COURSES: [(&str, &str, bool); 3] = [
+    ("steady", "at-least-once", false),
+    ("a swap every two seconds", "at-least-once", true),
+    ("steady, exactly once", "exactly-once", false),
+];
+
+pub fn measure(server: &ClickHouse, runs: usize) {
     println!("\n| Produce to queryable, ms | Median | p99 |\n|---|---|---|");
-    for (name, delivery, swaps) in [
-        ("steady", "at-least-once", false),
-        ("a swap every two seconds", "at-least-once", true),
-        ("steady, exactly once", "exactly-once", false),
-    ] {
-        let case = Case::on(server.http.clone());
-        case.sql("CREATE TABLE t (id UInt64, mark String) ENGINE = MergeTree ORDER BY id SETTINGS non_replicated_deduplication_window = 1000");
-        let topic = case.topic("t", PARTITIONS as i32);
-        case.write("probe.wasm", crate::swaps::uncached("0000"));
-        case.configure_kafka(&format!(
-            "delivery = '{delivery}'\nbatch.max_wait = '100ms'\n[[plugin]]\nuse = 'probe.wasm'"
-        ));
-        let running = case.start(&["run"]);
-        running.wait_for_log("partitions assigned");
-        let mut times = follow(&case, &topic, swaps);
-        times.sort();
-        println!("| {name} | {} | {} |", times[RECORDS / 2].as_millis(), times[RECORDS * 99 / 100].as_millis());
+    // The broker's code is not compiled yet.
+    percentiles(server, "at-least-once", false);
+    let round = |_| COURSES.map(|(_, delivery, swaps)| percentiles(server, delivery, swaps));
+    let rounds: Vec<_> = (0..runs).map(round).collect();
+    for (at, (name, ..)) in COURSES.iter().enumerate() {
+        let [median, p99] = [0, 1].map(|figure| spread(rounds.iter().map(|round| round[at][figure]).collect(), 0));
+        println!("| {name} | {median} | {p99} |");
     }
     idle(server);
+}
+
+/// The median and the 99th, in milliseconds.
+fn percentiles(server: &ClickHouse, delivery: &str, swaps: bool) -> [f64; 2] {
+    let case = Case::on(server.http.clone());
+    case.sql("CREATE TABLE t (id UInt64, mark String) ENGINE = MergeTree ORDER BY id SETTINGS non_replicated_deduplication_window = 1000");
+    let topic = case.topic("t", PARTITIONS as i32);
+    case.write("probe.wasm", crate::swaps::uncached("0000"));
+    case.configure_kafka(&format!("delivery = '{delivery}'\nbatch.max_wait = '100ms'\n[[plugin]]\nuse = 'probe.wasm'"));
+    let running = case.start(&["run"]);
+    running.wait_for_log("partitions assigned");
+    let mut times = follow(&case, &topic, swaps);
+    times.sort();
+    [50, 99].map(|percent| times[RECORDS * percent / 100].as_secs_f64() * 1000.0)
 }
 
 /// Gives each record's time. The queries that look for them come every 10 ms or so, which counts against it.

@@ -86,7 +86,7 @@ fn main() {
     for name in options.only.split(',') {
         match name {
             "peers" => peers::measure(&server, &options),
-            "latency" => latency::measure(&server),
+            "latency" => latency::measure(&server, options.runs),
             "growth" => growth::measure(&server),
             "swaps" => swaps::measure(&server),
             "languages" => languages::measure(&server, options.records, options.runs),

@@ -15,7 +15,7 @@ const DEFAULTS: [(&str, &str); 7] = [
     ("auto.offset.reset", "earliest"),
     ("enable.auto.offset.store", "false"),
     // It limits the size of a fetch too.
-    ("queued.max.messages.kbytes", "16384"),
+    ("queued.max.messages.kbytes", "8192"),
     // By default a full queue stops fetching for a second, in which it runs dry.
     ("fetch.queue.backoff.ms", "5"),
     ("fetch.wait.max.ms", "100"),

@@ -47,8 +47,7 @@ impl Attempt {
         let loads = self.parts.into_iter().map(|part| Load {
             table: part.table.name.clone(),
             rows: part.rows.len(),
-            // While they are inserted, the rows are held as columns too.
-            bytes: 2 * part.bytes.len(),
+            bytes: part.memory(),
             payload: part,
         });
         Finished {

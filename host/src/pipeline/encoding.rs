@@ -10,6 +10,7 @@ use crate::record::{Cause, Change, Chunk, Group, Stage};
 use crate::table::encode::{Notes, RowEncoder, Rules, Stamp, not_an_object};
 use crate::table::route::Routed;
 use crate::table::{Fill, Table, advice};
+use bytes::Bytes;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use wasmhouse_values::json::Value;
@@ -29,7 +30,7 @@ pub fn encode(
         let table = table.as_ref().ok()?.as_ref()?;
         let (decimals, out_of_range) = (routed.decimals, config.tables.out_of_range);
         let rules = Rules { decimals, out_of_range, server: &catalog.server, debezium: shape.debezium().is_some() };
-        Some((RowEncoder::new(table, shape, rules), bodies.index(table, values.text.len() / 2)))
+        Some((RowEncoder::new(table, shape, rules), bodies.index(table, values.text.len())))
     });
     let mut encoders: Vec<_> = encoders.collect();
     let (mut misfits, end) = (BTreeMap::new(), halt.as_ref().map_or(u32::MAX, |(origin, _)| *origin));
@@ -163,7 +164,9 @@ impl Bodies {
         let used = self.0.into_iter().filter(|body| !body.rows.is_empty() || !body.truncates.is_empty());
         let parts = used.map(|Body { table, bytes, rows, truncates, left_out }| {
             let (chunk, generation) = (chunk.clone(), generation.clone());
-            Part { chunk, generation, table, bytes: bytes.into(), rows, left_out, truncate: truncates.last().copied() }
+            // The copy has no spare room, and it may wait for long.
+            let bytes = Bytes::copy_from_slice(&bytes);
+            Part { chunk, generation, table, bytes, rows, left_out, truncate: truncates.last().copied() }
         });
         parts.collect()
     }

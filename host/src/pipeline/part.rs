@@ -1,5 +1,6 @@
 //! A chunk's rows, encoded for one table.
 
+use crate::allocator;
 use crate::plugin::Generation;
 use crate::record::{Cause, Chunk, DeadLetter};
 use crate::table::Table;
@@ -22,6 +23,11 @@ pub struct Part {
 }
 
 impl Part {
+    /// Without its chunk, and with the columns that its rows are turned into for the insert.
+    pub fn memory(&self) -> usize {
+        allocator::taken_by(self.bytes.len()) + self.rows.capacity() * size_of::<(u32, u32)>() + self.bytes.len()
+    }
+
     /// The records that it has rows of, in order.
     pub fn origins(&self) -> Vec<u32> {
         let mut origins: Vec<_> = self.rows.iter().map(|(origin, _)| *origin).collect();

@@ -60,7 +60,9 @@ impl Engine {
         let hits = || self.cache.as_ref().map_or(0, Cache::cache_hits);
         let (started, hits_before) = (Instant::now(), hits());
         let code = if is_aside {
-            let threads = rayon::ThreadPoolBuilder::new().thread_name(|_| "compiler".into());
+            // On every core it would hold up rows, unless it were so nice that a busy chain starved it.
+            let half = std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
+            let threads = rayon::ThreadPoolBuilder::new().num_threads(half).thread_name(|_| "compiler".into());
             threads.start_handler(|_| stand_back()).build()?.install(|| self.load(file))?
         } else {
             self.load(file)?

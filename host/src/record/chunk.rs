@@ -1,6 +1,7 @@
 //! Some hundreds of records of one partition, with their original bytes.
 
 use super::{Cursor, Headers, Partition, Record};
+use crate::allocator;
 use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Instant;
@@ -101,7 +102,8 @@ impl Chunk {
     /// Gives back room that was expected and not used.
     pub fn seal(mut self) -> Arc<Self> {
         if self.bytes.len() < self.bytes.capacity() / 4 * 3 {
-            self.bytes.shrink_to_fit();
+            // The allocator would not move it for `shrink_to_fit`.
+            self.bytes = self.bytes.clone();
         }
         Arc::new(self)
     }
@@ -139,6 +141,7 @@ impl Chunk {
 
     pub fn memory(&self) -> usize {
         let prefixes: usize = self.prefixes.iter().map(|prefix| prefix.len()).sum();
-        size_of::<Self>() + self.bytes.capacity() + self.entries.capacity() * size_of::<Entry>() + prefixes
+        let buffers = [self.bytes.capacity(), self.entries.capacity() * size_of::<Entry>()];
+        size_of::<Self>() + buffers.map(allocator::taken_by).iter().sum::<usize>() + prefixes
     }
 }

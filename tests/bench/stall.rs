@@ -7,26 +7,32 @@ use wasmhouse_tests::clickhouse::ClickHouse;
 use wasmhouse_tests::kafka::{self, Producer};
 use wasmhouse_tests::proxy::{Fault, Proxy};
 
+/// Enough for their batches to spend the whole budget.
+const TABLES: usize = 8;
 const RECORD_BYTES: usize = 2000;
 const STALL: Duration = Duration::from_secs(20);
 
 pub fn measure(server: &ClickHouse) {
-    println!("\n| Waiting | Partitions | Delivery | Peak memory while stalled, MiB |\n|---|---|---|---|");
+    println!("\n| Waiting | Tables | Delivery | Peak memory while stalled, MiB |\n|---|---|---|---|");
     let case = Case::on(server.http.clone());
-    case.sql("CREATE TABLE t (id Int64, text String) ENGINE = MergeTree ORDER BY id SETTINGS non_replicated_deduplication_window = 1000");
-    let (topic, producer) =
-        (case.topic("t", 24), Producer::new(&[("linger.ms", "20"), ("queue.buffering.max.kbytes", "65536")]));
+    let topic = |table| {
+        case.sql(&format!("CREATE TABLE t{table} (id Int64, text String) ENGINE = MergeTree ORDER BY id SETTINGS non_replicated_deduplication_window = 1000"));
+        case.topic(&format!("t{table}"), 3)
+    };
+    let topics: [_; TABLES] = std::array::from_fn(topic);
+    let producer = Producer::new(&[("linger.ms", "20"), ("queue.buffering.max.kbytes", "65536")]);
     let (text, mut sent): (String, _) =
         (std::iter::repeat_with(fastrand::alphanumeric).take(RECORD_BYTES).collect(), 0);
     for megabytes in [500, 5000] {
         let records = megabytes * 1_000_000 / RECORD_BYTES;
-        (sent..records)
-            .for_each(|id| producer.send(&topic, &Event::of(format!(r#"{{"id":{id},"text":"{text}"}}"#)).keyed(id)));
+        (sent..records).for_each(|id| {
+            producer.send(&topics[id % TABLES], &Event::of(format!(r#"{{"id":{id},"text":"{text}"}}"#)).keyed(id))
+        });
         producer.flush();
         sent = records;
         for delivery in ["at-least-once", "exactly-once"] {
             let proxy = Proxy::to(&case.server);
-            proxy.once("INSERT", Fault::HoldRequest);
+            (0..TABLES).for_each(|_| proxy.once("INSERT", Fault::HoldRequest));
             case.configure_kafka(&format!("delivery = '{delivery}'\nbatch.max_wait = '1s'"));
             let running = case.start(&[
                 "run",
@@ -35,13 +41,13 @@ pub fn measure(server: &ClickHouse) {
                 "--group",
                 &format!("{}-{delivery}-{megabytes}", case.name),
             ]);
-            running.wait_until("the stall", || proxy.struck() == 1);
+            running.wait_until("the stall", || proxy.struck() > 0);
             std::thread::sleep(STALL);
-            println!("| {megabytes} MB | 24 | {delivery} | {:.0} |", crate::usage::of(running.pid()).peak_mib);
-            assert_eq!(case.count("t"), 0);
+            println!("| {megabytes} MB | {TABLES} | {delivery} | {:.0} |", crate::usage::of(running.pid()).peak_mib);
+            assert_eq!(case.count("merge('^t')"), 0);
         }
     }
     case.run(&["run", "--until-end"]).ok();
-    assert_eq!(case.sql("SELECT count(), uniqExact(id) FROM t"), format!("{sent}\t{sent}"));
-    kafka::delete_topic(&topic);
+    assert_eq!(case.sql("SELECT count(), uniqExact(id) FROM merge('^t')"), format!("{sent}\t{sent}"));
+    topics.iter().for_each(|topic| kafka::delete_topic(topic));
 }

@@ -63,7 +63,8 @@ impl<'a> Driver<'a> {
             max_rows: batch.max_rows,
             max_bytes: batch.max_bytes.0,
             max_wait: batch.max_wait.0 - linger,
-            budget: limits.in_flight.0,
+            // The rest is for what the allocator keeps beside the records, and for Kafka's queue.
+            budget: limits.in_flight.0 - limits.in_flight.0 / 3,
             max_working: pool.workers * 4,
             dead_letters_in_a_row: limits.dead_letters_in_a_row.get(),
             retry_after: (!has_end).then_some(RETRY_AFTER),

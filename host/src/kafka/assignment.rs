@@ -24,8 +24,13 @@ pub fn commits(consumer: &Consumer, partitions: &[Partition]) -> Result<(BTreeMa
 
 /// The offsets that each partition holds now.
 pub fn extents(consumer: &Consumer, partitions: &[Partition]) -> Result<BTreeMap<Partition, Range<i64>>> {
+    let [starts, ends] = offsets::edges(consumer, partitions).unwrap_or_default();
     let extent = |partition: &Partition| {
-        let (low, high) = consumer.fetch_watermarks(&partition.topic, partition.index, TIMEOUT)?;
+        let (low, high) = match starts.get(partition).zip(ends.get(partition)) {
+            Some((low, high)) => (*low, *high),
+            // This waits for a leader, or says what is wrong.
+            None => consumer.fetch_watermarks(&partition.topic, partition.index, TIMEOUT)?,
+        };
         Ok((partition.clone(), low..high))
     };
     partitions.iter().map(extent).collect()

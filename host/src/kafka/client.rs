@@ -21,6 +21,8 @@ const DEFAULTS: [(&str, &str); 7] = [
     ("fetch.wait.max.ms", "100"),
     ("topic.metadata.refresh.interval.ms", "30000"),
 ];
+/// Enough records with schemas for a full chunk, however many partitions take turns.
+const PARTITION_FETCH_BYTES: &str = "4194304";
 /// Kafka's newer group protocol leaves these to the broker.
 const CLASSIC_GROUP_DEFAULTS: [(&str, &str); 3] = [
     // How long the partitions of a killed process stand still.
@@ -59,6 +61,10 @@ pub fn create(config: &config::Kafka) -> Result<Consumer, Usage> {
     let is_classic = property("group.protocol") != Some("consumer");
     for (name, value) in DEFAULTS.iter().chain(CLASSIC_GROUP_DEFAULTS.iter().filter(|_| is_classic)) {
         client.set(*name, *value);
+    }
+    // Of the two names for this, either could win if both were set.
+    if property("fetch.message.max.bytes").is_none() {
+        client.set("max.partition.fetch.bytes", PARTITION_FETCH_BYTES);
     }
     client.set("bootstrap.servers", &config.brokers).set("group.id", &config.group).set("enable.auto.commit", "false");
     for (name, value) in config.properties.iter().filter(|(name, _)| !super::oauth::PROPERTIES.contains(&name.as_str()))

@@ -8,10 +8,7 @@ use crate::config::{self, TopicMatch};
 use crate::problem::Problem;
 use crate::record::Partition;
 use anyhow::Result;
-use rdkafka::consumer::Consumer as _;
 use rdkafka::error::KafkaResult;
-use rdkafka::{Offset, TopicPartitionList};
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -52,7 +49,7 @@ impl Lag {
             }
             _ => (Instant::now(), topics::partitions(&self.consumer, &self.wanted, TIMEOUT / 2)?),
         };
-        let (starts, ends) = (self.offsets(&partitions, Offset::Beginning)?, self.offsets(&partitions, Offset::End)?);
+        let [starts, ends] = offsets::edges(&self.consumer, &partitions)?;
         let committed = offsets::committed(&self.consumer, &partitions)?;
         let lag = |(partition, end): (Partition, i64)| {
             // An offset beyond the end is from before its topic was created again.
@@ -62,19 +59,5 @@ impl Lag {
         };
         self.listed = Some((listed, partitions));
         Ok(ends.into_iter().map(lag).collect())
-    }
-
-    /// One request to each broker, however many partitions there are.
-    fn offsets(&self, partitions: &[Partition], edge: Offset) -> KafkaResult<BTreeMap<Partition, i64>> {
-        let mut list: TopicPartitionList = super::list(partitions);
-        if list.count() > 0 {
-            list.set_all_offsets(edge)?;
-            list = self.consumer.offsets_for_times(list, TIMEOUT / 2)?;
-        }
-        let found = list.elements().into_iter().filter_map(|it| match it.offset() {
-            Offset::Offset(offset) => Some((Partition::new(it.topic(), it.partition()), offset)),
-            _ => None,
-        });
-        Ok(found.collect())
     }
 }

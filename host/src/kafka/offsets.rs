@@ -91,3 +91,20 @@ pub fn committed<'a>(
     }
     Ok(found)
 }
+
+/// Where the partitions start and end, without those that cannot say. It is two requests to each broker.
+pub fn edges(consumer: &Consumer, partitions: &[Partition]) -> KafkaResult<[BTreeMap<Partition, i64>; 2]> {
+    let ask = |edge: Offset| {
+        let mut list = super::list(partitions);
+        if list.count() > 0 {
+            list.set_all_offsets(edge)?;
+            list = consumer.offsets_for_times(list, TIMEOUT / 2)?;
+        }
+        let found = list.elements().into_iter().filter_map(|it| match it.offset() {
+            Offset::Offset(offset) => Some((Partition::new(it.topic(), it.partition()), offset)),
+            _ => None,
+        });
+        KafkaResult::Ok(found.collect())
+    };
+    Ok([ask(Offset::Beginning)?, ask(Offset::End)?])
+}

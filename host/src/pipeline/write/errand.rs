@@ -58,10 +58,9 @@ impl Errand {
     pub async fn store_dead_letters(&self, letters: &Parcel) {
         let (sink, body) = (&self.sink, &letters.body(0..letters.items.len()));
         let statement = &binary::statement(&letters.table, letters.columns().into_iter());
-        let store = || async {
-            sink.create_dead_letters().await?;
-            sink.client.insert(Insert { statement, body, token: &fresh_token(), has_json: false }).await
-        };
-        self.insist(store, |error| sink.no_dead_letters(error)).await;
+        let insert =
+            || async { sink.client.insert(Insert { statement, body, token: &fresh_token(), has_json: false }).await };
+        let create = &sink.dead_letters_statement();
+        self.insist(|| sink.insert_own(create, insert), |error| sink.no_dead_letters(error)).await;
     }
 }

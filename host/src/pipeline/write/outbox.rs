@@ -46,21 +46,12 @@ impl OutboxTable {
 
     /// Entries that are written twice are read once, so each try has a token of its own.
     async fn write(&self, errand: &Errand, body: &[Bytes]) {
-        const NO_TABLE: u32 = 60;
         let statement = &self.outbox.statement();
         let insert = || async {
             self.sink.client.insert_as_it_is(Insert { statement, body, token: &fresh_token(), has_json: false }).await
         };
-        let write = || async {
-            match insert().await {
-                Err(error) if error.code == Some(NO_TABLE) => {
-                    self.sink.client.execute(&self.statement()).await?;
-                    insert().await
-                }
-                answer => answer,
-            }
-        };
-        errand.insist(write, |error| self.unwritable(error)).await;
+        let create = &self.statement();
+        errand.insist(|| self.sink.insert_own(create, insert), |error| self.unwritable(error)).await;
     }
 
     pub async fn stage(&self, errand: &Errand, name: BatchName, staged: &Staged) {

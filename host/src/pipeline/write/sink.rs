@@ -66,7 +66,23 @@ impl Sink {
         }
     }
 
-    fn dead_letters_statement(&self) -> String {
+    /// Inserts into one of our own tables, which `statement` creates if it is not there.
+    pub async fn insert_own<F: Future<Output = Result<(), Error>>>(
+        &self,
+        statement: &str,
+        insert: impl Fn() -> F,
+    ) -> Result<(), Error> {
+        const NO_TABLE: u32 = 60;
+        match insert().await {
+            Err(error) if error.code == Some(NO_TABLE) => {
+                self.client.execute(statement).await?;
+                insert().await
+            }
+            answer => answer,
+        }
+    }
+
+    pub fn dead_letters_statement(&self) -> String {
         dead_letters::create(self.shared.config.database(), self.shared.config.tables.cluster.as_deref())
     }
 

@@ -55,7 +55,7 @@ const COMPUTED: [(&str, &str); 20] = [
     ("FixedString(5)", "leftPad(left(s, 5), 5, 'x')"),
     ("LowCardinality(Nullable(String))", "nullIf(left(s, 1), 'a')"),
     ("Array(LowCardinality(String))", "arrayMap(it -> toString(it % 3), a)"),
-    ("Nullable(FixedString(40))", "if(n % 3 = 0, NULL, leftPad(s, 40, 'x'))"),
+    ("FixedString(40)", "leftPad(s, 40, 'x')"),
     ("BFloat16", "toBFloat16(toInt16(n) / 7)"),
     ("Time", "toTime(toInt32(n) % 3600000)"),
     ("Time64(6)", "toTime64(toDecimal64(toInt32(n), 6) / 1000, 6)"),

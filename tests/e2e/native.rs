@@ -45,26 +45,48 @@ fn a_column_that_is_altered_under_an_insert_converts_nothing() {
     }
 }
 
-#[test]
-fn a_batch_that_is_repeated_as_rows_is_stored_once() {
+/// Runs one batch of 70,000 records exactly once, and gives how many inserts were blocks and how many rows.
+fn one_batch_exactly_once(config: &str, faults: &[Fault]) -> [usize; 2] {
     let case = Case::with_table(
         "(id Int32) ENGINE = MergeTree PARTITION BY id % 3 ORDER BY id SETTINGS non_replicated_deduplication_window = 1000",
     );
     let topic = case.topic("t", 1);
     wasmhouse_tests::kafka::produce(&topic, (0..70_000).map(Event::numbered));
-    case.configure_kafka("delivery = 'exactly-once'\nbatch.max_wait = '60s'");
+    case.configure_kafka(&format!("delivery = 'exactly-once'\nbatch.max_wait = '60s'\n{config}"));
     let proxy = Proxy::to(&case.server);
-    proxy.once("FORMAT Native", Fault::LoseReply);
+    faults.iter().for_each(|fault| proxy.once(&format!("INTO {}.t ", case.name), *fault));
     case.run(&["run", "--until-end", "--clickhouse", &proxy.url]).ok();
-    assert_eq!((proxy.struck(), proxy.count(".t %28id%29 FORMAT RowBinary")), (1, 1));
+    assert_eq!(proxy.struck(), faults.len());
     assert_eq!(case.sql("SELECT count(), uniqExact(id) FROM t"), "70000\t70000");
+    ["Native", "RowBinary"].map(|format| proxy.count(&format!(".t %28id%29 FORMAT {format}")))
+}
+
+#[test]
+fn a_stored_block_whose_repeat_is_refused_goes_as_rows_and_is_not_split() {
+    const BAD_DATA: u32 = 117;
+    assert_eq!(one_batch_exactly_once("", &[Fault::LoseReply, Fault::Refuse(BAD_DATA)]), [2, 1]);
+}
+
+#[test]
+fn a_user_who_may_not_change_a_setting_of_blocks_gets_rows() {
+    const CONSTRAINED: u32 = 452;
+    assert_eq!(one_batch_exactly_once("batch.max_rows = 36000", &[Fault::Refuse(CONSTRAINED)]), [1, 2]);
 }
 
 #[test]
 fn rows_that_the_server_would_cut_into_blocks_go_as_rows() {
-    let case = Case::with_table("(id Int32) ENGINE = MergeTree ORDER BY id");
-    case.configure("clickhouse.settings = { max_insert_block_size = 2 }");
-    let proxy = Proxy::to(&case.server);
-    load(&case, &proxy, &[r#"{"id":1}"#, r#"{"id":2}"#, r#"{"id":3}"#]);
-    assert_eq!((proxy.count("FORMAT Native"), case.count("t")), (0, 3));
+    for settings in
+        ["max_insert_block_size = 10000", "min_insert_block_size_rows = 10000, min_insert_block_size_bytes = 0"]
+    {
+        let config = format!("clickhouse.settings = {{ {settings} }}");
+        assert_eq!(one_batch_exactly_once(&config, &[Fault::LoseReply]), [0, 2], "{settings}");
+    }
+}
+
+#[test]
+fn rows_that_are_mostly_null_go_as_rows() {
+    let case = Case::with_table("(id Int8, a Nullable(UUID), b Nullable(Int256)) ENGINE = MergeTree ORDER BY id");
+    let (proxy, row) = (Proxy::to(&case.server), r#"{"id":1,"a":null,"b":null}"#);
+    load(&case, &proxy, &[row; 100]);
+    assert_eq!((proxy.count("FORMAT Native"), case.count("t WHERE a IS NULL AND b IS NULL")), (0, 100));
 }

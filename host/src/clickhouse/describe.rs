@@ -27,7 +27,7 @@ impl Client {
                 AND toString(fromUnixTimestamp64Milli(toInt64(-62135596800000), 'UTC')) LIKE '0001-01-01%') AS wide_times, \
             toBool(countIf(name = 'enable_time_time64_type' AND value = '1') > 0) AS has_time_type, \
             toBool(countIf(name = 'deduplicate_insert' AND value = 'disable') > 0) AS ignores_tokens, \
-            toUInt32(least(getSetting('max_insert_block_size'), 1048449)) AS block_rows \
+            toBool(countIf(changed AND match(name, 'insert_block_size|^input_format_max_block')) > 0) AS cuts_blocks \
             FROM system.settings";
         let server = self.row(query).await?;
         #[derive(Deserialize)]

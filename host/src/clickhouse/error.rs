@@ -32,8 +32,14 @@ const BAD_DATA: [u32; 22] =
 
 /// Files that cannot be written, synced or renamed, and a full disk.
 const DISK: [u32; 9] = [74, 75, 76, 94, 107, 243, 425, 521, 1001];
+/// A setting that is unknown, or that the user may not change.
+const SETTING: [u32; 2] = [115, 452];
 
 impl Error {
+    pub fn is_of_a_setting(&self) -> bool {
+        self.code.is_some_and(|code| SETTING.contains(&code))
+    }
+
     /// After one of these a plain MergeTree may know an insert's token, and not have its rows.
     pub fn is_of_the_disk(&self) -> bool {
         self.code.is_some_and(|code| DISK.contains(&code))
@@ -71,7 +77,7 @@ impl Error {
             192..=194 | 516 => "check `user` and `password` under [clickhouse]",
             164 | 497 => "grant the user that right",
             81 => "create the database, or correct `database` under [clickhouse]",
-            115 | 452 => "check `settings` under [clickhouse]",
+            _ if SETTING.contains(&code) => "check `settings` under [clickhouse]",
             _ if remedy == Remedy::Split => "correct the record in a plugin, or loosen the table",
             _ => "",
         };

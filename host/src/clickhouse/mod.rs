@@ -13,7 +13,7 @@ use bytes::Bytes;
 use secrecy::ExposeSecret;
 use serde::de::DeserializeOwned;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 const QUERY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -62,6 +62,8 @@ pub struct Client {
     servers: Arc<[(String, ::clickhouse::Client)]>,
     /// The one in use, until it cannot be reached.
     current: Arc<AtomicUsize>,
+    /// Whether it has refused the settings that a Native block needs.
+    refuses_blocks: Arc<AtomicBool>,
     /// Of all of them, without credentials.
     pub url: Arc<str>,
 }
@@ -78,7 +80,12 @@ impl Client {
             http.set_setting(name, value.expose());
         }
         let servers = config.url.urls.iter().map(|url| (url.clone(), http.clone().with_url(url))).collect();
-        Ok(Self { servers, current: Arc::default(), url: config.url.urls.join(", ").into() })
+        Ok(Self {
+            servers,
+            current: Arc::default(),
+            refuses_blocks: Arc::default(),
+            url: config.url.urls.join(", ").into(),
+        })
     }
 
     /// Calls the current server once. If that cannot take the call, the next call goes to the next server.
@@ -139,14 +146,21 @@ impl Client {
         self.send(insert, if insert.body.is_empty() { &SELECT_SETTINGS } else { &[] }, Compression::Lz4).await
     }
 
-    /// Inserts the rows as their `block`, if they have one.
+    /// Inserts the rows as their `block`, if they have one. What is refused is refused as rows too, so no record
+    /// becomes a dead letter for its format, and a batch that was stored in either format is never split.
     pub async fn insert_either(&self, rows: Insert<'_>, block: Option<&Block>) -> Result<(), Error> {
-        match block {
-            Some(Block { statement, body }) => {
-                self.send(Insert { statement, body, ..rows }, &NATIVE_SETTINGS, Compression::Lz4).await
-            }
-            None => self.insert(rows).await,
+        let Some(Block { statement, body }) = block.filter(|_| !self.refuses_blocks.load(Relaxed)) else {
+            return self.insert(rows).await;
+        };
+        let refusal = match self.send(Insert { statement, body, ..rows }, &NATIVE_SETTINGS, Compression::Lz4).await {
+            Err(error) if error.remedy != Remedy::Retry && !error.is_of_the_disk() => error,
+            answer => return answer,
+        };
+        self.insert(rows).await?;
+        if refusal.is_of_a_setting() && !self.refuses_blocks.swap(true, Relaxed) {
+            tracing::warn!("inserts go as rows from now on, which costs the server more: {}", refusal.problem.text);
         }
+        Ok(())
     }
 
     /// For a body that is mostly compressed already.

@@ -36,8 +36,8 @@ pub struct Server {
     pub has_time_type: bool,
     /// Whether the user's settings turn deduplication off.
     pub ignores_tokens: bool,
-    /// The most rows that it reads as one block.
-    pub block_rows: usize,
+    /// Whether a setting changes where it cuts an insert's rows into blocks.
+    pub cuts_blocks: bool,
     /// The deduplication window of a plain MergeTree that names none.
     #[serde(default)]
     pub default_window: u64,
@@ -53,7 +53,7 @@ impl Default for Server {
             wide_times: true,
             has_time_type: true,
             ignores_tokens: false,
-            block_rows: 1_048_449,
+            cuts_blocks: false,
             default_window: 0,
         }
     }

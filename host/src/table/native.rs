@@ -9,7 +9,8 @@ use super::{Server, Table, sql};
 use bytes::Bytes;
 
 pub const FORMAT: &str = "Native";
-/// What `min_insert_block_size_bytes` is by default.
+/// By default a server reads this much as one block.
+const MAX_ROWS: usize = 1_048_449;
 const MAX_BYTES: usize = 256 << 20;
 /// A value up to this long is copied with a fixed length, which needs no call.
 const SHORT: usize = 32;
@@ -26,7 +27,7 @@ impl Block {
         let size: usize = body.iter().map(Bytes::len).sum();
         // A token is counted for each block, so the same rows have to be one block in either format. And a view
         // would run with the settings that this format needs.
-        if rows > server.block_rows || size > MAX_BYTES || table.description.views().next().is_some() {
+        if rows > MAX_ROWS || size > MAX_BYTES || server.cuts_blocks || table.description.views().next().is_some() {
             return None;
         }
         let columns = table.columns.iter().map(|column| Column::new(&column.described.type_name, rows));
@@ -35,6 +36,10 @@ impl Block {
             let mut reader = Reader(piece);
             while !reader.0.is_empty() {
                 columns.iter_mut().try_for_each(|column| column.take(&mut reader))?;
+            }
+            // A NULL takes as much room as a value here.
+            if columns.iter().map(|column| column.values.len()).sum::<usize>() > 2 * size {
+                return None;
             }
         }
         // A column that has its default in every row gets it by being left out.
@@ -80,7 +85,7 @@ impl Column {
         let (scalar, is_nullable) = inside(item, "Nullable");
         let width = match Type::parse(scalar, "UTC").filter(|_| !scalar.starts_with("SimpleAggregateFunction"))? {
             Type::String => None,
-            other => Some(other.width()?),
+            other => Some(other.width().filter(|width| !is_nullable || *width <= SHORT)?),
         };
         Some(Self {
             type_name: if is_array { format!("Array({item})") } else { item.to_owned() },
@@ -131,7 +136,7 @@ impl Column {
         Some(())
     }
 
-    /// Appends `length` bytes from the start of `bytes`, with zeros where those end.
+    /// Appends `length` bytes from the start of `bytes`.
     #[inline(always)]
     fn push(&mut self, bytes: &[u8], length: usize) {
         let end = self.values.len() + length;
@@ -140,10 +145,7 @@ impl Column {
                 self.values.extend_from_slice(short);
                 self.values.truncate(end);
             }
-            None => {
-                self.values.extend_from_slice(&bytes[..length.min(bytes.len())]);
-                self.values.resize(end, 0);
-            }
+            None => self.values.extend_from_slice(&bytes[..length]),
         }
     }
 

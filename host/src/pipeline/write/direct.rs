@@ -27,7 +27,7 @@ pub struct Delivery {
     pub refused: usize,
     /// Not stored yet.
     dead: Vec<DeadLetter>,
-    /// After a refusal only rows are sent, so that no record becomes a dead letter for the format that it came in.
+    /// After a refusal only rows are sent, since each block that is refused is tried as rows too.
     was_refused: bool,
 }
 
@@ -82,8 +82,7 @@ impl Delivery {
         let body = &body(table, parts);
         let (sink, may_lose) =
             (&self.errand.sink, table.deduplicates && !once::is_replicated(table.description.storage()));
-        let is_one_record = matches!(parts, [part] if part.origins().len() == 1);
-        let block = (!self.was_refused && !is_one_record)
+        let block = (!self.was_refused)
             .then(|| Block::new(table, &sink.shared.catalog.server, body, count_rows(parts)))
             .flatten();
         // A plain MergeTree records a token before its part is in place. If the server or its disk fails between

@@ -107,11 +107,10 @@ impl<'a> Applier<'a> {
             None => binary::statement(&self.parcel.table, columns.iter().copied()),
         };
         let has_json = columns.iter().any(|(_, kind)| kind.contains("JSON"));
-        // After a refusal only rows are sent, so that no record becomes a dead letter for the format that it came in.
-        let is_first = self.tries.fetch_add(1, Relaxed) == 0 && piece.len() == self.parcel.items.len();
+        self.tries.fetch_add(1, Relaxed);
         let (sink, rows) = (&self.errand.sink, self.parcel.count_rows(piece.clone()));
         let block = table
-            .filter(|_| is_first && piece.len() > 1)
+            .filter(|_| piece.len() == self.parcel.items.len())
             .and_then(|table| Block::new(table, &sink.shared.catalog.server, &body, rows));
         sink.client.insert_either(Insert { statement: &statement, body: &body, token, has_json }, block.as_ref()).await
     }

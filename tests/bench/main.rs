@@ -22,7 +22,7 @@ const USAGE: &str = "\
 cargo xtask bench [OPTION VALUE]…
   --only peers          or latency, growth, swaps, languages, stall, chaos; several with commas
   --records 2000000
-  --runs 5
+  --runs 3
   --forms plain,schema,avro
   --partitions 8,1,100  the peers run on 8
   --connector FOLDER    the jars of ClickHouse's sink connector; without it Kafka Connect is left out
@@ -46,7 +46,7 @@ fn options() -> Option<Options> {
     let mut options = Options {
         only: "peers".into(),
         records: 2_000_000,
-        runs: 5,
+        runs: 3,
         forms: forms.into(),
         partitions,
         connector,

@@ -110,9 +110,9 @@ impl<'a> Course<'a> {
     }
 
     fn round(&mut self) {
-        // The other topics may have pushed this one out of the page cache.
-        self.discard();
         for at in 0..self.runs.len() {
+            // The topic may have left the page cache, and reading it then costs a consumer several times as much.
+            self.discard();
             let run = self.run(self.runs[at].0);
             self.runs[at].1.push(run);
         }

@@ -122,8 +122,8 @@ fn topics(
         let found = findings.remove(&*topic).unwrap_or_default();
         let end = kafka.end_of(&topic);
         let writable = table.as_ref().map(|table| {
-            let body = std::slice::from_ref(&table.header);
-            runtime.block_on(client.insert(Insert { statement: &table.insert, body, token: "check", has_json: false }))
+            let (body, has_json) = (std::slice::from_ref(&table.header), table.has_json());
+            runtime.block_on(client.insert(Insert { statement: &table.insert, body, token: "check", has_json }))
         });
         match (found.pause.or(preview.require_once(&name).err()), writable) {
             (Some(problem), _) => report.fail(&subject, problem),

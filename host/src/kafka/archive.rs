@@ -2,7 +2,7 @@
 
 use super::client::{self, Consumer};
 use super::events::{Happened, Queue};
-use super::{TIMEOUT, oauth, offsets};
+use super::{TIMEOUT, offsets};
 use crate::config;
 use crate::record::{Archive, BatchName, Chunk, Cursor, Partition};
 use anyhow::{Context, Result, bail};
@@ -37,8 +37,7 @@ impl Archive for KafkaArchive {
     fn read(&self, partition: &Partition, at: Cursor) -> Result<Arc<Chunk>> {
         let mut config = self.config.clone();
         config.properties.remove("group.instance.id");
-        let consumer = Arc::new(client::create(&config)?);
-        oauth::sign_in(&consumer, &config)?;
+        let consumer = client::connect(&config, None)?;
         let queue = Queue::of(consumer.clone()).context("the consumer has no group")?;
         let mut start = TopicPartitionList::new();
         start.add_partition_offset(&partition.topic, partition.index, Offset::Offset(at.offset))?;

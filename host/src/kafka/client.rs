@@ -1,11 +1,14 @@
 //! Sets up librdkafka.
 
+use super::oauth;
 use crate::problem::Usage;
+use crate::record::Wake;
 use crate::{allocator, config};
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer as _, ConsumerContext, RebalanceProtocol};
 use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::{ClientConfig, ClientContext, TopicPartitionList};
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 pub type Consumer = BaseConsumer<Closing>;
@@ -48,7 +51,18 @@ impl ClientContext for Closing {
 
 impl ConsumerContext for Closing {}
 
-pub fn create(config: &config::Kafka) -> Result<Consumer, Usage> {
+/// A client that is signed in. It calls `wake` whenever its empty queue gets an event.
+pub fn connect(config: &config::Kafka, wake: Option<Wake>) -> anyhow::Result<Arc<Consumer>> {
+    let mut consumer = create(config)?;
+    if let Some(wake) = wake {
+        consumer.set_nonempty_callback(move || wake());
+    }
+    let consumer = Arc::new(consumer);
+    oauth::sign_in(&consumer, config)?;
+    Ok(consumer)
+}
+
+fn create(config: &config::Kafka) -> Result<Consumer, Usage> {
     let property = |name: &str| config.properties.get(name).map(|value| value.expose());
     if property("enable.auto.commit").is_some_and(|value| value != "false") {
         return Err(Usage::new(
@@ -67,8 +81,7 @@ pub fn create(config: &config::Kafka) -> Result<Consumer, Usage> {
         client.set("max.partition.fetch.bytes", PARTITION_FETCH_BYTES);
     }
     client.set("bootstrap.servers", &config.brokers).set("group.id", &config.group).set("enable.auto.commit", "false");
-    for (name, value) in config.properties.iter().filter(|(name, _)| !super::oauth::PROPERTIES.contains(&name.as_str()))
-    {
+    for (name, value) in config.properties.iter().filter(|(name, _)| !oauth::PROPERTIES.contains(&name.as_str())) {
         client.set(name, value.expose());
     }
     client.set("enable.partition.eof", "true");

@@ -3,7 +3,7 @@
 //! It has a client of its own, outside the group, so it also sees partitions that are paused or that nobody reads.
 
 use super::client::{self, Consumer};
-use super::{TIMEOUT, oauth, offsets, topics};
+use super::{TIMEOUT, offsets, topics};
 use crate::config::{self, TopicMatch};
 use crate::problem::Problem;
 use crate::record::Partition;
@@ -25,9 +25,7 @@ pub struct Lag {
 impl Lag {
     pub fn new(config: &config::Kafka) -> Result<Self> {
         let (brokers, wanted) = (config.brokers.clone(), config.topics.clone());
-        let consumer = Arc::new(client::create(config)?);
-        oauth::sign_in(&consumer, config)?;
-        Ok(Self { consumer, brokers, wanted, listed: None })
+        Ok(Self { consumer: client::connect(config, None)?, brokers, wanted, listed: None })
     }
 
     /// The offsets that each partition has beyond the group's. It waits for Kafka.

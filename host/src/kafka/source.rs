@@ -5,7 +5,7 @@ use super::client::{self, Consumer};
 use super::commits::Commits;
 use super::events::{Happened, Queue};
 use super::track::Track;
-use super::{TIMEOUT, assignment, list, oauth, offsets, topics};
+use super::{TIMEOUT, assignment, list, offsets, topics};
 use crate::config::{self, TopicMatch};
 use crate::problem::Problem;
 use crate::record::{Archive, ByPartition, Commit, Partition, Polled, Record, Source, Wake};
@@ -76,11 +76,7 @@ pub struct Kafka {
 
 impl Kafka {
     pub fn connect(config: &config::Kafka, reading: Reading, wake: Wake) -> Result<Self> {
-        let mut consumer = client::create(config)?;
-        let woken = wake.clone();
-        consumer.set_nonempty_callback(move || woken());
-        let consumer = Arc::new(consumer);
-        oauth::sign_in(&consumer, config)?;
+        let consumer = client::connect(config, Some(wake.clone()))?;
         let mut source = Self {
             queue: Some(Queue::of(consumer.clone()).context("the consumer has no group")?),
             consumer: Some(consumer),

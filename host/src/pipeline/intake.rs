@@ -5,9 +5,6 @@ use crate::record::{ByPartition, Chunk, Cursor, Partition, Record};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// Each chunk costs about 100 µs whatever its size, and a larger one would not stay in a core's cache.
-const MAX_RECORDS: usize = 512;
-const MAX_BYTES: usize = 512 << 10;
 /// A timestamp further ahead of our clock than this is a mistake, which must not freeze the high mark for years.
 const FUTURE_MS: i64 = 24 * 3600 * 1000;
 
@@ -16,7 +13,7 @@ pub struct Inlet {
     open: Option<Chunk>,
     /// After the last record that was taken.
     next: Cursor,
-    last_size: usize,
+    room: usize,
     prefixes: [Prefixes; 2],
     /// The offset that has to come again. Until the source has gone back to it, records are ignored.
     pub rewind: Option<i64>,
@@ -40,12 +37,7 @@ pub struct Intake {
 
 impl Intake {
     pub fn new(max_records: usize) -> Self {
-        Self {
-            inlets: ByPartition::default(),
-            sealed: Vec::new(),
-            max_records: max_records.min(MAX_RECORDS),
-            latest_ms: 0,
-        }
+        Self { inlets: ByPartition::default(), sealed: Vec::new(), max_records, latest_ms: 0 }
     }
 
     pub fn assign(&mut self, partition: &Partition, next: Cursor) {
@@ -65,12 +57,11 @@ impl Intake {
             inlet.next.high_mark_ms = inlet.next.high_mark_ms.max(record.timestamp_ms);
         }
         inlet.next.offset = record.offset.saturating_add(1);
-        let chunk =
-            inlet.open.get_or_insert_with(|| Chunk::new(partition.clone(), inlet.last_size + inlet.last_size / 32));
+        let chunk = inlet.open.get_or_insert_with(|| Chunk::new(partition.clone(), inlet.room));
         let [keys, values] = &mut inlet.prefixes;
         let prefixes = [record.key.and_then(|key| keys.find(key)), record.value.and_then(|value| values.find(value))];
         chunk.push(record, inlet.next.high_mark_ms, prefixes);
-        if chunk.entries().len() >= self.max_records || chunk.packed_size() >= MAX_BYTES {
+        if chunk.entries().len() >= self.max_records || chunk.is_full() {
             self.sealed.extend(inlet.seal());
         }
     }
@@ -102,7 +93,7 @@ impl Intake {
 impl Inlet {
     fn seal(&mut self) -> Option<Sealed> {
         let chunk = self.open.take()?.seal();
-        self.last_size = chunk.packed_size().min(2 * MAX_BYTES);
+        self.room = chunk.room_for_next();
         Some(Sealed { partition: chunk.partition.clone(), chunk: Some(chunk), end: self.next })
     }
 }

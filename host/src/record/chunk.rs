@@ -7,6 +7,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 const ABSENT: u32 = u32::MAX;
+/// Each chunk costs about 100 µs whatever its size, and a larger one would not stay in a core's cache.
+const FULL_RECORDS: usize = 512;
+const FULL_BYTES: usize = 512 << 10;
 
 /// A key or a value. With schemas, most of each is a prefix that all share, and that is kept once.
 #[derive(Debug, Clone, Copy)]
@@ -137,6 +140,16 @@ impl Chunk {
     /// The bytes of its records, less their shared prefixes.
     pub fn packed_size(&self) -> usize {
         self.bytes.len()
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.entries().len() >= FULL_RECORDS || self.packed_size() >= FULL_BYTES
+    }
+
+    /// What to reserve for its partition's next chunk.
+    pub fn room_for_next(&self) -> usize {
+        let size = self.packed_size().min(2 * FULL_BYTES);
+        size + size / 32
     }
 
     pub fn memory(&self) -> usize {

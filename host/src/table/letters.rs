@@ -9,8 +9,6 @@ use std::sync::Arc;
 
 const PAGE_LETTERS: usize = 10_000;
 const PAGE_BYTES: usize = 32 << 20;
-const CHUNK_LETTERS: usize = 512;
-const CHUNK_BYTES: usize = 256 << 10;
 
 /// One group's letters, as far as they were there at some moment.
 pub struct Letters {
@@ -115,10 +113,7 @@ impl Page {
             for _ in 0..reader.length()? {
                 Headers::push(&mut headers, reader.bytes()?, reader.nullable()?);
             }
-            if chunks
-                .last()
-                .is_none_or(|chunk| chunk.entries().len() == CHUNK_LETTERS || chunk.packed_size() >= CHUNK_BYTES)
-            {
+            if chunks.last().is_none_or(Chunk::is_full) {
                 chunks.push(Chunk::new(partition.clone(), 0));
             }
             let (topic, partition) = (&*partition.topic, partition.index);

@@ -26,7 +26,7 @@ cargo xtask bench [OPTION VALUE]…
   --forms plain,schema,avro
   --partitions 8,1,100  the peers run on 8
   --connector FOLDER    the jars of ClickHouse's sink connector; without it Kafka Connect is left out
-  --contender NAME      just this one
+  --contender NAME      just this one; give it again for more
   --chart FILE          an SVG to write";
 
 struct Options {
@@ -36,13 +36,13 @@ struct Options {
     forms: Vec<Form>,
     partitions: Vec<i32>,
     connector: Option<PathBuf>,
-    contender: Option<String>,
+    contenders: Vec<String>,
     chart: Option<PathBuf>,
 }
 
 fn options() -> Option<Options> {
     let forms = [Form::Plain, Form::Schema, Form::Avro];
-    let (connector, contender, chart, partitions) = (None, None, None, vec![peers::USUAL, 1, 100]);
+    let (connector, contenders, chart, partitions) = (None, Vec::new(), None, vec![peers::USUAL, 1, 100]);
     let mut options = Options {
         only: "peers".into(),
         records: 2_000_000,
@@ -50,7 +50,7 @@ fn options() -> Option<Options> {
         forms: forms.into(),
         partitions,
         connector,
-        contender,
+        contenders,
         chart,
     };
     // Cargo runs a benchmark in its package's folder.
@@ -72,7 +72,7 @@ fn options() -> Option<Options> {
                 options.partitions = value.split(',').map(|count| count.parse().ok()).collect::<Option<_>>()?
             }
             "--connector" => options.connector = path(value),
-            "--contender" => options.contender = Some(value),
+            "--contender" => options.contenders.push(value),
             "--chart" => options.chart = path(value),
             _ => return None,
         }

@@ -94,7 +94,7 @@ impl<'a> Course<'a> {
         let topic = case.topic("orders", partitions);
         let produced = orders::produce(&topic, form, records);
         let takes_part = |contender: &Contender| match contender {
-            _ if options.contender.as_ref().is_some_and(|name| contender.name() != name) => false,
+            _ if !options.contenders.is_empty() && !options.contenders.iter().any(|it| it == contender.name()) => false,
             Contender::AtLeastOnce => true,
             // Without schemas its transforms do nothing, and Confluent's Avro converter is not on Maven Central.
             Contender::Connect if form != Form::Schema || options.connector.is_none() => false,

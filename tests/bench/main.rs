@@ -17,10 +17,14 @@ mod usage;
 use orders::Form;
 use std::path::PathBuf;
 use wasmhouse_tests::clickhouse::ClickHouse;
+use wasmhouse_tests::release::Release;
 
 const USAGE: &str = "\
 cargo xtask bench [OPTION VALUE]…
-  --only peers          or latency, growth, swaps, languages, stall, chaos; several with commas
+  --only peers          or latency, growth, swaps, languages, stall, chaos, cluster-chaos; several with commas
+  --release 26.7        of ClickHouse, as one node; or 25.8 or 24.8. The chaos runs have their own.
+  --baseline FILE       another wasmhouse, to run among the peers as `baseline`
+  --faults 200          in a chaos run
   --records 2000000
   --runs 3
   --forms plain,schema,avro
@@ -31,6 +35,9 @@ cargo xtask bench [OPTION VALUE]…
 
 struct Options {
     only: String,
+    release: Release,
+    baseline: Option<PathBuf>,
+    faults: usize,
     records: usize,
     runs: usize,
     forms: Vec<Form>,
@@ -45,6 +52,9 @@ fn options() -> Option<Options> {
     let (connector, contenders, chart, partitions) = (None, Vec::new(), None, vec![peers::USUAL, 1, 100]);
     let mut options = Options {
         only: "peers".into(),
+        release: Release::V26_7,
+        baseline: None,
+        faults: 200,
         records: 2_000_000,
         runs: 3,
         forms: forms.into(),
@@ -60,6 +70,9 @@ fn options() -> Option<Options> {
         let value = arguments.next()?;
         match flag.as_str() {
             "--only" => options.only = value,
+            "--release" => options.release = Release::named(&value)?,
+            "--baseline" => options.baseline = path(value),
+            "--faults" => options.faults = value.parse().ok()?,
             "--records" => options.records = value.parse().ok()?,
             "--runs" => options.runs = value.parse().ok().filter(|&runs| runs > 0)?,
             "--forms" => {
@@ -82,7 +95,7 @@ fn options() -> Option<Options> {
 
 fn main() {
     let Some(options) = options() else { return eprintln!("{USAGE}") };
-    let server = std::cell::LazyCell::new(|| ClickHouse::start(""));
+    let server = std::cell::LazyCell::new(|| ClickHouse::of_release(options.release));
     for name in options.only.split(',') {
         match name {
             "peers" => peers::measure(&server, &options),
@@ -91,7 +104,8 @@ fn main() {
             "swaps" => swaps::measure(&server),
             "languages" => languages::measure(&server, options.records, options.runs),
             "stall" => stall::measure(&server),
-            "chaos" => chaos::measure(200),
+            "chaos" => chaos::measure(options.faults),
+            "cluster-chaos" => chaos::measure_cluster(options.faults),
             _ => return eprintln!("{USAGE}"),
         }
     }

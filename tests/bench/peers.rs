@@ -6,11 +6,14 @@ use crate::usage::{self, Usage};
 use crate::{Options, avro, chart, engine, median, spread};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::{Offset, TopicPartitionList};
+use std::path::PathBuf;
+use std::process::Command;
 use std::time::{Duration, Instant};
 use wasmhouse_tests::case::Case;
 use wasmhouse_tests::cdc::{BASE64_ROUTE, ORDERS};
 use wasmhouse_tests::clickhouse::ClickHouse;
 use wasmhouse_tests::kafka;
+use wasmhouse_tests::release::Release;
 
 /// The number of partitions on which the peers run too.
 pub const USUAL: i32 = 8;
@@ -19,18 +22,22 @@ pub const USUAL: i32 = 8;
 enum Contender {
     AtLeastOnce,
     ExactlyOnce,
+    /// Another build of wasmhouse, at least once.
+    Baseline,
     Engine,
     Connect,
     Floor,
 }
 
 impl Contender {
-    const ALL: [Self; 5] = [Self::AtLeastOnce, Self::ExactlyOnce, Self::Engine, Self::Connect, Self::Floor];
+    const ALL: [Self; 6] =
+        [Self::AtLeastOnce, Self::Baseline, Self::ExactlyOnce, Self::Engine, Self::Connect, Self::Floor];
 
     fn name(self) -> &'static str {
         match self {
             Self::AtLeastOnce => "wasmhouse",
             Self::ExactlyOnce => "wasmhouse, exactly once",
+            Self::Baseline => "baseline",
             Self::Engine => "Kafka engine",
             Self::Connect => "Kafka Connect",
             Self::Floor => "floor",
@@ -56,6 +63,7 @@ struct Course<'a> {
     produced: Produced,
     registry: &'a str,
     connect: Option<Connect>,
+    baseline: Option<PathBuf>,
     /// Of the table that the first contender left.
     checksum: Option<String>,
     runs: Vec<(Contender, Vec<Run>)>,
@@ -63,11 +71,13 @@ struct Course<'a> {
 
 pub fn measure(server: &ClickHouse, options: &Options) {
     println!(
-        "{} records; each figure is the median of {} runs (lowest–highest), and CPU is in µs a record.\n\
+        "ClickHouse {}; {} records; each figure is the median of {} runs (lowest–highest), and CPU is in µs a record.\n\
          A ratio is to wasmhouse on {USUAL} partitions in the same round.\n\n\
          | Records | Partitions | Contender | CPU in all | Its own | ClickHouse's | CPU ratio | Thousands a second \
          | Rate ratio | Peak MiB |\n|---|---|---|---|---|---|---|---|---|---|",
-        options.records, options.runs
+        server.release.name(),
+        options.records,
+        options.runs
     );
     let (registry, mut bars) = (avro::registry(), Vec::new());
     for &form in &options.forms {
@@ -96,6 +106,7 @@ impl<'a> Course<'a> {
         let takes_part = |contender: &Contender| match contender {
             _ if !options.contenders.is_empty() && !options.contenders.iter().any(|it| it == contender.name()) => false,
             Contender::AtLeastOnce => true,
+            Contender::Baseline => options.baseline.is_some(),
             // Without schemas its transforms do nothing, and Confluent's Avro converter is not on Maven Central.
             Contender::Connect if form != Form::Schema || options.connector.is_none() => false,
             _ => partitions == USUAL,
@@ -103,8 +114,21 @@ impl<'a> Course<'a> {
         let runs = Contender::ALL.into_iter().filter(takes_part).map(|contender| (contender, Vec::new())).collect();
         let connect = options.connector.as_ref().filter(|_| takes_part(&Contender::Connect));
         let connect = connect.map(|jars| Connect::start(jars));
-        let course =
-            Self { server, case, topic, form, partitions, records, produced, registry, connect, checksum: None, runs };
+        let baseline = options.baseline.clone().filter(|_| takes_part(&Contender::Baseline));
+        let course = Self {
+            server,
+            case,
+            topic,
+            form,
+            partitions,
+            records,
+            produced,
+            registry,
+            connect,
+            baseline,
+            checksum: None,
+            runs,
+        };
         course.warm_up();
         course
     }
@@ -156,11 +180,21 @@ impl<'a> Course<'a> {
         self.case.sql(&format!("{statement} SETTINGS non_replicated_deduplication_window = 10000"));
     }
 
+    /// Runs the other build as far as the end of the topic.
+    fn run_baseline(&self, group: &str) -> Usage {
+        let mut command = Command::new(self.baseline.as_ref().expect("it takes part only if there is one"));
+        usage::of_run(command.args(["run", "--until-end", "--group", group]).current_dir(self.case.path("")))
+    }
+
     /// Our plugins are compiled and cached, the floor gets rows to insert, and the JVM compiles its hot code.
     fn warm_up(&self) {
         self.configure("at-least-once");
         self.create(ORDERS);
         usage::of_run(&mut self.case.command(&["run", "--until-end"]));
+        if self.baseline.is_some() {
+            self.create(ORDERS);
+            self.run_baseline(&format!("{}-baseline", self.case.name));
+        }
         if let Some(connect) = &self.connect {
             self.create(&Connect::table(ORDERS));
             connect.add(&self.case, &self.topic, "warm-up", 2);
@@ -205,6 +239,10 @@ impl<'a> Course<'a> {
                 engine::start(case, &self.topic, &group, self.form, threads, self.registry);
                 self.await_end(&group);
                 Usage::default()
+            }
+            (Contender::Baseline, _) => {
+                self.configure("at-least-once");
+                self.run_baseline(&group)
             }
             _ => {
                 self.configure(if contender == Contender::ExactlyOnce { "exactly-once" } else { "at-least-once" });
@@ -262,10 +300,15 @@ impl<'a> Course<'a> {
             .unwrap();
         let (inserts, before) = (self.records.div_ceil(rows), usage::of(self.server.pid()).cpu);
         self.case.sql("SYSTEM STOP MERGES orders");
+        // The same block is sent each time, and each has to be stored.
+        let (deduplication, off) = match self.server.release {
+            Release::V26_7 => ("deduplicate_insert", "disable"),
+            Release::V24_8 | Release::V25_8 => ("insert_deduplicate", "0"),
+        };
         for _ in 0..inserts {
             url("INSERT INTO orders FORMAT Native")
                 .query("async_insert", "0")
-                .query("deduplicate_insert", "disable")
+                .query(deduplication, off)
                 .send(&block)
                 .unwrap();
         }

@@ -1,13 +1,32 @@
-//! The short chaos run. `cargo xtask bench --only chaos` is the long one.
+//! The short chaos run. `cargo xtask bench --only chaos,cluster-chaos` has the long ones.
 
-use wasmhouse_tests::chaos::{self, KINDS, Kind, Plan};
+use wasmhouse_tests::chaos::{self, KINDS, Kind, Plan, Target};
+use wasmhouse_tests::cluster::Shape;
+use wasmhouse_tests::database::Ddl;
+use wasmhouse_tests::release::Release;
+
+const ON_REPLICAS: [Kind; 10] = [
+    Kind::Kill,
+    Kind::Kill,
+    Kind::Freeze,
+    Kind::LostReply,
+    Kind::LostReply,
+    Kind::CutConnection,
+    Kind::ReplicaKill,
+    Kind::ReplicaFreeze,
+    Kind::ReplicaLag,
+    Kind::ZooKeeperKill,
+];
 
 fn plan(delivery: &'static str) -> Plan {
-    Plan {
-        delivery,
-        seed: 1,
-        faults: [&KINDS[..], &[Kind::Kill, Kind::LostReply, Kind::LostReply, Kind::LostReply]].concat(),
-        is_guarded: true,
+    let faults = [&KINDS[..], &[Kind::Kill, Kind::LostReply, Kind::LostReply, Kind::LostReply]].concat();
+    let on_one_server = Plan { target: Target::OneServer, delivery, seed: 1, faults, is_guarded: true };
+    match Release::under_test() {
+        Release::V26_7 => on_one_server,
+        release => {
+            let target = Target::Cluster(release, Shape::REPLICAS, Ddl::usual_on(release));
+            Plan { target, faults: ON_REPLICAS.into(), ..on_one_server }
+        }
     }
 }
 

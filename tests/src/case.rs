@@ -2,32 +2,61 @@
 
 use crate::cdc::{Event, json_lines};
 use crate::clickhouse::{self, Http};
+use crate::cluster::{self, Cluster, Shape};
+use crate::database::{Database, Ddl};
 use crate::kafka;
 use crate::process::{Ended, Running};
+use crate::release::Release;
 use serde_json::Value;
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::Arc;
 
 pub struct Case {
     /// Of its database and its group, and the start of its topics' names.
     pub name: String,
+    /// On a cluster, the first node.
     pub server: Http,
+    /// None on a single server.
+    database: Option<Database>,
     folder: tempfile::TempDir,
 }
 
 impl Default for Case {
+    /// On the release under test. The two replicated ones differ in how DDL spreads, so that both ways are run.
     fn default() -> Self {
-        Self::on(clickhouse::shared())
+        match Release::under_test() {
+            Release::V26_7 => Self::on(clickhouse::shared()),
+            release => Self::on_cluster(&Cluster::shared(release, Shape::REPLICAS), Ddl::usual_on(release)),
+        }
     }
+}
+
+fn fresh_name() -> String {
+    format!("test_{:012x}", fastrand::u64(..1 << 48))
 }
 
 impl Case {
     pub fn on(server: Http) -> Self {
-        let name = format!("test_{:012x}", fastrand::u64(..1 << 48));
+        let name = fresh_name();
         server.try_query("default", &format!("CREATE DATABASE {name}")).unwrap();
-        let case = Self { name, server, folder: tempfile::tempdir().unwrap() };
+        let case = Self { name, server, database: None, folder: tempfile::tempdir().unwrap() };
         case.configure("");
         case
+    }
+
+    /// Its config names every node. [`Self::sql`] takes statements that were written for a single server.
+    pub fn on_cluster(cluster: &Arc<Cluster>, ddl: Ddl) -> Self {
+        let name = fresh_name();
+        let database = Some(Database::create(cluster, &name, ddl));
+        let case = Self { name, server: cluster.nodes[0].clone(), database, folder: tempfile::tempdir().unwrap() };
+        case.configure("");
+        case
+    }
+
+    #[track_caller]
+    pub fn database(&self) -> &Database {
+        self.database.as_ref().expect("the case is on a cluster")
     }
 
     /// With a table `t` of these columns and this engine.
@@ -37,9 +66,26 @@ impl Case {
         case
     }
 
+    fn try_sql(&self, sql: &str) -> Result<String, String> {
+        match &self.database {
+            Some(database) => database.try_everywhere(sql),
+            None => self.server.try_query(&self.name, sql),
+        }
+    }
+
+    /// On a cluster, DDL reaches every node, tables are replicated, and a query first waits for replication.
     #[track_caller]
     pub fn sql(&self, sql: &str) -> String {
-        self.server.try_query(&self.name, sql).unwrap_or_else(|error| panic!("{sql}\n{error}"))
+        self.try_sql(sql).unwrap_or_else(|error| panic!("{sql}\n{error}"))
+    }
+
+    /// Runs a statement as it is, as a user does with one that wasmhouse printed.
+    #[track_caller]
+    pub fn verbatim(&self, sql: &str) -> String {
+        match &self.database {
+            Some(database) => database.at(0, sql),
+            None => self.sql(sql),
+        }
     }
 
     #[track_caller]
@@ -49,9 +95,7 @@ impl Case {
 
     /// 0 while the query fails, as it does before its table is created.
     pub fn count(&self, from: &str) -> usize {
-        self.server
-            .try_query(&self.name, &format!("SELECT count() FROM {from}"))
-            .map_or(0, |count| count.parse().unwrap())
+        self.try_sql(&format!("SELECT count() FROM {from}")).map_or(0, |count| count.parse().unwrap())
     }
 
     /// Each as `offset: cause`, with its help.
@@ -81,12 +125,19 @@ impl Case {
 
     /// Writes the config for a run without Kafka. `more` may have dotted keys, and then sections.
     pub fn configure(&self, more: &str) {
-        let Self { name, server, .. } = self;
-        let wait = if more.contains("batch.max_wait") { "" } else { "batch.max_wait = '50ms'\n" };
-        self.write(
-            "wasmhouse.toml",
-            format!("clickhouse.url = '{}'\nclickhouse.database = '{name}'\n{wait}{more}\n", server.url),
-        );
+        let mut config = match &self.database {
+            Some(database) => format!("clickhouse.url = {:?}\n", database.cluster.urls()),
+            None => format!("clickhouse.url = '{}'\n", self.server.url),
+        };
+        config += &format!("clickhouse.database = '{}'\n", self.name);
+        if !more.contains("batch.max_wait") {
+            config += "batch.max_wait = '50ms'\n";
+        }
+        let needs_cluster = self.database.as_ref().is_some_and(|database| database.ddl == Ddl::OnCluster);
+        if needs_cluster && !more.contains("tables.cluster") {
+            config += &format!("tables.cluster = '{}'\n", cluster::NAME);
+        }
+        self.write("wasmhouse.toml", format!("{config}{more}\n"));
     }
 
     /// Writes the config for a run on all of this case's topics.
@@ -128,6 +179,9 @@ impl Case {
 
 impl Drop for Case {
     fn drop(&mut self) {
-        let _ = self.server.try_query("default", &format!("DROP DATABASE {} SYNC", self.name));
+        // A database on a cluster drops itself.
+        if self.database.is_none() {
+            let _ = self.server.try_query("default", &format!("DROP DATABASE {} SYNC", self.name));
+        }
     }
 }

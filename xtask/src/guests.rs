@@ -11,6 +11,7 @@ const FROM_PYPI: [&str; 3] = ["componentize-py==0.25.1", "mypy==2.5.0", "ruff==0
 const FROM_NPM: [&str; 4] = ["@eslint/js@9.39.5", "eslint@9.39.5", "typescript@5.9.3", "typescript-eslint@8.77.0"];
 /// Each folder in these holds one plugin.
 const PLUGINS: [&str; 3] = ["plugins/templates", "plugins/examples", "tests/plugins/conformance"];
+const PYTHON: [&str; 3] = ["plugins", "tests/clickhouse", "tests/plugins"];
 
 pub fn lint() -> Result<()> {
     python()?;
@@ -57,7 +58,7 @@ fn python() -> Result<()> {
         python
     };
     for task in [&["check"][..], &["format", "--check"]] {
-        run(tool(tools.join("bin/ruff")).args(task).args(["--quiet", "--no-cache", "plugins", "tests/plugins"]))?;
+        run(tool(tools.join("bin/ruff")).args(task).args(["--quiet", "--no-cache"]).args(PYTHON))?;
     }
     let bindings = target_folder().join("python-bindings");
     let _ = std::fs::remove_dir_all(&bindings);

@@ -6,6 +6,7 @@ mod guests;
 mod plugins;
 mod servers;
 mod shell;
+mod suite;
 mod wasm;
 
 use anyhow::{Context, Result, bail};
@@ -13,6 +14,7 @@ use shell::{cargo, root, run};
 
 const USAGE: &str = "\
 cargo xtask test [ARG…]    fetch what the tests need and run them; arguments go to `cargo test`
+                           WASMHOUSE_TEST_RELEASE=24.8, 25.8 or 26.7 runs that release of ClickHouse alone
 cargo xtask lint           every language's linters, cargo-deny, and whether the committed plugins match their sources
 cargo xtask plugins        rebuild the committed plugins
 cargo xtask dist           build the release archive, in target/dist
@@ -32,16 +34,7 @@ fn task() -> Result<()> {
     match task.as_str() {
         "test" => {
             plugins::check()?;
-            let mut cargo = with_sources(with_servers()?)?;
-            // The tests mostly wait for servers, so even two cores have room for four.
-            if std::env::var_os("RUST_TEST_THREADS").is_none() {
-                cargo.env("RUST_TEST_THREADS", "4");
-            }
-            // The binary under test is optimised. Optimising the tests themselves takes longer than it saves.
-            for package in ["wasmhouse", "wasmhouse-tests"] {
-                cargo.args(["--config", &format!("profile.release.package.{package}.opt-level=0")]);
-            }
-            run(cargo.args(["test", "--release", "--workspace"]).args(rest))
+            suite::run(&with_sources(with_servers()?)?, rest)
         }
         "lint" => {
             guests::lint()?;
@@ -81,6 +74,9 @@ fn with_servers() -> Result<std::process::Command> {
     let mut cargo = cargo();
     cargo.env("WASMHOUSE_TEST_BINARY", binary).env("WASMHOUSE_TEST_PROBE", probe);
     cargo.env("WASMHOUSE_TEST_KAFKA_LIBS", kafka).env("WASMHOUSE_TEST_XTASK", std::env::current_exe()?);
+    cargo.env("WASMHOUSE_TEST_ZOOKEEPER_LIBS", servers::jars("zookeeper")?);
+    cargo.env("WASMHOUSE_TEST_CHDB_24_8", servers::chdb("3.2.0")?);
+    cargo.env("WASMHOUSE_TEST_CHDB_25_8", servers::chdb("3.7.2")?);
     Ok(cargo)
 }
 

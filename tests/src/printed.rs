@@ -1,0 +1,21 @@
+//! Finds the statements that wasmhouse prints for its user to run.
+
+/// Each GRANT and ALTER, which may follow other words on its line. One that is printed twice is given once.
+pub fn fixes(text: &str) -> Vec<&str> {
+    let mut found = Vec::new();
+    for line in text.lines() {
+        let starts = ["GRANT ", "ALTER TABLE ", "ALTER USER "].map(|verb| line.find(verb));
+        let Some(start) = starts.into_iter().flatten().min() else { continue };
+        let statement = line[start..].trim_end().trim_end_matches(';');
+        if !found.contains(&statement) {
+            found.push(statement);
+        }
+    }
+    found
+}
+
+/// The statements that rebuild a table, in their order.
+pub fn rebuild(log: &str) -> Vec<&str> {
+    let verbs = ["SYSTEM ", "CREATE ", "INSERT ", "EXCHANGE ", "ALTER ", "DROP "];
+    log.lines().map(str::trim).filter(|line| verbs.iter().any(|verb| line.starts_with(verb))).collect()
+}

@@ -337,30 +337,32 @@ fn a_token_that_outlives_its_part_loses_no_rows() {
 
 #[test]
 fn it_refuses_to_start_with_the_statements_that_it_needs() {
-    let case = Case::with_table("(id Int64) ENGINE = MergeTree ORDER BY id");
-    case.sql("CREATE TABLE copy (id Int64) ENGINE = SummingMergeTree ORDER BY id");
+    // Only a replicated table has a window by default.
+    let order = "ORDER BY id SETTINGS replicated_deduplication_window = 0";
+    let case = Case::with_table(&format!("(id Int64) ENGINE = MergeTree {order}"));
+    case.sql(&format!("CREATE TABLE copy (id Int64) ENGINE = SummingMergeTree {order}"));
     case.sql("CREATE MATERIALIZED VIEW first TO copy AS SELECT id FROM t");
-    case.sql("CREATE MATERIALIZED VIEW second ENGINE = MergeTree ORDER BY id AS SELECT id FROM copy");
+    case.sql(&format!("CREATE MATERIALIZED VIEW second ENGINE = MergeTree {order} AS SELECT id FROM copy"));
     let topic = case.topic("t", 1);
     kafka::produce(&topic, (0..10).map(Event::numbered));
     case.configure_kafka(ONCE);
     assert_mentions(&case.run(&["check"]).with_status(1).out, &["MODIFY SETTING"]);
     let log = case.run(&["run"]).with_status(1).log;
     let statements = log.lines().filter_map(|line| Some(&line[line.find("ALTER TABLE")?..]));
-    assert_eq!(statements.map(|statement| case.sql(statement)).collect::<Vec<_>>(), [""; 3], "{log}");
+    assert_eq!(statements.map(|statement| case.verbatim(statement)).collect::<Vec<_>>(), [""; 3], "{log}");
     let proxy = Proxy::to(&case.server);
     proxy.once(&format!("INTO {}.t", case.name), Fault::LoseReply);
     case.run(&["run", "--until-end", "--clickhouse", &proxy.url]).ok();
     assert_eq!((proxy.struck(), ["t", "copy", "second"].map(|table| case.count(table))), (1, [10; 3]));
 
     for (definition, reason) in [
-        ("ENGINE = Memory", "cannot deduplicate"),
+        ("ENGINE = Log", "cannot deduplicate"),
         (&format!("ENGINE = MergeTree PARTITION BY day ORDER BY id {WINDOW}"), "is partitioned by day"),
     ] {
         case.sql(&format!(
             "CREATE OR REPLACE TABLE t (id Int64, at DateTime DEFAULT now(), day Date MATERIALIZED at) {definition}"
         ));
-        assert_mentions(&case.run(&["run"]).with_status(1).log, &[reason]);
+        assert_mentions(&case.run(&["run", "--clickhouse", &case.server.url]).with_status(1).log, &[reason]);
     }
 }
 

@@ -5,6 +5,7 @@ use serde_json::Value;
 use std::collections::BTreeMap;
 use wasmhouse_tests::case::Case;
 use wasmhouse_tests::cdc;
+use wasmhouse_tests::release::Release;
 
 type Rows = BTreeMap<Vec<String>, Row>;
 
@@ -139,14 +140,27 @@ fn person_and_orders() {
     );
 }
 
+const BEYOND: &str = "outside the range";
+
+/// The rows that have the years 1000, 1899 or 9999 in MySQL, where the release holds only 1900 to 2299.
+fn far_mysql_dates() -> &'static [(&'static str, &'static str, &'static str)] {
+    if Release::under_test().has_wide_dates() {
+        return &[];
+    }
+    &[
+        ("edge_date", "4 5 10 1004 1005 1010", BEYOND),
+        ("edge_datetime", "1 2 8 9 13 14 1001 1002 1008 1009 1013 1014", BEYOND),
+    ]
+}
+
 #[test]
 fn mysql_types() {
-    mirror("mysql-types", "base64", &[]);
+    mirror("mysql-types", "base64", far_mysql_dates());
 }
 
 #[test]
 fn mysql_types_in_the_other_modes() {
-    mirror("mysql-types-alt", "text", &[]);
+    mirror("mysql-types-alt", "text", far_mysql_dates());
 }
 
 #[test]
@@ -157,6 +171,17 @@ fn mysql_keys_alters_and_truncates() {
 #[test]
 fn postgres_types() {
     let toast = "REPLICA IDENTITY FULL";
-    let beyond = ("edge_temporal", "1 2 6 7 9 10 11 12 1001 1002 1006 1007 1009 1010 1011 1012", "outside the range");
-    mirror("postgres-types", "base64", &[beyond, ("toasted", "1 1001", toast), ("toasted_kinds", "1 1001", toast)]);
+    let mut dead = vec![
+        ("edge_temporal", "1 2 6 7 9 10 11 12 1001 1002 1006 1007 1009 1010 1011 1012", BEYOND),
+        ("toasted", "1 1001", toast),
+        ("toasted_kinds", "1 1001", toast),
+    ];
+    if !Release::under_test().has_wide_dates() {
+        // These have the years 1 and 9999.
+        dead.push(("edge_temporal", "4 5 8 13 14 1004 1005 1008 1013 1014", BEYOND));
+    }
+    let case = mirror("postgres-types", "base64", &dead);
+    // 24.8 has no type for times of day, and 25.8 has it only behind a setting.
+    let time = if Release::under_test() == Release::V26_7 { "Nullable(Time64(6))" } else { "Nullable(String)" };
+    assert_eq!(case.sql("SELECT DISTINCT toTypeName(c_time) FROM all_types"), time);
 }

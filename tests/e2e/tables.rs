@@ -1,8 +1,9 @@
 //! Tables are created from schemas, and follow them.
 
-use wasmhouse_tests::assert_mentions;
 use wasmhouse_tests::case::Case;
 use wasmhouse_tests::cdc::{Event, change};
+use wasmhouse_tests::release::Release;
+use wasmhouse_tests::{assert_mentions, printed};
 
 fn row(id: usize, fields: &str, schema: &[(&str, &str)]) -> Event {
     change("c", "null", &format!(r#"{{"id":{id}{fields}}}"#)).keyed(format!(r#"{{"id":{id}}}"#)).with_schema(schema)
@@ -21,22 +22,21 @@ fn preview_shows_the_statements_that_a_run_would_make() {
     ]);
     let statements = case.run(&["preview", "--ddl", "--input", events]).ok().out;
     assert_eq!(case.sql("SHOW TABLES"), "");
-    statements.split(";\n").filter(|it| !it.trim().is_empty()).for_each(|statement| drop(case.sql(statement)));
+    statements.split(";\n").filter(|it| !it.trim().is_empty()).for_each(|statement| drop(case.verbatim(statement)));
     assert_eq!(types(&case), "id Int64, a Int32, b Nullable(String)");
     assert!(!case.run(&["run", "--input", events]).ok().log.contains("ALTER"));
 
     case.sql("DROP TABLE t");
     case.configure("tables.cluster = 'main'");
     let clustered = case.run(&["preview", "--ddl", "--input", events]).ok().out;
-    assert_mentions(
-        &clustered,
-        &[
-            "`t` ON CLUSTER 'main' (",
-            "ENGINE = ReplicatedReplacingMergeTree(__version, __deleted)",
-            "ON CLUSTER 'main'\n",
-        ],
-    );
-    case.sql(&format!("EXPLAIN AST {}", clustered.split(";\n").next().unwrap()));
+    assert_mentions(&clustered, &["ENGINE = ReplicatedReplacingMergeTree(__version, __deleted)"]);
+    if Release::under_test() == Release::V25_8 {
+        // The database has the Replicated engine, which refuses the clause.
+        assert!(!clustered.contains("ON CLUSTER"), "{clustered}");
+    } else {
+        assert_mentions(&clustered, &["`t` ON CLUSTER 'main' (", "ON CLUSTER 'main'\n"]);
+    }
+    case.verbatim(&format!("EXPLAIN AST {}", clustered.split(";\n").next().unwrap()));
 }
 
 #[test]
@@ -75,11 +75,12 @@ fn a_change_that_clickhouse_cannot_make_pauses_with_the_statements_to_rebuild() 
     case.load(&[row(1, "", &[])]).ok();
     let lettered = change("c", "null", r#"{"id":"a"}"#).keyed(r#"{"id":"a"}"#).with_schema(&[("id", "!string")]);
     let log = case.load(std::slice::from_ref(&lettered)).with_status(1).log;
-    let statements = log
-        .lines()
-        .map(str::trim)
-        .filter(|line| ["CREATE", "INSERT", "EXCHANGE", "DROP"].iter().any(|it| line.starts_with(it)));
-    assert_eq!(statements.map(|statement| case.sql(statement)).collect::<Vec<_>>(), [""; 4], "{log}");
+    let statements = printed::rebuild(&log);
+    let steps = statements.iter().filter(|statement| !statement.starts_with("SYSTEM"));
+    assert_eq!(steps.count(), 4, "{log}");
+    for statement in statements {
+        assert_eq!(case.verbatim(statement), "");
+    }
     case.load(&[lettered]).ok();
     assert_eq!(case.sql("SELECT id FROM t FINAL ORDER BY id"), "1\na");
 }

@@ -2,6 +2,7 @@
 
 use wasmhouse_tests::case::Case;
 use wasmhouse_tests::cdc::{self, Event};
+use wasmhouse_tests::release::Release;
 
 /// JSON that is not Debezium's, and a change event with no schema. Any other form is a field's schema.
 const JSON: &str = "json";
@@ -116,17 +117,12 @@ fn times_keep_their_unit_and_their_zone() {
             (JSON, r#""not a date""#, "DateTime", "!is no date or time"),
             (BARE, "1710504000000", "DateTime('UTC')", "2024-03-15 12:00:00"),
             (BARE, "1710504000000", "DateTime64(6, 'UTC')", "!`fields` under [datetime]"),
-            (micros, "-62135596800000000", "DateTime64(6, 'UTC')", "0001-01-01 00:00:00.000000"),
             (micros, "-62135596800000000", "DateTime64(9, 'UTC')", "!outside the range"),
             ("int32 time.Date", "-3516", "Date32", "1960-05-17"),
             ("int32 time.Date", "-3516", "Date", "!outside the range"),
-            ("int32 Date", "2932896", "Date32", "9999-12-31"),
             ("string time.IsoDate", r#""2024-03-15Z""#, "Date", "2024-03-15"),
             ("int64 time.MicroTime", "-3600000000", "String", "-01:00:00"),
             ("int64 time.MicroTime", "3020399000000", "String", "838:59:59"),
-            ("int64 time.NanoTime", "3600000000001", "Time64(9)", "01:00:00.000000001"),
-            ("int32 Time", "3600000", "Time", "01:00:00"),
-            ("string time.IsoTime", r#""12:00:00.123Z""#, "Time64(3)", "12:00:00.123"),
             ("string time.ZonedTime", r#""12:00:00Z""#, "String", "12:00:00Z"),
             ("struct time.StructuredDate", r#"{"year":2024,"month":3,"day":15}"#, "Date", "2024-03-15"),
             ("struct time.StructuredDate", r#"{"year":0,"month":0,"day":0}"#, "Date", "!no day of the calendar"),
@@ -152,13 +148,50 @@ fn times_keep_their_unit_and_their_zone() {
 }
 
 #[test]
+fn far_dates_are_stored_only_where_the_release_holds_them() {
+    let [first, last] = if Release::under_test().has_wide_dates() {
+        ["0001-01-01 00:00:00.000000", "9999-12-31"]
+    } else {
+        ["!outside the range"; 2]
+    };
+    check(
+        "",
+        &[
+            ("int64 time.MicroTimestamp", "-62135596800000000", "DateTime64(6, 'UTC')", first),
+            ("int32 Date", "2932896", "Date32", last),
+        ],
+    );
+}
+
+#[test]
+fn times_of_day_and_json_go_into_their_own_types_or_on_24_8_into_strings() {
+    let object = r#""{\"a\":1}""#;
+    let as_strings = [
+        ("int64 time.NanoTime", "3600000000001", "String", "01:00:00.000000001"),
+        ("int32 Time", "3600000", "String", "01:00:00"),
+        ("string data.Json", "null", "Nullable(String)", "NULL"),
+        ("string data.Json", object, "Nullable(String)", r#"{"a":1}"#),
+    ];
+    let in_own_types = [
+        ("int64 time.NanoTime", "3600000000001", "Time64(9)", "01:00:00.000000001"),
+        ("int32 Time", "3600000", "Time", "01:00:00"),
+        ("string time.IsoTime", r#""12:00:00.123Z""#, "Time64(3)", "12:00:00.123"),
+        ("string data.Json", "null", "Nullable(JSON)", "NULL"),
+        ("string data.Json", object, "Nullable(JSON)", r#"{"a":1}"#),
+        ("string data.Json", r#""[1]""#, "JSON", "!is no object"),
+    ];
+    check("", if Release::under_test() == Release::V24_8 { &as_strings } else { &in_own_types });
+}
+
+#[test]
 fn a_date_out_of_range_is_replaced_only_on_request() {
     let infinity = ("int64 time.MicroTimestamp", "9223372036825200000");
+    let last_year = if Release::under_test().has_wide_dates() { 9999 } else { 2299 };
     check(
         "tables.out_of_range = 'clamp'",
         &[
             ("int32 time.Date", "-3516", "Date", "1970-01-01"),
-            (infinity.0, infinity.1, "DateTime64(6, 'UTC')", "9999-12-31 23:59:59.999999"),
+            (infinity.0, infinity.1, "DateTime64(6, 'UTC')", &format!("{last_year}-12-31 23:59:59.999999")),
         ],
     );
     check(
@@ -181,9 +214,6 @@ fn nulls_sets_bytes_and_nested_values_keep_their_meaning() {
             ("string", "null", "String", "!make the column Nullable"),
             (JSON, "null", "Array(String)", "[]"),
             (JSON, "null", "Map(String, Int8)", "{}"),
-            ("string data.Json", "null", "Nullable(JSON)", "NULL"),
-            ("string data.Json", r#""{\"a\":1}""#, "Nullable(JSON)", r#"{"a":1}"#),
-            ("string data.Json", r#""[1]""#, "JSON", "!is no object"),
             (JSON, r#""x""#, "LowCardinality(String)", "x"),
             (JSON, "null", "LowCardinality(Nullable(String))", "NULL"),
             (set, r#""a,c""#, "Array(String)", "['a','c']"),

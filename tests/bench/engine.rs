@@ -29,11 +29,9 @@ pub fn start(case: &Case, topic: &str, group: &str, form: Form, consumers: i32, 
          kafka_max_block_size = 100000, kafka_flush_interval_ms = 1000, format_avro_schema_registry_url = '{registry}'",
         kafka::brokers()
     ));
+    let has_base64 = case.sql("SELECT count() FROM system.functions WHERE name = 'base64Decode'") == "1";
     let decimal = |name: &str, scale: u32| {
-        let bytes = format!("base64Decode(row.{name})");
-        let units = format!(
-            "reinterpretAsInt64(reverse({bytes})) - if({bytes} >= '\\x80', bitShiftLeft(toInt64(1), 8 * length({bytes})), 0)"
-        );
+        let units = if has_base64 { units(name) } else { units_without_base64(name) };
         if form == Form::Avro {
             format!("row.{name}")
         } else {
@@ -51,6 +49,26 @@ pub fn start(case: &Case, topic: &str, group: &str, form: Form, consumers: i32, 
         decimal("total", 2),
         decimal("discount_rate", 4),
     ));
+}
+
+/// The signed integer in a field that holds Connect's base64.
+fn units(field: &str) -> String {
+    let bytes = format!("base64Decode(row.{field})");
+    format!(
+        "reinterpretAsInt64(reverse({bytes})) - if({bytes} >= '\\x80', bitShiftLeft(toInt64(1), 8 * length({bytes})), 0)"
+    )
+}
+
+/// The libraries of the long-term releases are built without the base64 functions. This does their work with one
+/// table lookup and some shifts, for up to three bytes, which is all that the decimals of `orders` have.
+fn units_without_base64(field: &str) -> String {
+    let alphabet = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/=";
+    // Only the low six bits of each are used, so the padding's 64 counts as 0.
+    let values: String = (0..=64).map(|value| format!("\\x{value:02x}")).collect();
+    let digits = format!("reinterpretAsUInt32(translate(row.{field}, '{alphabet}', '{values}'))");
+    let digit = |at: u32| format!("bitAnd(bitShiftRight({digits}, {}), 63) * {}", 8 * at, 1 << (26 - 6 * at));
+    let top_aligned = [0, 1, 2, 3].map(digit).join(" + ");
+    format!("bitShiftRight(toInt32({top_aligned}), toUInt8(8 + 8 * countSubstrings(row.{field}, '=')))")
 }
 
 pub fn stop(case: &Case) {

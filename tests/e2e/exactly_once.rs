@@ -1,6 +1,5 @@
 //! Exactly-once delivery: what it needs, a crash at each step, and what can go wrong after a commit.
 
-use base64::prelude::*;
 use std::io::Read;
 use wasmhouse_tests::case::Case;
 use wasmhouse_tests::cdc::Event;
@@ -112,8 +111,13 @@ fn at_least_once_finishes_what_exactly_once_committed() {
 fn staged_parcel() -> (Held, Vec<u8>) {
     let mut held = Held::in_table("id Int64", "INTO @a", Fault::HoldRequest);
     held.crash();
-    let body = held.case.sql("SELECT base64Encode(body) FROM wasmhouse_outbox WHERE entry = 'parcel 000000 lz4'");
-    (held, BASE64_STANDARD.decode(body).unwrap())
+    let body = held.case.sql("SELECT hex(body) FROM wasmhouse_outbox WHERE entry = 'parcel 000000 lz4'");
+    let bytes = (0..body.len()).step_by(2).map(|at| u8::from_str_radix(&body[at..at + 2], 16).unwrap());
+    (held, bytes.collect())
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 #[test]
@@ -129,8 +133,8 @@ fn a_batch_in_an_outbox_of_format_1_is_finished() {
     );
     case.sql(&format!(
         "INSERT INTO wasmhouse_outbox SELECT owner, batch, replace(entry, ' lz4', ''), \
-         if(entry = 'partitions', body, base64Decode('{}')), staged FROM newer",
-        BASE64_STANDARD.encode(parcel)
+         if(entry = 'partitions', body, unhex('{}')), staged FROM newer",
+        hex(&parcel)
     ));
     assert_mentions(&held.finish(), &["finishing the batch"]);
     kafka::produce(&held.topic, (100..110).map(Event::numbered));
@@ -144,9 +148,9 @@ fn a_parcel_with_a_changed_byte_pauses_its_topic() {
     let middle = frame.len() / 2;
     frame[middle] ^= 1;
     held.case.sql(&format!(
-        "ALTER TABLE wasmhouse_outbox UPDATE body = base64Decode('{}') WHERE entry != 'partitions' \
+        "ALTER TABLE wasmhouse_outbox UPDATE body = unhex('{}') WHERE entry != 'partitions' \
          SETTINGS mutations_sync = 1",
-        BASE64_STANDARD.encode(frame)
+        hex(&frame)
     ));
     held.case.start(&["run"]).wait_for_log("which is damaged");
     assert_eq!(held.case.count("a"), 0);

@@ -3,6 +3,7 @@
 mod authoring;
 mod changes;
 mod chaos;
+mod clusters;
 mod column_types;
 mod dead_letters;
 mod delivery;

@@ -1,8 +1,8 @@
 //! A test's database on a cluster. It lets a test that was written for one server run on replicas.
 
 use crate::cluster::{self, Cluster, Lag};
-use crate::eventually;
 use crate::release::Release;
+use crate::{eventually, wait_for};
 use regex::Regex;
 use std::sync::{Arc, LazyLock};
 
@@ -41,7 +41,25 @@ impl Database {
         for node in &cluster.nodes {
             node.try_query("default", &format!("CREATE DATABASE {name} ENGINE = {engine}")).unwrap();
         }
-        Self { cluster: cluster.clone(), ddl, name: name.to_owned() }
+        let database = Self { cluster: cluster.clone(), ddl, name: name.to_owned() };
+        if ddl == Ddl::ReplicatedDatabase {
+            database.await_members();
+        }
+        database
+    }
+
+    /// The nodes of a Replicated database learn of each other only after it is created.
+    fn await_members(&self) {
+        let members = "FROM system.clusters WHERE cluster = currentDatabase()";
+        let all = self.cluster.nodes.len().to_string();
+        wait_for("the database's replicas", || {
+            self.at_each(&format!("SELECT count() {members}")).iter().all(|known| *known == all)
+        });
+        if self.cluster.shape.shards > 1 {
+            // They call each other by the machine's name, which no setting changes, and listen only on 127.0.0.1.
+            let address = self.at(0, &format!("SELECT DISTINCT host_address {members}"));
+            assert_eq!(address, "127.0.0.1", "this needs the machine's name to be 127.0.0.1 in /etc/hosts");
+        }
     }
 
     /// Where ZooKeeper holds the DDL that is sent to this database's nodes.

@@ -3,9 +3,10 @@
 
 use crate::config::{Format, OutOfRange};
 use crate::decode::{Decoder, Language, Lookup, Miss, Prefixes, Registered, SchemaId};
-use crate::record::{BatchName, Change, Chunk, Cursor, Headers, Partition, Record, Shape, TableName};
+use crate::record::{Change, Chunk, Cursor, Headers, Partition, Record, Shape, TableName};
 use crate::table::encode::{RowEncoder, Rules, Stamp};
-use crate::table::outbox::{Item, Outbox, Parcel, Staged};
+use crate::table::native::{Body, RowOrder};
+use crate::table::outbox::{Item, Outbox, Parcel};
 use crate::table::types::Type;
 use crate::table::{ColumnDescription, Description, Server, Table, binary, letters, once};
 use std::sync::{Arc, LazyLock};
@@ -113,7 +114,7 @@ fn encode(bytes: &[u8]) {
     static TABLES: LazyLock<Vec<Table>> = LazyLock::new(|| {
         let types = "Int8; UInt256; Bool; Float32; Decimal(76, 38); FixedString(3); UUID; IPv6; Enum8('a' = 1); Date; Date32; \
                      DateTime('Asia/Seoul'); DateTime64(9); Time64(6); JSON; Dynamic; Geometry; Map(Int8, Tuple(a Nullable(Int8))); \
-                     Array(Variant(Date, Float64, String))";
+                     Array(Variant(Date, Float64, String)); Array(LowCardinality(Nullable(String))); QBit(Float32, 2)";
         let table = |kind: &str| {
             let columns = vec![ColumnDescription { name: "v".into(), type_name: kind.into(), ..Default::default() }];
             Table::new(TableName::new("a", "b"), Description { columns, ..Default::default() }, &Server::default())
@@ -134,7 +135,11 @@ fn encode(bytes: &[u8]) {
             change: Change::Upsert,
             key_only: false,
         };
-        let _ = RowEncoder::new(table, &shape, rules).encode(row, &stamp, &mut Vec::new());
+        let mut encoded = Vec::new();
+        if RowEncoder::new(table, &shape, rules).encode(row, &stamp, &mut encoded).is_ok() {
+            // This panics if a row cannot be turned into columns.
+            table.body(vec![encoded.into()]);
+        }
     }
 }
 
@@ -164,19 +169,17 @@ fn framed(bytes: &[u8]) {
 fn stored(bytes: &[u8]) {
     let _ = letters::Page::read(&Partition::new("t", 0), bytes);
     for parcel in Outbox::read(&bytes.to_vec().into()).unwrap_or_default().parcels {
-        let _ = (parcel.columns(), parcel.body(parcel.items.len() / 2..parcel.items.len()));
+        let _ = Body::new(&parcel.rows_of(parcel.items.len() / 2..parcel.items.len()), &RowOrder::STRICT);
     }
 }
 
 /// A batch as the outbox would answer it, in each format.
 fn staged() -> Vec<Vec<u8>> {
-    let mut parcel = Parcel::new(TableName::new("a", "b"), binary::header([("v", "UInt8")].into_iter()));
+    let mut parcel = Parcel::new(TableName::new("a", "b"), binary::header([("v", "UInt8")].into_iter()), None);
     let source = parcel.source(&Partition::new("t", 0), 1);
     (parcel.items, parcel.rows) =
         (vec![Item { source, at: Cursor::default(), rows: 1, bytes: 2 }; 2], vec![vec![0; 4].into()]);
-    let outbox = Outbox { table: parcel.table.clone(), owner: String::new() };
-    let pieces = outbox.stage(BatchName::random(), &Staged { parcels: vec![parcel], ..Staged::default() });
-    let (frame, mut plain) = (&pieces[2][..], Vec::new());
+    let (frame, mut plain) = (&parcel.compress().unwrap()[..], Vec::new());
     std::io::copy(&mut lz4_flex::frame::FrameDecoder::new(frame), &mut plain).unwrap();
     let answer = |(entry, body): (&str, &[u8])| {
         let mut answer = Vec::new();

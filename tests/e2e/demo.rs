@@ -46,3 +46,21 @@ fn the_demo_stays_up_for_the_commands_that_it_prints_and_its_server_dies_with_it
     running.signal(libc::SIGKILL);
     wait_for("ClickHouse to end", || clickhouse.try_query("default", "SELECT 1").is_err());
 }
+
+#[test]
+fn the_demo_passes_over_a_clickhouse_on_path_that_cannot_serve_it() {
+    for (version, reason) in [("24.3.18.7", "too old"), ("25.8.2.29", "no server in this package")] {
+        let scratch = tempfile::tempdir().unwrap();
+        let program = scratch.path().join("clickhouse");
+        let script = format!(
+            "#!/bin/sh\n[ \"$1\" = local ] && echo 'ClickHouse local version {version} (official build).' && exit\n\
+             echo 'no server in this package' >&2\nexit 1\n"
+        );
+        std::fs::write(&program, script).unwrap();
+        std::fs::set_permissions(&program, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+        let path = format!("{}:{}", scratch.path().display(), std::env::var("PATH").unwrap());
+        let ended = Running::start(Command::new(binary()).args(["demo", "--once"]).env("PATH", path)).wait().ok();
+        assert_mentions(&ended.log, &["on PATH is not used", reason]);
+        assert_mentions(&ended.out, &["are there once"]);
+    }
+}

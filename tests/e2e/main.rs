@@ -31,4 +31,5 @@ mod swaps;
 mod tables;
 mod transforms;
 mod truth;
+mod upgrade;
 mod values;

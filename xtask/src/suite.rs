@@ -10,7 +10,7 @@ const NEWEST: &str = "26.7";
 const RELEASES: [&str; 3] = [NEWEST, "25.8", "24.8"];
 
 /// The modules of tests/e2e that run on every release.
-const ON_EVERY_RELEASE: [&str; 10] = [
+const ON_EVERY_RELEASE: [&str; 11] = [
     "chaos",
     "column_types",
     "dead_letters",
@@ -20,6 +20,7 @@ const ON_EVERY_RELEASE: [&str; 10] = [
     "replay",
     "scenarios",
     "tables",
+    "upgrade",
     "values",
 ];
 

@@ -1,13 +1,15 @@
 //! `wasmhouse check`: all that a run needs, tried on each topic's latest records, with nothing written.
 
 use super::options::Options;
-use crate::clickhouse::{Client, Insert};
+use crate::clickhouse::Client;
+use crate::config::{Config, Delivery};
 use crate::kafka::{Kafka, Reading};
 use crate::pipeline::{Preview, Previewed};
 use crate::problem::Problem;
 use crate::record::Source;
 use crate::registry::Registry;
-use crate::table::{Table, advice, sql};
+use crate::table::topology::Topology;
+use crate::table::{Table, advice, dead_letters, outbox, sql};
 use crate::terminal::counted;
 use anyhow::{Result, bail};
 use std::collections::{BTreeMap, BTreeSet};
@@ -43,7 +45,7 @@ struct Findings {
 }
 
 pub fn main(options: &Options, runtime: &Handle) -> Result<()> {
-    let mut config = options.config()?;
+    let config = options.config()?;
     config.require_topics()?;
     let mut report = Report::default();
     report.line(
@@ -51,7 +53,7 @@ pub fn main(options: &Options, runtime: &Handle) -> Result<()> {
         "config",
         config.path.as_ref().map_or("from the flags".into(), |path| path.display().to_string()),
     );
-    let client = Client::new(config.clickhouse.get_or_insert_default())?;
+    let client = Client::of(&config)?;
     // Without ClickHouse the plugins and Kafka can still be checked.
     let (mut preview, unreached) = match Preview::new(config, Some(client.clone()), runtime) {
         Err(error) if !error.is::<crate::problem::Usage>() => {
@@ -62,7 +64,10 @@ pub fn main(options: &Options, runtime: &Handle) -> Result<()> {
     report.line("ok", "plugins", preview.generation());
     match &unreached {
         Some(error) => report.fail("ClickHouse", format!("{error:#}")),
-        None => report.line("ok", "ClickHouse", format!("{} at {}", preview.server().version, client.url)),
+        None => match preview.server().require_writable(client.account()).and_then(|()| preview.require_own_tables()) {
+            Ok(()) => report.line("ok", "ClickHouse", format!("{} at {}", preview.server().version, client.url)),
+            Err(problem) => report.fail("ClickHouse", problem),
+        },
     }
     if let Some(registry) = &preview.config().registry {
         match Registry::new(registry, runtime.clone())?.check() {
@@ -101,10 +106,12 @@ fn topics(
     let names: BTreeSet<Arc<str>> = kafka.partitions().iter().map(|partition| partition.topic.clone()).collect();
     let mut findings = BTreeMap::<String, Findings>::new();
     let mut used = BTreeSet::new();
+    let mut needs_ddl = false;
     preview.run(kafka, &mut |previewed| {
         match previewed {
             Previewed::Row { table, .. } => _ = used.insert(table.clone()),
-            Previewed::Statement(_) | Previewed::Compared { .. } => {}
+            Previewed::Statement(_) => needs_ddl = true,
+            Previewed::Compared { .. } => {}
             Previewed::Pause { topic, problem } => {
                 _ = findings.entry(topic.into()).or_default().pause.get_or_insert(problem.clone())
             }
@@ -121,14 +128,11 @@ fn topics(
         let subject = format!("{topic} → {name}");
         let found = findings.remove(&*topic).unwrap_or_default();
         let end = kafka.end_of(&topic);
-        let writable = table.as_ref().map(|table| {
-            let (body, has_json) = (std::slice::from_ref(&table.header), table.has_json());
-            runtime.block_on(client.insert(Insert { statement: &table.insert, body, token: "check", has_json }))
-        });
-        match (found.pause.or(preview.require_once(&name).err()), writable) {
+        let writable = table.as_ref().map(|table| runtime.block_on(client.insert_nothing(table)));
+        match (found.pause.or(preview.require_safe(&name).err()), writable) {
             (Some(problem), _) => report.fail(&subject, problem),
             (None, Some(Err(error))) => report.fail(&subject, error),
-            (None, Some(Ok(()))) => report.line("ok", &subject, table.as_ref().map_or("", |table| &table.engine)),
+            (None, Some(Ok(()))) => report.line("ok", &subject, table.as_ref().map_or("", |table| &table.engine.name)),
             (None, None) if used.contains(&name) => {
                 report.line("ok", &subject, "it will be created; `preview --ddl` shows how")
             }
@@ -159,6 +163,24 @@ fn topics(
         {
             report.line("warn", &subject, warning);
         }
+    }
+    runtime.block_on(cluster(preview.config(), client, needs_ddl, report))
+}
+
+/// Tries whether DDL can reach the cluster. That fails the check only if a run would need it now.
+async fn cluster(config: &Config, client: &Client, mut needs_ddl: bool, report: &mut Report) -> Result<()> {
+    let database = config.database();
+    let topology = client.topology(database).await?;
+    let (Topology::Cluster(cluster) | Topology::ReplicatedDatabase(cluster)) = &topology else { return Ok(()) };
+    needs_ddl |= client.describe_anywhere(&dead_letters::name(database)).await?.is_none();
+    if config.delivery == Delivery::ExactlyOnce {
+        needs_ddl |= client.describe_anywhere(&outbox::name(database)).await?.is_none();
+    }
+    let subject = format!("the cluster {}", cluster.name);
+    match client.try_cluster(&topology).await {
+        Ok(()) => report.line("ok", &subject, counted(cluster.shards as u64, "shard")),
+        Err(error) if needs_ddl => report.fail(&subject, error),
+        Err(error) => report.line("warn", &subject, format!("no table can be created or altered: {error}")),
     }
     Ok(())
 }

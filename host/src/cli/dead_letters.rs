@@ -33,15 +33,9 @@ pub fn main(command: &Command, runtime: &Handle) -> Result<()> {
     }
 }
 
-fn list(mut config: Config, runtime: &Handle) -> Result<()> {
-    let client = Client::new(config.clickhouse.get_or_insert_default())?;
+fn list(config: Config, runtime: &Handle) -> Result<()> {
     let (table, group) = (dead_letters::name(config.database()), &config.kafka.group);
-    let mut kinds: Vec<Kind> = Vec::new();
-    if runtime.block_on(client.describe(&table))?.is_some() {
-        let query = Letters::new(config.database(), group, i64::MAX).kinds();
-        let answer = runtime.block_on(client.fetch_slowly(&query, "JSONEachRow", false))?;
-        kinds = serde_json::Deserializer::from_slice(&answer).into_iter().collect::<Result<_, _>>()?;
-    }
+    let kinds = runtime.block_on(kinds(&config))?;
     let mut lines = Vec::new();
     for Kind { topic, stage, letters, latest, position, example, advice } in &kinds {
         lines.push(format!(
@@ -56,9 +50,21 @@ fn list(mut config: Config, runtime: &Handle) -> Result<()> {
     Ok(())
 }
 
+async fn kinds(config: &Config) -> Result<Vec<Kind>> {
+    let client = Client::of(config)?;
+    let database = config.database();
+    client.connect().await?;
+    // This learns whether there are replicas to ask, should the first not have the table yet.
+    client.topology(database).await?;
+    let table = dead_letters::name(database);
+    client.require_readable(&table).await?;
+    let Some(barrier) = client.barrier_on_all_shards(&table).await? else { return Ok(Vec::new()) };
+    let letters = Letters::new(&barrier.source, &config.kafka.group, i64::MAX);
+    Ok(client.rows_after(&barrier, &letters.kinds()).await?)
+}
+
 fn replay(config: Config, overwrite: bool, runtime: &Handle) -> Result<()> {
-    let letters = Letters::new(config.database(), &config.kafka.group, jiff::Timestamp::now().as_millisecond());
-    let Replayed { totals, stopped } = Pipeline::new(config, runtime)?.replay(&letters, overwrite)?;
+    let Replayed { totals, stopped } = Pipeline::new(config, runtime)?.replay(overwrite)?;
     let (all, rows) = (counted(totals.records(), "dead letter"), counted(totals.rows, "row"));
     let _ = writeln!(
         std::io::stdout(),

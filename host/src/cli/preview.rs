@@ -70,11 +70,11 @@ pub fn main(arguments: &Arguments, runtime: &Handle) -> Result<()> {
     if arguments.input.is_none() {
         config.require_topics()?;
     }
-    let client = config.clickhouse.as_ref().map(Client::new).transpose()?.filter(|client| {
-        let reached = runtime.block_on(client.has_database(config.database()));
+    let client = config.clickhouse.is_some().then(|| Client::of(&config)).transpose()?.filter(|client| {
+        let reached = runtime.block_on(client.database_engine(config.database()));
         reached
             .inspect_err(|error| tracing::warn!("{}; going on as if no table existed", error.problem.text))
-            .is_ok_and(|it| it)
+            .is_ok_and(|engine| engine.is_some())
     });
     let has_server = client.is_some();
     let mut preview = Preview::new(config, client, runtime)?;

@@ -1,45 +1,34 @@
-//! Reads what the server's system tables say of it and of its tables.
+//! Reads what the server's system tables say of its databases and tables.
 
-use super::{Client, Error};
+use super::{Client, Error, consistency};
 use crate::record::TableName;
-use crate::table::once::{self, Obstacles};
-use crate::table::{Description, Server, sql};
+use crate::table::engine::Replication;
+use crate::table::topology::{Cluster, Topology};
+use crate::table::{Description, DistributedTarget, once, order, sql};
 use serde::Deserialize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 /// Views of views are followed this far.
 const MAX_TABLES: usize = 200;
 
-fn named(name: &TableName, column: &str) -> String {
-    format!("database = {} AND {column} = {}", sql::text(&name.database), sql::text(&name.table))
+/// Where to read a table's description.
+#[derive(Clone, Copy)]
+enum Source<'a> {
+    ThisServer,
+    /// Fails if the replica has not applied the latest ALTER.
+    CurrentReplica,
+    AnyShardOf(&'a str),
+}
+
+/// A table that an insert reaches.
+pub struct Fed {
+    pub name: TableName,
+    /// None if the user may not see it. It may then be a view.
+    pub description: Option<Description>,
 }
 
 impl Client {
-    async fn row<T: serde::de::DeserializeOwned>(&self, query: &str) -> Result<T, Error> {
-        self.rows(query).await?.pop().ok_or_else(|| Error::unreadable("no rows", &self.url))
-    }
-
-    pub async fn server(&self) -> Result<Server, Error> {
-        let query = "SELECT version() AS version, timezone() AS zone, \
-            toBool(toString(toDate32('1970-01-01') + 2932896) = '9999-12-31' \
-                AND toString(toDate32('1970-01-01') - 719162) = '0001-01-01') AS wide_dates, \
-            toBool(toString(fromUnixTimestamp64Milli(toInt64(253402214400000), 'UTC')) LIKE '9999-12-31%' \
-                AND toString(fromUnixTimestamp64Milli(toInt64(-62135596800000), 'UTC')) LIKE '0001-01-01%') AS wide_times, \
-            toBool(countIf(name = 'enable_time_time64_type' AND value = '1') > 0) AS has_time_type, \
-            toBool(countIf(name = 'deduplicate_insert' AND value = 'disable') > 0) AS ignores_tokens, \
-            toBool(countIf(changed AND match(name, 'insert_block_size|^input_format_max_block')) > 0) AS cuts_blocks \
-            FROM system.settings";
-        let server = self.row(query).await?;
-        #[derive(Deserialize)]
-        struct Setting {
-            value: String,
-        }
-        // Not every user may read these.
-        let query = "SELECT value FROM system.merge_tree_settings WHERE name = 'non_replicated_deduplication_window'";
-        let window = self.row::<Setting>(query).await.ok().and_then(|setting| setting.value.parse().ok());
-        Ok(Server { default_window: window.unwrap_or(0), ..server })
-    }
-
     /// Whether the server may have started within this time.
     pub async fn is_younger_than(&self, age: impl Fn() -> Duration) -> Result<bool, Error> {
         #[derive(Deserialize)]
@@ -50,75 +39,166 @@ impl Client {
         Ok(Duration::from_secs(uptime.seconds.into()) <= age())
     }
 
-    pub async fn has_database(&self, database: &str) -> Result<bool, Error> {
-        let query = format!("SELECT name FROM system.databases WHERE name = {}", sql::text(database));
-        Ok(!self.fetch(&query, "TabSeparated").await?.is_empty())
+    /// None where there is no such database, or the user may not see it.
+    pub async fn database_engine(&self, database: &str) -> Result<Option<String>, Error> {
+        #[derive(Deserialize)]
+        struct Database {
+            engine: String,
+        }
+        let query = format!("SELECT engine FROM system.databases WHERE name = {}", sql::text(database));
+        Ok(self.rows::<Database>(&query).await?.pop().map(|database| database.engine))
     }
 
-    /// None where there is no such table, or the user may not see it.
+    pub async fn topology(&self, database: &str) -> Result<Topology, Error> {
+        let engine = self.database_engine(database).await?.unwrap_or_default();
+        let is_cloud = self.server().is_cloud || engine == "Shared";
+        let cluster = self.account().cluster.as_deref();
+        if is_cloud || engine == "Replicated" || cluster.is_some() {
+            self.inner.is_replicated.store(true, Relaxed);
+        }
+        Ok(match cluster {
+            _ if is_cloud => Topology::Cloud,
+            _ if engine == "Replicated" => Topology::ReplicatedDatabase(self.cluster(database).await?),
+            Some(cluster) => Topology::Cluster(self.cluster(cluster).await?),
+            None => Topology::Single,
+        })
+    }
+
+    async fn cluster(&self, name: &str) -> Result<Cluster, Error> {
+        let weights = self.if_granted(self.shard_weights(name)).await?;
+        Ok(Cluster { name: name.to_owned(), shards: weights.map_or(1, |weights| weights.len().max(1)) })
+    }
+
+    /// In the order of the shards.
+    pub async fn shard_weights(&self, cluster: &str) -> Result<Vec<u32>, Error> {
+        #[derive(Deserialize)]
+        struct Shard {
+            weight: u32,
+        }
+        let query = format!(
+            "SELECT any(shard_weight) AS weight FROM system.clusters WHERE cluster = {} GROUP BY shard_num ORDER BY shard_num",
+            sql::with_macros(cluster)
+        );
+        Ok(self.rows::<Shard>(&query).await?.into_iter().map(|shard| shard.weight).collect())
+    }
+
+    /// As the replica in use has it. None where there is no such table, or the user may not see it.
     pub async fn describe(&self, name: &TableName) -> Result<Option<Description>, Error> {
-        let Some(mut description) = self.describe_in(name, None).await? else { return Ok(None) };
-        if let Some(spread) = once::Spread::of(&description, name) {
-            let shard = match self.describe_in(&spread.table, None).await? {
-                None => self.describe_in(&spread.table, Some(&spread.cluster)).await.unwrap_or_default(),
+        let Some(mut description) = self.describe_from(name, Source::ThisServer).await? else { return Ok(None) };
+        if let Some(target) = DistributedTarget::of(&description, name) {
+            let shard = match self.describe_from(&target.table, Source::ThisServer).await? {
+                None => {
+                    self.describe_from(&target.table, Source::AnyShardOf(&target.cluster)).await.unwrap_or_default()
+                }
                 local => local,
             };
-            shard.into_iter().for_each(|shard| description.adopt(shard));
+            if let Some(shard) = shard {
+                description.adopt(shard);
+            }
         }
         Ok(Some(description))
     }
 
-    /// On this server, or on some shard of a cluster.
-    async fn describe_in(&self, name: &TableName, cluster: Option<&str>) -> Result<Option<Description>, Error> {
-        let system = |table: &str| match cluster {
-            Some(cluster) => format!("cluster({}, system.{table})", sql::text(cluster)),
-            None => format!("system.{table}"),
-        };
-        let query = format!(
-            "SELECT engine_full, comment, partition_key, dependencies_database AS view_databases, \
-             dependencies_table AS view_names FROM {} WHERE {} ORDER BY engine_full",
-            system("tables"),
-            named(name, "name"),
-        );
-        let Some(description) = self.rows::<Description>(&query).await?.pop() else { return Ok(None) };
-        let query = format!(
-            "SELECT name, type, default_kind, default_expression, comment, toBool(is_in_sorting_key) AS in_sort_key, \
-             toBool(is_in_partition_key) AS in_partition_key FROM {} WHERE {} ORDER BY position LIMIT 1 BY name",
-            system("columns"),
-            named(name, "table"),
-        );
-        Ok(Some(Description { columns: self.rows(&query).await?, ..description }).filter(|it| !it.columns.is_empty()))
+    /// Like [`Self::describe`], but does not take one replica's word that there is no such table.
+    pub async fn describe_anywhere(&self, name: &TableName) -> Result<Option<Description>, Error> {
+        match self.describe(name).await? {
+            None if self.is_replicated() && self.finds_elsewhere(name).await => self.describe(name).await,
+            described => Ok(described),
+        }
     }
 
-    /// The table that a materialized view writes to. None for any other kind of dependent.
-    async fn target_of(&self, view: &TableName) -> Result<Option<TableName>, Error> {
+    /// With every ALTER that has been made through any replica. Fails, as a lag, if no replica has applied them.
+    pub async fn describe_current(&self, name: &TableName) -> Result<Option<Description>, Error> {
+        let Some(mut description) = self.describe_anywhere(name).await? else { return Ok(None) };
+        if description.storage().engine().replication == Replication::Keeper {
+            let target = DistributedTarget::of(&description, name);
+            let stored = target.as_ref().map_or(name, |target| &target.table);
+            match self.if_granted(self.describe_from(stored, Source::CurrentReplica)).await?.flatten() {
+                Some(current) if target.is_some() => description.adopt(current),
+                Some(current) => description = current,
+                None => {}
+            }
+        }
+        let has_defaults = description.columns.iter().any(|it| !it.default_kind.is_empty() && !it.is_computed());
+        if has_defaults && description.views().next().is_some() {
+            let fed = self.tables_fed_by(name, &description).await?;
+            let is_indifferent = |fed: &Fed| fed.description.as_ref().is_some_and(order::is_indifferent);
+            description.views_need_order = !fed.iter().all(is_indifferent);
+        }
+        Ok(Some(description))
+    }
+
+    /// It is one query, so that all of it comes from one replica.
+    async fn describe_from(&self, name: &TableName, source: Source<'_>) -> Result<Option<Description>, Error> {
+        let system = |table: &str| match source {
+            Source::AnyShardOf(cluster) => format!("cluster({}, system.{table})", sql::text(cluster)),
+            Source::ThisServer | Source::CurrentReplica => format!("system.{table}"),
+        };
+        let guard = match source {
+            Source::CurrentReplica => consistency::has_latest_columns(name),
+            Source::ThisServer | Source::AnyShardOf(_) => "0".to_owned(),
+        };
+        let query = format!(
+            "SELECT {guard} AS guard, engine_full, comment, partition_key, sorting_key, create_table_query AS statement, \
+             dependencies_database AS view_databases, dependencies_table AS view_names, \
+             (SELECT groupArray((name, type, default_kind, default_expression, comment, toBool(is_in_sorting_key), \
+             toBool(is_in_partition_key))) FROM (SELECT * FROM {} WHERE {} ORDER BY position LIMIT 1 BY name)) AS columns \
+             FROM {} WHERE {} ORDER BY engine_full",
+            system("columns"),
+            sql::is_table(name, "table"),
+            system("tables"),
+            sql::is_table(name, "name"),
+        );
+        let description = self.rows::<Description>(&query).await?.pop().filter(|it| !it.columns.is_empty());
+        if description.as_ref().is_some_and(|description| description.engine().is_replicated()) {
+            self.inner.is_replicated.store(true, Relaxed);
+        }
+        Ok(description)
+    }
+
+    /// The tables that a table's materialized views write to, and those that their views write to.
+    pub async fn tables_fed_by(&self, name: &TableName, description: &Description) -> Result<Vec<Fed>, Error> {
         #[derive(Deserialize)]
         struct View {
+            engine: String,
             statement: String,
             uuid: String,
         }
-        let query = format!(
-            "SELECT create_table_query AS statement, toString(uuid) AS uuid FROM system.tables \
-             WHERE engine = 'MaterializedView' AND {}",
-            named(view, "name")
-        );
-        Ok(self.rows::<View>(&query).await?.pop().and_then(|it| once::view_target(view, &it.statement, &it.uuid)))
-    }
-
-    /// What keeps a table, and the tables that its views feed, from storing a repeated insert once.
-    pub async fn obstacles_to_once(&self, name: &TableName, server: &Server) -> Result<Obstacles, Error> {
-        let (mut obstacles, mut tables) = (Obstacles::new(server), vec![name.clone()]);
-        for at in 0..MAX_TABLES {
-            let Some(name) = tables.get(at).cloned() else { break };
-            let Some(description) = self.describe(&name).await? else {
-                obstacles.unseen(&name);
+        let mut views: Vec<_> = description.views().collect();
+        let mut fed = Vec::<Fed>::new();
+        while let Some(view) = views.pop().filter(|_| fed.len() < MAX_TABLES) {
+            let query = format!(
+                "SELECT engine, create_table_query AS statement, toString(uuid) AS uuid FROM system.tables WHERE {}",
+                sql::is_table(&view, "name")
+            );
+            let Some(found) = self.rows::<View>(&query).await?.pop().filter(|it| !it.statement.is_empty()) else {
+                fed.push(Fed { name: view, description: None });
                 continue;
             };
-            obstacles.examine(&name, &description, server);
-            for view in description.views() {
-                tables.extend(self.target_of(&view).await?.filter(|target| !tables.contains(target)));
+            let target = once::view_target(&view, &found.statement, &found.uuid);
+            let Some(target) = target.filter(|_| found.engine == "MaterializedView") else { continue };
+            if target == *name || fed.iter().any(|known| known.name == target) {
+                continue;
             }
+            let description = self.describe(&target).await?;
+            views.extend(description.iter().flat_map(Description::views));
+            fed.push(Fed { name: target, description });
         }
-        Ok(obstacles)
+        Ok(fed)
+    }
+
+    /// How many replicas a table that Keeper replicates has. None if that cannot be seen from here.
+    pub async fn count_replicas(&self, name: &TableName) -> Result<Option<u32>, Error> {
+        #[derive(Deserialize)]
+        struct Replicas {
+            count: u32,
+        }
+        let query = format!(
+            "SELECT toUInt32(total_replicas) AS count FROM system.replicas WHERE {}",
+            sql::is_table(name, "table")
+        );
+        let found = self.if_granted(self.rows::<Replicas>(&query)).await?;
+        // A replica that has lost Keeper says 0.
+        Ok(found.and_then(|mut found| found.pop()).map(|found| found.count).filter(|count| *count > 0))
     }
 }

@@ -1,13 +1,14 @@
 //! Sorts ClickHouse's errors by what can be done about them. It goes by the code, not the HTTP status.
 
 use crate::problem::{Problem, excerpt};
+use crate::table::account::Account;
 use ::clickhouse::error::Error as Raw;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Remedy {
     /// It passes by itself.
     Retry,
-    /// Some rows were refused before any was written.
+    /// Some rows were refused. None was written, except on the other shards of a Distributed table.
     Split,
     /// A materialized view failed. The table itself holds the rows by then, so a split would store them twice.
     View,
@@ -21,11 +22,21 @@ pub struct Error {
     /// None where the answer is not ClickHouse's own, or there is none.
     pub code: Option<u32>,
     pub problem: Problem,
+    /// Whether it arose in a materialized view or its target, after the table itself took the rows.
+    pub is_in_view: bool,
+    /// Whether the server answers, and must not be used.
+    pub(super) is_unfit: bool,
 }
 
-/// Timeouts, overload, too many parts, read-only replicas, lost quorums and Keeper, cancelled queries, cut bodies.
-const PASSING: [u32; 20] =
-    [3, 32, 159, 202, 203, 209, 210, 216, 236, 241, 242, 252, 279, 285, 286, 319, 394, 439, 745, 999];
+/// The message with which our own queries fail on a replica that is behind.
+pub(super) const LAGS: &str = "this replica lags";
+
+/// Timeouts, overload, too many parts, read-only replicas, lost quorums and Keeper, cancelled queries, cut bodies,
+/// shards that are away, and an ALTER that met another.
+const PASSING: [u32; 26] = [
+    3, 32, 159, 202, 203, 209, 210, 216, 225, 236, 241, 242, 244, 252, 279, 285, 286, 289, 319, 394, 439, 517, 519,
+    667, 745, 999,
+];
 /// Text that does not parse, values that do not convert, constraints, uneven Nested, and errors in DEFAULT expressions.
 const BAD_DATA: [u32; 22] =
     [6, 26, 27, 36, 38, 41, 53, 69, 70, 72, 117, 131, 153, 190, 321, 349, 376, 395, 407, 469, 675, 676];
@@ -34,60 +45,111 @@ const BAD_DATA: [u32; 22] =
 const DISK: [u32; 9] = [74, 75, 76, 94, 107, 243, 425, 521, 1001];
 /// A setting that is unknown, or that the user may not change.
 const SETTING: [u32; 2] = [115, 452];
+/// A column, table or database that is not there, and a column of another type.
+const OTHER_SCHEMA: [u32; 5] = [10, 16, 53, NO_TABLE, 81];
+const NO_TABLE: u32 = 60;
+const THROWN: u32 = 395;
+const DENIED: u32 = 497;
 
 impl Error {
-    pub fn is_of_a_setting(&self) -> bool {
-        self.code.is_some_and(|code| SETTING.contains(&code))
-    }
-
     /// After one of these a plain MergeTree may know an insert's token, and not have its rows.
     pub fn is_of_the_disk(&self) -> bool {
         self.code.is_some_and(|code| DISK.contains(&code))
     }
 
-    pub(super) fn new(raw: &Raw, url: &str) -> Self {
-        let Raw::BadResponse(answer) = raw else {
-            let cause = crate::https::root_cause(raw);
-            let help = match cause.contains("certificate") {
-                true => {
-                    "name its authority under [clickhouse], as tls = { ca = \"ca.pem\" }, and use a host name that its certificate has"
-                }
-                false => {
-                    "check that it is running, and that `url` under [clickhouse] has its HTTP port (8123, or 8443 for https)"
-                }
-            };
-            let text = format!("cannot reach ClickHouse at {url}: {cause}");
-            let remedy = if matches!(raw, Raw::InvalidParams(_)) { Remedy::Person } else { Remedy::Retry };
-            return Self { remedy, code: None, problem: Problem::new(text, help) };
-        };
+    pub fn is_denied(&self) -> bool {
+        self.code == Some(DENIED)
+    }
+
+    pub fn is_missing_table(&self) -> bool {
+        self.code == Some(NO_TABLE)
+    }
+
+    /// Whether a read was refused because no replica that was asked has caught up.
+    pub fn is_lag(&self) -> bool {
+        self.code == Some(THROWN) && self.remedy == Remedy::Retry
+    }
+
+    /// Whether a replica that has not applied some DDL yet would answer so.
+    pub(super) fn may_be_lag(&self) -> bool {
+        self.is_lag() || !self.is_in_view && self.code.is_some_and(|code| OTHER_SCHEMA.contains(&code))
+    }
+
+    /// Whether another replica may do better.
+    pub(super) fn is_of_the_server(&self) -> bool {
+        self.remedy == Remedy::Retry || self.is_of_the_disk()
+    }
+
+    /// Takes a passing error of a view for a lasting one, where each retry would store the rows again.
+    pub fn without_retry_in_view(mut self) -> Self {
+        if self.is_in_view {
+            self.remedy = Remedy::View;
+        }
+        self
+    }
+
+    fn without_code(remedy: Remedy, problem: Problem) -> Self {
+        Self { remedy, code: None, problem, is_in_view: false, is_unfit: false }
+    }
+
+    /// One that wasmhouse found, and that a person has to look at.
+    pub fn of_ours(problem: Problem) -> Self {
+        Self::without_code(Remedy::Person, problem)
+    }
+
+    /// For a server that must not be used. Once a run has started, that is waited out like an outage.
+    pub(super) fn unfit(problem: Problem) -> Self {
+        Self { is_unfit: true, ..Self::without_code(Remedy::Retry, problem) }
+    }
+
+    pub(super) fn new(raw: &Raw, url: &str, account: &Account) -> Self {
+        let Raw::BadResponse(answer) = raw else { return Self::unreachable(raw, url) };
         let code = answer
             .split_once("Code: ")
             .and_then(|(_, rest)| rest.split(|it: char| !it.is_ascii_digit()).next()?.parse().ok());
         let Some(code) = code else { return Self::unreadable(answer, url) };
-        let remedy = match code {
-            _ if answer.contains("while pushing to view") => Remedy::View,
-            252 if answer.contains("Too many partitions") => Remedy::Split,
-            241 if answer.contains("Query memory limit") || answer.contains("(for query)") => Remedy::Split,
-            _ if PASSING.contains(&code) => Remedy::Retry,
-            _ if BAD_DATA.contains(&code) => Remedy::Split,
-            _ => Remedy::Person,
-        };
+        if code == THROWN && answer.contains(&format!("Exception: {LAGS}")) {
+            let problem = Problem::new(
+                format!("the replica at {url} has not caught up with what was written through another"),
+                "start the replicas that are away, or look for the cause in system.replication_queue",
+            );
+            return Self { code: Some(code), ..Self::without_code(Remedy::Retry, problem) };
+        }
+        let is_in_view = answer.contains("while pushing to view");
+        let remedy = remedy(code, answer, is_in_view);
         let help = match code {
+            DENIED => return Self::answered(answer, code, remedy, grant_for(answer, account), is_in_view),
             _ if remedy == Remedy::View => "mend or drop the materialized view; the same insert is then tried again",
             192..=194 | 516 => "check `user` and `password` under [clickhouse]",
-            164 | 497 => "grant the user that right",
+            164 => "grant the user that right",
             81 => "create the database, or correct `database` under [clickhouse]",
-            _ if SETTING.contains(&code) => "check `settings` under [clickhouse]",
+            285 | 319 => "start the replicas that are away, or lower `quorum` under [clickhouse]",
+            701 => "correct `cluster` under [tables]; system.clusters has the names",
+            _ if SETTING.contains(&code) => {
+                "check `settings` under [clickhouse], and the constraints in the user's profile"
+            }
             _ if remedy == Remedy::Split => "correct the record in a plugin, or loosen the table",
             _ => "",
         };
+        Self::answered(answer, code, remedy, help.to_owned(), is_in_view)
+    }
+
+    fn answered(answer: &str, code: u32, remedy: Remedy, help: String, is_in_view: bool) -> Self {
         let message = answer.replace("DB::Exception: ", "");
         let message = message.split(" (version ").next().unwrap_or_default().replace('\n', " ");
-        Self {
-            remedy,
-            code: Some(code),
-            problem: Problem::new(format!("ClickHouse answered: {}", excerpt(&message, 1000)), help),
-        }
+        let problem = Problem::new(format!("ClickHouse answered: {}", excerpt(&message, 1000)), help);
+        Self { remedy, code: Some(code), problem, is_in_view, is_unfit: false }
+    }
+
+    fn unreachable(raw: &Raw, url: &str) -> Self {
+        let cause = crate::https::root_cause(raw);
+        let help = if cause.contains("certificate") {
+            "name its authority under [clickhouse], as tls = { ca = \"ca.pem\" }, and use a host name that its certificate has"
+        } else {
+            "check that it is running, and that `url` under [clickhouse] has its HTTP port (8123, or 8443 for https)"
+        };
+        let remedy = if matches!(raw, Raw::InvalidParams(_)) { Remedy::Person } else { Remedy::Retry };
+        Self::without_code(remedy, Problem::new(format!("cannot reach ClickHouse at {url}: {cause}"), help))
     }
 
     /// An answer that is not ClickHouse's own, such as a proxy's while the server is away.
@@ -100,10 +162,70 @@ impl Error {
             Some("400" | "401" | "403" | "404" | "405") => Remedy::Person,
             _ => Remedy::Retry,
         };
-        Self {
-            remedy,
-            code: None,
-            problem: Problem::new(text, "check `url` under [clickhouse], and any proxy in between"),
+        Self::without_code(remedy, Problem::new(text, "check `url` under [clickhouse], and any proxy in between"))
+    }
+}
+
+fn remedy(code: u32, answer: &str, is_in_view: bool) -> Remedy {
+    let is_too_large = match code {
+        252 => answer.contains("Too many partitions"),
+        241 => answer.contains("Query memory limit") || answer.contains("(for query)"),
+        _ => false,
+    };
+    // This is about a block's header. Taken for bad rows on a replica that lags, it would make dead letters of good ones.
+    let has_other_type = code == 53 && answer.contains("Cannot convert: ");
+    if PASSING.contains(&code) && !is_too_large {
+        Remedy::Retry
+    } else if is_in_view {
+        Remedy::View
+    } else if is_too_large || BAD_DATA.contains(&code) && !has_other_type {
+        Remedy::Split
+    } else {
+        Remedy::Person
+    }
+}
+
+/// From "… it's necessary to have the grant INSERT(id) ON a.b. (ACCESS_DENIED)".
+fn grant_for(answer: &str, account: &Account) -> String {
+    const START: &str = "grant the user that right";
+    let rights = answer.split_once("necessary to have the grant ").and_then(|(_, rest)| rest.split_once(". ("));
+    match rights {
+        Some((rights, _)) => {
+            format!("{START}:\n{}", account.grant(&rights.replace(" for at least one column on ", " ON ")))
         }
+        None => START.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn error(answer: &str) -> Error {
+        Error::new(&Raw::BadResponse(answer.into()), "http://a", &Account { user: "u".into(), cluster: None })
+    }
+
+    #[test]
+    fn a_passing_error_of_a_view_s_target_is_not_blamed_on_the_view() {
+        let in_view = |start: &str| error(&format!("{start}: while pushing to view a.v")).remedy;
+        assert_eq!(in_view("Code: 252. DB::Exception: Too many parts (3000)"), Remedy::Retry);
+        assert_eq!(in_view("Code: 242. DB::Exception: Table is in readonly mode"), Remedy::Retry);
+        assert_eq!(in_view("Code: 252. DB::Exception: Too many partitions for single INSERT block"), Remedy::View);
+        assert_eq!(in_view("Code: 469. DB::Exception: Constraint `c` is violated"), Remedy::View);
+    }
+
+    #[test]
+    fn a_missing_right_comes_with_its_grant() {
+        let denied = error(
+            "Code: 497. DB::Exception: u: Not enough privileges. To execute this query, it's necessary to have the \
+             grant CLUSTER ON *.*. (ACCESS_DENIED) (version 24.8.4.1)",
+        );
+        assert!(denied.problem.help.ends_with("\nGRANT CLUSTER ON *.* TO `u`"), "{denied}");
+    }
+
+    #[test]
+    fn only_our_own_throw_counts_as_a_lag() {
+        assert!(error("Code: 395. DB::Exception: this replica lags: while executing 'FUNCTION throwIf'").is_lag());
+        assert_eq!(error("Code: 395. DB::Exception: Value passed to 'throwIf' is non-zero").remedy, Remedy::Split);
     }
 }

@@ -5,12 +5,14 @@ mod forms;
 mod import;
 mod listen;
 mod load;
+mod quorum;
 
 pub use chain::{Code, OnFailure, PluginSpec, to_json};
 pub use forms::{Endpoint, Setting, TopicMatch};
 pub use import::import;
 pub use listen::Listen;
 pub use load::{as_utf8, read_text};
+pub use quorum::Quorum;
 
 use crate::problem::Usage;
 use forms::{Seconds, Size};
@@ -143,6 +145,8 @@ pub struct ClickHouse {
     #[serde(deserialize_with = "forms::settings")]
     pub settings: BTreeMap<String, Setting>,
     pub tls: Tls,
+    /// How many replicas must have an insert before it counts as stored. None means the one that took it.
+    pub quorum: Option<Quorum>,
 }
 
 impl ClickHouse {

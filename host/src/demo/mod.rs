@@ -48,7 +48,7 @@ pub fn main(arguments: &Arguments, runtime: &Handle) -> Result<()> {
     let folder = tempfile::Builder::new().prefix("wasmhouse-demo-").tempdir()?;
     let server = Server::start(folder.path(), runtime)?;
     let mut feed = Feed::start()?;
-    let version = runtime.block_on(server.client.server())?.version;
+    let version = &server.client.server().version;
     println!("ClickHouse {version} is at {}, and Kafka (librdkafka's mock) at {}.", server.client.url, feed.brokers());
     runtime.block_on(server.client.execute(TABLE))?;
     std::fs::write(folder.path().join("mask.wasm"), MASK)?;

@@ -1,18 +1,16 @@
-//! The demo's own ClickHouse: the one on PATH, or else its library.
+//! The demo's own ClickHouse: the one on PATH if that can serve it, or else its library.
 
 use super::library;
 use crate::clickhouse::Client;
 use crate::config::{self, Endpoint};
-use anyhow::{Result, bail};
+use crate::table::server;
+use anyhow::{Result, anyhow, bail};
 use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 use tokio::runtime::Handle;
-
-/// The first release whose binary inserts can ask for a column's default.
-const OLDEST: u32 = 24;
 
 const SERVER_CONFIG: &str = "<clickhouse>
   <listen_host>127.0.0.1</listen_host>
@@ -29,15 +27,29 @@ pub struct Server {
 
 impl Server {
     pub fn start(folder: &Path, runtime: &Handle) -> Result<Self> {
+        if let Some(version) = version_on_path() {
+            let started = match server::is_supported(&version) {
+                true => Self::start_with(installed, &folder.join("installed"), runtime),
+                false => Err(anyhow!("it is version {version}, which is too old")),
+            };
+            match started {
+                Ok(server) => return Ok(server),
+                Err(error) => eprintln!("The `clickhouse` on PATH is not used: {error:#}"),
+            }
+        }
+        Self::start_with(from_library, &folder.join("clickhouse"), runtime)
+    }
+
+    fn start_with(command: fn(&Path, u16) -> Result<Command>, data: &Path, runtime: &Handle) -> Result<Self> {
         let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
-        let (data, log) = (folder.join("clickhouse"), folder.join("clickhouse.log"));
-        std::fs::create_dir(&data)?;
-        let mut command = if is_on_path() { installed(&data, port)? } else { from_library(&data, port)? };
+        let log = data.with_extension("log");
+        std::fs::create_dir(data)?;
+        let mut command = command(data, port)?;
         // In a group of its own it does not get the terminal's Ctrl-C, and stays up while the last rows are stored.
-        command.process_group(0).env("TZ", "UTC").current_dir(&data);
+        command.process_group(0).env("TZ", "UTC").current_dir(data);
         let child = command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(std::fs::File::create(&log)?).spawn()?;
         let url = format!("http://127.0.0.1:{port}").parse::<Endpoint>().map_err(anyhow::Error::msg)?;
-        let mut server = Self { child, client: Client::new(&config::ClickHouse { url, ..Default::default() })? };
+        let mut server = Self { child, client: Client::new(&config::ClickHouse { url, ..Default::default() }, None)? };
         let deadline = Instant::now() + Duration::from_secs(120);
         while runtime.block_on(server.client.fetch("SELECT 1", "TabSeparated")).is_err() {
             if server.child.try_wait()?.is_some() || Instant::now() > deadline {
@@ -56,11 +68,11 @@ impl Drop for Server {
     }
 }
 
-fn is_on_path() -> bool {
+fn version_on_path() -> Option<String> {
     let output = Command::new("clickhouse").args(["local", "--version"]).stdin(Stdio::null()).output();
-    let printed = output.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default();
-    let year = printed.split_once("version ").and_then(|(_, version)| version.split('.').next()?.parse::<u32>().ok());
-    year.is_some_and(|year| year >= OLDEST)
+    let printed = String::from_utf8(output.ok()?.stdout).ok()?;
+    let (_, version) = printed.split_once("version ")?;
+    Some(version.split_whitespace().next()?.trim_end_matches('.').to_owned())
 }
 
 /// The shell ends the server when its standard input closes, which happens even if we are killed.

@@ -5,14 +5,15 @@ use crate::config::Config;
 use crate::problem::Problem;
 use crate::record::{Partition, TableName};
 use crate::status::Status;
-use crate::table::once::Obstacles;
 use crate::table::route::{Routed, may_collide, route};
-use crate::table::{Server, Table, sql};
+use crate::table::topology::Topology;
+use crate::table::{Description, Server, Table, sql};
 use crate::throttle::Throttle;
 use anyhow::{Result, ensure};
 use backon::{BackoffBuilder, ExponentialBuilder};
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use tokio::runtime::Handle;
 
@@ -28,42 +29,83 @@ struct Known {
 pub struct Catalog {
     /// None in a preview with no server.
     client: Option<Client>,
-    runtime: Handle,
-    pub server: Server,
+    pub runtime: Handle,
+    /// What the config says, for when there is no server.
+    assumed: Topology,
+    topologies: Mutex<HashMap<String, (Topology, Instant)>>,
+    /// Whether a paused topic is tried again. In a run that has an end it is not.
+    pub retries_topics: AtomicBool,
     known: Mutex<HashMap<TableName, Known>>,
     routes: Mutex<HashMap<Arc<str>, Routed>>,
     /// The topics that are known to be read, each with the highest partition that it is known to have.
     topics: Mutex<HashMap<Arc<str>, i32>>,
     /// The topic that each table has by default.
     claims: Mutex<HashMap<TableName, Arc<str>>>,
-    changing: Mutex<()>,
     outages: Throttle,
     pub status: Status,
 }
 
 impl Catalog {
     pub fn connect(client: Option<Client>, runtime: Handle, config: &Config) -> Result<Self> {
-        let mut server = Server::default();
+        let database = config.database();
+        let mut topologies = HashMap::new();
         if let Some(client) = &client {
-            server = runtime.block_on(client.server())?;
-            let database = config.database();
+            runtime.block_on(client.connect())?;
             ensure!(
-                runtime.block_on(client.has_database(database))?,
+                runtime.block_on(client.database_engine(database))?.is_some(),
                 Problem::new(
                     format!("the database {database} does not exist at {}, or this user may not see it", client.url),
                     format!("run CREATE DATABASE {}, or correct `database` under [clickhouse]", sql::name(database)),
                 )
             );
+            topologies.insert(database.to_owned(), (runtime.block_on(client.topology(database))?, Instant::now()));
         }
-        let (known, routes, topics, claims, changing, outages, status) = Default::default();
-        Ok(Self { client, runtime, server, known, routes, topics, claims, changing, outages, status })
+        Ok(Self {
+            client,
+            runtime,
+            assumed: Topology::assumed(config.tables.cluster.as_deref()),
+            topologies: Mutex::new(topologies),
+            retries_topics: AtomicBool::new(false),
+            known: Mutex::default(),
+            routes: Mutex::default(),
+            topics: Mutex::default(),
+            claims: Mutex::default(),
+            outages: Throttle::default(),
+            status: Status::default(),
+        })
     }
 
-    pub fn has_server(&self) -> bool {
-        self.client.is_some()
+    /// None in a preview with no server.
+    pub fn client(&self) -> Option<&Client> {
+        self.client.as_ref()
     }
 
-    /// Calls ClickHouse until it gives an answer, or an error that will not pass.
+    /// What all servers can do, as they last said.
+    pub fn server(&self) -> Arc<Server> {
+        self.client.as_ref().map(Client::server).unwrap_or_default()
+    }
+
+    /// Whether a topic should pause while its table's change is slow. One server's is waited for.
+    pub fn may_pause_for_changes(&self) -> bool {
+        self.retries_topics.load(Relaxed) && self.client.as_ref().is_some_and(Client::is_replicated)
+    }
+
+    /// For threads that may block.
+    pub fn topology(&self, database: &str) -> Result<Topology, Problem> {
+        let Some(client) = &self.client else { return Ok(self.assumed.clone()) };
+        if let Some((topology, asked)) = self.topologies.lock().unwrap().get(database)
+            && asked.elapsed() < TRUSTED
+        {
+            return Ok(topology.clone());
+        }
+        let topology =
+            self.runtime.block_on(self.patiently(|| client.topology(database))).map_err(|error| error.problem)?;
+        self.topologies.lock().unwrap().insert(database.to_owned(), (topology.clone(), Instant::now()));
+        Ok(topology)
+    }
+
+    /// Calls ClickHouse until it gives an answer, or an error that will not pass. Replicas that all lag count as
+    /// one: they may for long, and it is no outage.
     pub async fn patiently<T, F: Future<Output = Result<T, Error>>>(
         &self,
         mut call: impl FnMut() -> F,
@@ -73,7 +115,7 @@ impl Catalog {
         let mut delays = backoff.with_jitter().without_max_times().build();
         loop {
             match call().await {
-                Err(error) if error.remedy == Remedy::Retry => {
+                Err(error) if error.remedy == Remedy::Retry && !error.is_lag() => {
                     if self.outages.allows("failed calls to ClickHouse") {
                         tracing::warn!("{}; trying again", error.problem.text);
                     }
@@ -88,22 +130,43 @@ impl Catalog {
         }
     }
 
-    /// The table as the server describes it now. While it has not changed, this is the same `Arc`.
+    /// The table as the servers describe it now. While it has not changed, this is the same `Arc`.
+    ///
+    /// If every replica is behind on an ALTER, it is the table as it was last read. The servers refuse rows that do
+    /// not match, so those can go on meanwhile.
     pub async fn read(&self, name: &TableName) -> Result<Option<Arc<Table>>, Problem> {
         let Some(client) = &self.client else { return Ok(None) };
         let asked = Instant::now();
-        let description = self.patiently(|| client.describe(name)).await.map_err(|error| error.problem)?;
+        let description = match self.patiently(|| client.describe_current(name)).await {
+            Err(error) if error.is_lag() => match self.known(name) {
+                Some(table) => Ok(Some(table.description.clone())),
+                None => Err(error),
+            },
+            described => described,
+        };
+        Ok(self.remember(name, description.map_err(|error| error.problem)?, asked))
+    }
+
+    /// Like [`Self::read`], but fails if every replica is behind. For decisions that an old description would spoil.
+    pub async fn read_current(&self, name: &TableName) -> Result<Option<Arc<Table>>, Problem> {
+        let Some(client) = &self.client else { return Ok(None) };
+        let asked = Instant::now();
+        let description = self.patiently(|| client.describe_current(name)).await.map_err(|error| error.problem)?;
+        Ok(self.remember(name, description, asked))
+    }
+
+    fn remember(&self, name: &TableName, description: Option<Description>, asked: Instant) -> Option<Arc<Table>> {
         let mut known = self.known.lock().unwrap();
         let known = known.entry(name.clone()).or_insert(Known { table: None, asked });
         // A slow answer must not undo a later one.
         if known.asked <= asked {
             known.asked = asked;
             if known.table.as_ref().map(|table| &table.description) != description.as_ref() {
-                known.table =
-                    description.map(|description| Arc::new(Table::new(name.clone(), description, &self.server)));
+                let server = self.server();
+                known.table = description.map(|description| Arc::new(Table::new(name.clone(), description, &server)));
             }
         }
-        Ok(known.table.clone())
+        known.table.clone()
     }
 
     /// The table as it was last read.
@@ -119,23 +182,6 @@ impl Catalog {
             return Ok(table.clone());
         }
         self.runtime.block_on(self.read(name))
-    }
-
-    /// None for a table that does not exist, or with no server to ask.
-    pub fn obstacles_to_once(&self, name: &TableName) -> Result<Option<Obstacles>, Problem> {
-        let (Some(client), Some(_)) = (&self.client, self.table(name, None)?) else { return Ok(None) };
-        let examined = self.runtime.block_on(self.patiently(|| client.obstacles_to_once(name, &self.server)));
-        examined.map(Some).map_err(|error| error.problem)
-    }
-
-    /// Held while a table's change is worked out and made, so that two workers do not both make it.
-    pub fn lock_changes(&self) -> MutexGuard<'_, ()> {
-        self.changing.lock().unwrap()
-    }
-
-    pub fn execute(&self, statement: &str) -> Result<(), Problem> {
-        let client = self.client.as_ref().expect("only a run changes tables, and it has a server");
-        self.runtime.block_on(self.patiently(|| client.execute(statement))).map_err(|error| error.problem)
     }
 
     pub fn learn<'a>(&self, partitions: impl IntoIterator<Item = &'a Partition>) {

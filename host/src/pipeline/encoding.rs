@@ -25,11 +25,12 @@ pub fn encode(
     tables: &[Result<Option<Arc<Table>>, Problem>],
 ) -> Attempt {
     let Shared { config, catalog, .. } = shared;
+    let server = &catalog.server();
     let mut bodies = Bodies::default();
     let encoders = flow.groups.iter().zip(tables).map(|(Group { shape, values, .. }, table)| {
         let table = table.as_ref().ok()?.as_ref()?;
         let (decimals, out_of_range) = (routed.decimals, config.tables.out_of_range);
-        let rules = Rules { decimals, out_of_range, server: &catalog.server, debezium: shape.debezium().is_some() };
+        let rules = Rules { decimals, out_of_range, server, debezium: shape.debezium().is_some() };
         Some((RowEncoder::new(table, shape, rules), bodies.index(table, values.text.len())))
     });
     let mut encoders: Vec<_> = encoders.collect();
@@ -109,10 +110,6 @@ fn truncate(
                 "add the column `__version UInt128`, or set truncates = \"skip\" under [tables]",
             )
         }
-        (_, Some(Body { table, .. })) if table.description.is_distributed() => refuse(
-            &format!(", and {} is Distributed, which cannot delete", table.name),
-            "remove the rows on its shards, then set truncates = \"skip\" under [tables]",
-        ),
         (_, Some(Body { table, .. })) if routed.shared && table.filled(Fill::Topic).is_none() => refuse(
             &format!(", and nothing in {} says which rows are this topic's", table.name),
             "add the column `__topic String`, or set truncates = \"skip\" under [tables]",

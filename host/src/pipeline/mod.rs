@@ -2,6 +2,7 @@
 
 mod attempt;
 mod catalog;
+mod changes;
 mod driver;
 mod encoding;
 mod intake;
@@ -12,6 +13,7 @@ mod part;
 mod pool;
 mod preview;
 mod replay;
+mod requirements;
 mod swap;
 mod tables;
 mod trial;
@@ -26,7 +28,7 @@ use crate::config::{Config, Delivery};
 use crate::delivery::{BatchId, ChunkId, Finished, Totals};
 use crate::plugin::{Engine, Generation};
 use crate::problem::{Problem, Usage};
-use crate::record::{Partition, Source, TableName, Wake};
+use crate::record::{Partition, Source, Wake};
 use crate::registry::Registry;
 use crate::status::Status;
 use anyhow::Result;
@@ -45,7 +47,8 @@ use tokio::signal::unix::{SignalKind, signal};
 struct Shared {
     config: Config,
     engine: Engine,
-    catalog: Catalog,
+    catalog: Arc<Catalog>,
+    changes: changes::Changes,
     live: Live,
     notices: Notices,
     registry: Option<Arc<Registry>>,
@@ -57,21 +60,12 @@ impl Shared {
         let cache = crate::cache::compiled();
         let engine = Engine::new(cache.as_deref(), config.limits.plugin_output.0)?;
         let live = Live::new(Generation::build(&engine, &config.chain()?, None).map_err(Usage)?);
-        let catalog = Catalog::connect(client, runtime.clone(), &config)?;
+        let catalog = Arc::new(Catalog::connect(client, runtime.clone(), &config)?);
         let registry =
             config.registry.as_ref().map(|it| Registry::new(it, runtime.clone()).map(Arc::new)).transpose()?;
         let status = catalog.status.clone();
-        Ok(Arc::new(Self { config, engine, catalog, live, notices: Notices::default(), registry, status }))
-    }
-
-    /// Under exactly-once, refuses a table that would store a repeated insert twice.
-    fn require_once(&self, table: &TableName) -> Result<(), Problem> {
-        if self.config.delivery != Delivery::ExactlyOnce {
-            return Ok(());
-        }
-        let Some(obstacles) = self.catalog.obstacles_to_once(table)? else { return Ok(()) };
-        obstacles.warnings.iter().for_each(|warning| self.notices.warn_once(warning.clone()));
-        obstacles.refusal(table).map_or(Ok(()), Err)
+        let changes = Default::default();
+        Ok(Arc::new(Self { config, engine, catalog, changes, live, notices: Notices::default(), registry, status }))
     }
 }
 
@@ -170,9 +164,10 @@ pub struct Pipeline {
 
 impl Pipeline {
     /// Loads the plugins and reaches ClickHouse.
-    pub fn new(mut config: Config, runtime: &Handle) -> Result<Self> {
-        let client = Client::new(config.clickhouse.get_or_insert_default())?;
+    pub fn new(config: Config, runtime: &Handle) -> Result<Self> {
+        let client = Client::of(&config)?;
         let shared = Shared::new(config, Some(client.clone()), runtime)?;
+        client.server().require_writable(client.account())?;
         let (events, swaps) = (crossbeam_channel::unbounded(), crossbeam_channel::unbounded());
         let control = Control { events: events.0, swaps: swaps.0, shared };
         Ok(Self { control, events: events.1, swaps: swaps.1, client, runtime: runtime.clone() })
@@ -199,15 +194,19 @@ impl Pipeline {
         let recent = Arc::new(trial::Recent::default());
         let _swapper = swap::start(shared.clone(), recent.clone(), (swaps, self.swaps), events.clone())?;
         let pool = pool::Pool::start(&shared, &events)?;
-        let mut writer = write::Writer::new(shared.clone(), self.client, self.runtime, events);
+        shared.catalog.retries_topics.store(!has_end, std::sync::atomic::Ordering::Relaxed);
         let exactly_once = shared.config.delivery == Delivery::ExactlyOnce;
-        match source.archive() {
-            Some(archive) => writer.open_outbox(archive, exactly_once)?,
+        let archive = source.archive();
+        let mut writer = write::Writer::new(shared.clone(), self.client, events, exactly_once && archive.is_some())?;
+        match archive {
+            Some(archive) => writer.open_outbox(archive),
             None if exactly_once => tracing::warn!("a file has no offsets to commit: run again, it is stored again"),
             None => {}
         }
-        for partition in source.partitions().iter().filter(|partition| exactly_once && partition.index == 0) {
-            shared.require_once(&shared.catalog.route(&shared.config, &partition.topic)?.table)?;
+        if shared.has_requirements() {
+            for partition in source.partitions().iter().filter(|partition| partition.index == 0) {
+                shared.require_safe(&shared.catalog.route(&shared.config, &partition.topic)?.table)?;
+            }
         }
         tracing::info!("running {}", shared.live.current());
         Ok(driver::Driver::new(&shared, source, pool, writer, &recent, has_end).run(&self.events, progress))

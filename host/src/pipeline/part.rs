@@ -25,7 +25,8 @@ pub struct Part {
 impl Part {
     /// Without its chunk, and with the columns that its rows are turned into for the insert.
     pub fn memory(&self) -> usize {
-        allocator::taken_by(self.bytes.len()) + self.rows.capacity() * size_of::<(u32, u32)>() + self.bytes.len()
+        let as_columns = self.bytes.len() + self.rows.len() * self.table.null_padding;
+        allocator::taken_by(self.bytes.len()) + self.rows.capacity() * size_of::<(u32, u32)>() + as_columns
     }
 
     /// The records that it has rows of, in order.
@@ -41,9 +42,14 @@ impl Part {
 
     /// Only the rows of these records, which are in order.
     pub fn only(&self, origins: &[u32]) -> Self {
+        self.filter(|origin| origins.binary_search(&origin).is_ok())
+    }
+
+    /// Only the rows that `keep` wants. It is called for each in order, with the record that it came from.
+    pub fn filter(&self, mut keep: impl FnMut(u32) -> bool) -> Self {
         let (mut bytes, mut rows, mut start) = (Vec::new(), Vec::new(), 0);
         for &(origin, end) in &self.rows {
-            if origins.binary_search(&origin).is_ok() {
+            if keep(origin) {
                 bytes.extend_from_slice(&self.bytes[start..end as usize]);
                 rows.push((origin, bytes.len() as u32));
             }

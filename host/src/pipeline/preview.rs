@@ -6,7 +6,7 @@ use super::intake::Intake;
 use super::tables::Pretence;
 use super::worker::Worker;
 use crate::clickhouse::Client;
-use crate::config::{Config, PluginSpec};
+use crate::config::{Config, Delivery, PluginSpec};
 use crate::plugin::Generation;
 use crate::problem::{Problem, Usage};
 use crate::record::{Change, Chunk, Polled, Source, Stage, TableName, Wake};
@@ -69,8 +69,8 @@ impl Preview {
         &self.worker.shared.config
     }
 
-    pub fn server(&self) -> &Server {
-        &self.worker.shared.catalog.server
+    pub fn server(&self) -> Arc<Server> {
+        self.worker.shared.catalog.server()
     }
 
     pub fn generation(&self) -> Arc<Generation> {
@@ -83,8 +83,13 @@ impl Preview {
     }
 
     /// Why a run would refuse this table at its start, if it would.
-    pub fn require_once(&self, table: &TableName) -> Result<(), Problem> {
-        self.worker.shared.require_once(table)
+    pub fn require_safe(&self, table: &TableName) -> Result<(), Problem> {
+        self.worker.shared.require_safe(table)
+    }
+
+    /// Why a run would refuse these URLs at its start, if it would.
+    pub fn require_own_tables(&self) -> Result<(), Problem> {
+        self.worker.shared.require_own_tables(self.config().delivery == Delivery::ExactlyOnce)
     }
 
     /// Where a topic goes, and that table if it exists.
@@ -157,7 +162,7 @@ impl Preview {
 /// For each record of the chunk, its rows or its dead letter.
 fn by_record<'a>(shared: &Shared, chunk: &Chunk, attempt: &'a mut Attempt) -> Vec<Vec<Previewed<'a>>> {
     // With no server to ask, the user's own table may well hold what a created one would not.
-    if !shared.catalog.has_server() {
+    if shared.catalog.client().is_none() {
         attempt.flow.failures.retain(|_, cause| cause.stage != Stage::Encode);
     }
     let mut records: Vec<Vec<_>> = chunk.entries().iter().map(|_| Vec::new()).collect();

@@ -7,11 +7,13 @@ use super::part::Part;
 use super::worker::Worker;
 use super::write::Writer;
 use super::{Event, Pipeline};
+use crate::clickhouse::Barrier;
 use crate::delivery::{Batch, Cargo, Finished, Totals};
 use crate::problem::Problem;
 use crate::record::{Partition, TableName};
-use crate::table::letters::{Letters, Page, Place};
-use crate::table::{Fill, Table};
+use crate::table::engine::Family;
+use crate::table::letters::{LetterId, Letters, Page, Place};
+use crate::table::{Fill, Table, dead_letters};
 use anyhow::{Context, Result, bail};
 use std::collections::BTreeMap;
 
@@ -24,7 +26,8 @@ pub struct Replayed {
 
 struct Replay<'a> {
     pipeline: &'a Pipeline,
-    letters: &'a Letters,
+    letters: Letters,
+    barrier: Barrier,
     worker: Worker,
     writer: Writer,
     overwrite: bool,
@@ -33,17 +36,27 @@ struct Replay<'a> {
 
 impl Pipeline {
     /// With `overwrite`, it also writes to tables in which an old row can replace a newer one.
-    pub fn replay(&self, letters: &Letters, overwrite: bool) -> Result<Replayed> {
+    pub fn replay(&self, overwrite: bool) -> Result<Replayed> {
         let shared = &self.control.shared;
-        let writer =
-            Writer::new(shared.clone(), self.client.clone(), self.runtime.clone(), self.control.events.clone());
+        let database = shared.config.database();
+        let started_ms = jiff::Timestamp::now().as_millisecond();
+        let writer = Writer::new(shared.clone(), self.client.clone(), self.control.events.clone(), false)?;
+        let table = dead_letters::name(database);
+        self.runtime.block_on(self.client.require_readable(&table))?;
         writer.make_repeatable()?;
+        let Some(barrier) = self.runtime.block_on(self.client.barrier_on_all_shards(&table))? else {
+            return Ok(Replayed::default());
+        };
+        let letters = Letters::new(&barrier.source, &shared.config.kafka.group, started_ms);
+        let places: Vec<Place> = self.runtime.block_on(self.client.rows_after(&barrier, &letters.places()))?;
         let worker = Worker::new(shared.clone(), None)?;
-        let mut replay = Replay { pipeline: self, letters, worker, writer, overwrite, totals: Totals::default() };
-        let places: Vec<Place> = self.runtime.block_on(self.client.rows(&letters.places()))?;
+        let mut replay =
+            Replay { pipeline: self, letters, barrier, worker, writer, overwrite, totals: Totals::default() };
         let mut stopped = Vec::new();
         for partition in places.iter().map(|place| Partition::new(&place.topic, place.partition)) {
-            while let Some(page) = replay.next_page(&partition)? {
+            let mut last = None;
+            while let Some(page) = replay.next_page(&partition, last)? {
+                last = page.ids.last().copied();
                 if let Some(problem) = replay.page(&partition, page)? {
                     stopped.push((partition, problem));
                     break;
@@ -60,7 +73,7 @@ fn would_overwrite(table: &Table) -> Option<Problem> {
         .columns
         .iter()
         .any(|column| column.is_version && column.fill == Some(Fill::Version) && !column.is_supplied());
-    (table.engine.contains("Replacing") && !is_versioned).then(|| {
+    (table.engine.family == Family::Replacing && !is_versioned).then(|| {
         Problem::new(
             format!("{} is not versioned by `__version`, so a replayed row could replace a newer one", table.name),
             "if no newer change of these rows has come, replay with --overwrite",
@@ -69,12 +82,12 @@ fn would_overwrite(table: &Table) -> Option<Problem> {
 }
 
 impl Replay<'_> {
-    fn next_page(&self, partition: &Partition) -> Result<Option<Page>> {
+    fn next_page(&self, partition: &Partition, after: Option<LetterId>) -> Result<Option<Page>> {
         let Pipeline { client, runtime, .. } = self.pipeline;
-        let length =
-            runtime.block_on(client.fetch_slowly(&self.letters.page_length(partition), "TabSeparated", false))?;
-        let query = self.letters.page(partition, str::from_utf8(&length)?.trim().parse()?);
-        let page = Page::read(partition, &runtime.block_on(client.fetch_slowly(&query, "RowBinary", false))?);
+        let fetch = |query: String, format: &str| runtime.block_on(client.fetch_after(&self.barrier, &query, format));
+        let length = fetch(self.letters.page_length(partition, after), "TabSeparated")?;
+        let length = str::from_utf8(&length)?.trim().parse()?;
+        let page = Page::read(partition, &fetch(self.letters.page(partition, after, length), "RowBinary")?);
         Ok(Some(page.context("the table of dead letters is not in a format that this version knows")?)
             .filter(|it| !it.ids.is_empty()))
     }
@@ -106,11 +119,16 @@ impl Replay<'_> {
         }
         cargo.into_values().try_for_each(|cargo| self.store(cargo))?;
         if count > 0 {
-            let cluster = self.pipeline.config().tables.cluster.as_deref();
-            let statement = self.letters.remove(partition, &page.ids[..count], cluster);
-            self.pipeline.runtime.block_on(self.pipeline.client.execute(&statement))?;
+            self.remove(partition, &page.ids[..count])?;
         }
         Ok(stop)
+    }
+
+    fn remove(&self, partition: &Partition, ids: &[LetterId]) -> Result<()> {
+        let Pipeline { client, runtime, .. } = self.pipeline;
+        let name = dead_letters::name(self.pipeline.config().database());
+        let Some(table) = self.worker.shared.catalog.table(&name, None)? else { return Ok(()) };
+        Ok(runtime.block_on(client.delete(&name, &table.description, &self.letters.is_among(partition, ids)))?)
     }
 
     fn store(&mut self, cargo: Vec<Cargo<Part>>) -> Result<()> {

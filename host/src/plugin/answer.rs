@@ -66,7 +66,7 @@ fn target(table: &Table) -> wit::Target {
             extras: role.map(|role| vec![("role".to_owned(), role.to_owned())]),
         }
     });
-    wit::Target { engine: table.engine.clone(), columns: columns.collect(), extras: None }
+    wit::Target { engine: table.engine.name.clone(), columns: columns.collect(), extras: None }
 }
 
 impl Answer {

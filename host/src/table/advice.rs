@@ -1,8 +1,9 @@
 //! Warns of tables and sources that will give wrong answers though every insert succeeds.
 
 use super::ddl::Sample;
+use super::engine::Family;
 use super::types::Type;
-use super::{Column, Fill, Table};
+use super::{Column, ColumnDescription, Fill, Table, once, sql};
 use wasmhouse_values::schema::Logical;
 
 /// The column that gets the offset alone for a version, having no room for more.
@@ -12,8 +13,9 @@ pub fn narrow_version(table: &Table) -> Option<&Column> {
 
 pub fn warnings(table: &Table, sample: &Sample<'_>) -> Vec<String> {
     let mut warnings = Vec::new();
-    if table.engine.contains("Replacing") || table.engine.contains("Collapsing") {
+    if table.engine.supersedes_rows() {
         keys(table, sample, &mut warnings);
+        sharding(table, sample, &mut warnings);
         version(table, sample, &mut warnings);
     }
     if sample.shape.debezium().is_some() {
@@ -34,7 +36,7 @@ fn keys(table: &Table, sample: &Sample<'_>, warnings: &mut Vec<String>) {
     let columns = || table.description.columns.iter();
     let placing = columns().filter(|it| (it.in_sort_key || it.in_partition_key) && it.name != "__topic");
     let outside = placing.map(|it| it.name.as_str()).filter(|name| !key.iter().any(|it| it.eq_ignore_ascii_case(name)));
-    if let Some(outside) = listed(outside).filter(|_| table.engine.contains("Replacing")) {
+    if let Some(outside) = listed(outside).filter(|_| table.engine.family == Family::Replacing) {
         warnings.push(format!(
             "{} is sorted or partitioned by {outside}, which is not in the record's key: where the source sends no \
              whole old row (PostgreSQL without REPLICA IDENTITY FULL), a delete or a change of it leaves the old row alive",
@@ -50,12 +52,33 @@ fn keys(table: &Table, sample: &Sample<'_>, warnings: &mut Vec<String>) {
     }
 }
 
+/// Rows replace each other only within a shard, so all changes of a key have to go to one.
+fn sharding(table: &Table, sample: &Sample<'_>, warnings: &mut Vec<String>) {
+    let Some(target) = table.distributed_target() else { return };
+    let record_key: Vec<_> = sample.key.iter().flat_map(|key| key.fields()).map(|field| field.name()).collect();
+    let is_in_key = |column: &&ColumnDescription| match record_key.is_empty() {
+        true => column.in_sort_key,
+        false => column.name == "__topic" || record_key.iter().any(|name| name.eq_ignore_ascii_case(&column.name)),
+    };
+    let used = table.description.columns.iter().filter(|column| sql::mentions(&target.sharding_key, &column.name));
+    let why = match listed(used.filter(|column| !is_in_key(column)).map(|column| column.name.as_str())) {
+        _ if once::is_volatile(&target.sharding_key, &table.description) => "which differs from row to row".to_owned(),
+        Some(outside) => format!("and {outside} is not in the record's key"),
+        None => return,
+    };
+    warnings.push(format!(
+        "{} is sharded by {}, {why}: a change can reach another shard than its old row, which then stays alive; \
+         shard it by a hash of the key",
+        table.name, target.sharding_key
+    ));
+}
+
 fn version(table: &Table, sample: &Sample<'_>, warnings: &mut Vec<String>) {
     let Some(column) = table.columns.iter().find(|column| column.is_version) else { return };
     let (table_name, name) = (&table.name, column.name());
     let problem = if sample.value.get(name).is_some() {
         "which comes from the source: a change that lowers it is lost, and one that does not raise it wins only by coming later"
-    } else if table.engine.contains("VersionedCollapsing") {
+    } else if table.engine.family == Family::VersionedCollapsing {
         "but a cancelling row needs the version of the row that it cancels, which only a column of the source can give"
     } else if narrow_version(table).is_some() {
         "which has room for the offset alone: that falls when the topic is created again or gains partitions"

@@ -1,13 +1,47 @@
-//! How rows are written: RowBinary with names, types and defaults, in which a marker precedes each value.
+//! How rows are held until their insert, and staged in the outbox: RowBinary with a marker before each value.
 
-use super::sql;
-use crate::record::TableName;
 use bytes::Bytes;
 
+/// What the servers that can read such rows call them.
 pub const FORMAT: &str = "RowBinaryWithNamesAndTypesAndDefaults";
 
-/// Precedes a value, as opposed to standing for the column's default.
+/// The marker before a value.
 pub const PRESENT: u8 = 0;
+/// The marker that stands for the column's DEFAULT, with no value after it.
+pub const ABSENT: u8 = 1;
+
+/// ClickHouse's binary codes for the types that a Dynamic is given. Each value starts with one.
+pub mod type_code {
+    pub const NOTHING: u8 = 0x00;
+    pub const UINT64: u8 = 0x04;
+    pub const INT64: u8 = 0x0a;
+    pub const FLOAT64: u8 = 0x0e;
+    pub const STRING: u8 = 0x15;
+    pub const DECIMAL256: u8 = 0x1c;
+    pub const ARRAY: u8 = 0x1e;
+    pub const MAP: u8 = 0x27;
+    /// With its `max_types`.
+    pub const DYNAMIC: [u8; 2] = [0x2b, 32];
+    pub const BOOL: u8 = 0x2d;
+    /// Each with whether it is signed, and its bytes.
+    pub const INTEGERS: [(u8, bool, usize); 5] =
+        [(INT64, true, 8), (UINT64, false, 8), (0x0b, true, 16), (0x0c, true, 32), (0x06, false, 32)];
+}
+
+/// Encoded rows, with the [`header`] of the columns that they were encoded for.
+#[derive(Debug, Clone)]
+pub struct Rows {
+    pub header: Bytes,
+    /// Each holds whole rows.
+    pub pieces: Vec<Bytes>,
+}
+
+impl Rows {
+    /// Names and types.
+    pub fn columns(&self) -> Vec<(&str, &str)> {
+        Reader(&self.header).header().unwrap_or_default()
+    }
+}
 
 #[inline]
 pub fn push_length(out: &mut Vec<u8>, mut length: usize) {
@@ -24,12 +58,7 @@ pub fn push_string(out: &mut Vec<u8>, bytes: &[u8]) {
     out.extend_from_slice(bytes);
 }
 
-/// `columns` are names with their types.
-pub fn statement<'a>(table: &TableName, columns: impl Iterator<Item = (&'a str, &'a str)>) -> String {
-    sql::insert(table, columns.map(|(name, _)| name), FORMAT)
-}
-
-/// The names and types that start an insert's body, so that the server refuses it if the table has changed.
+/// The names and types of some rows' columns. An insert states them, so the server refuses it if the table has changed.
 pub fn header<'a>(columns: impl Iterator<Item = (&'a str, &'a str)> + Clone) -> Bytes {
     let mut out = Vec::new();
     push_length(&mut out, columns.clone().count());
@@ -64,6 +93,12 @@ impl<'a> Reader<'a> {
     pub fn bytes(&mut self) -> Option<&'a [u8]> {
         let length = self.length()?;
         self.0.split_off(..length)
+    }
+
+    /// What has been read since the rest was `start`.
+    #[inline]
+    pub fn since(&self, start: &'a [u8]) -> &'a [u8] {
+        &start[..start.len() - self.0.len()]
     }
 
     pub fn text(&mut self) -> Option<&'a str> {

@@ -1,8 +1,8 @@
-//! The statements that create a table from a schema, and that make one follow a schema.
+//! The statements that create a table from a schema.
 
 use super::meaning::Meaning;
-use super::types::{Int, Type};
-use super::{ColumnDescription, Description, Fill, Server, Table, once, sql};
+use super::topology::Topology;
+use super::{ColumnDescription, Description, Fill, Server, Table, sql};
 use crate::problem::Problem;
 use crate::record::{Shape, TableName};
 use wasmhouse_values::json::Value;
@@ -10,9 +10,53 @@ use wasmhouse_values::schema::{Layout, Logical, Schema, TIME_PRECISION};
 
 /// Marks the tables that wasmhouse created, and says how they are laid out.
 pub const COMMENT: &str = "wasmhouse table, format 1";
+/// Marks one that is a Distributed table, over a table of format 1's layout on each shard.
+const SHARDED_COMMENT: &str = "wasmhouse table, format 2";
+/// Marks that table on the shards.
+pub const SHARD_COMMENT: &str = "wasmhouse shard, format 2";
 
 pub fn is_own(table: &Table) -> bool {
-    table.description.comment.starts_with(COMMENT)
+    [COMMENT, SHARDED_COMMENT].iter().any(|comment| table.description.comment.starts_with(comment))
+}
+
+/// The table on the shards, under a created Distributed table.
+pub fn shard_name(name: &TableName) -> TableName {
+    TableName::new(&name.database, &format!("{}_local", name.table))
+}
+
+pub fn is_shard(description: &Description) -> bool {
+    description.comment.starts_with(SHARD_COMMENT)
+}
+
+/// Statements to run in order, and the table that they leave.
+pub struct Alteration {
+    pub steps: Vec<Step>,
+    pub result: Description,
+}
+
+#[derive(Clone)]
+pub struct Step {
+    /// The table that it creates or alters.
+    pub table: TableName,
+    pub statement: String,
+    /// The table's columns that it was worked out from. Once the table has others, it or one like it has run.
+    pub before: Vec<ColumnDescription>,
+    /// What has to be in place before it runs.
+    pub after: Option<ShardColumns>,
+}
+
+impl Step {
+    pub fn creating(table: TableName, statement: String) -> Self {
+        Self { table, statement, before: Vec::new(), after: None }
+    }
+}
+
+/// Columns that have to be alike on all shards of a cluster.
+#[derive(Clone)]
+pub struct ShardColumns {
+    pub cluster: String,
+    pub table: TableName,
+    pub columns: Vec<String>,
 }
 
 /// What a table is made from: a shape and one of its rows.
@@ -26,8 +70,9 @@ pub struct Sample<'a> {
 
 pub struct Blueprint {
     name: TableName,
-    description: Description,
+    columns: Vec<ColumnDescription>,
     engine: &'static str,
+    engine_arguments: &'static [&'static str],
     order: Vec<String>,
 }
 
@@ -57,50 +102,90 @@ impl Blueprint {
             let optional = if in_key { declared.is_some_and(|it| it.optional) } else { field.optional };
             columns.extend(columns_for(name, &Schema { optional, ..field.clone() }, in_key, shape, server));
         }
-        let (engine, mut order, own): (_, _, &[_]) = if key.is_empty() {
+        let (engine, engine_arguments, mut order, own): (_, &[_], _, &[_]) = if key.is_empty() {
             let own = &[("__partition", "Int32"), ("__version", "UInt128"), ("__sign", "Int8")];
-            ("MergeTree", vec!["__partition".to_owned(), "__version".to_owned()], own)
+            ("MergeTree", &[], vec!["__partition".to_owned(), "__version".to_owned()], own)
         } else {
-            ("ReplacingMergeTree(__version, __deleted)", key, &[("__version", "UInt128"), ("__deleted", "UInt8")])
+            let own = &[("__version", "UInt128"), ("__deleted", "UInt8")];
+            ("ReplacingMergeTree", &["__version", "__deleted"], key, own)
         };
         let topic = sample.shared.then_some(("__topic", "LowCardinality(String)"));
         order.splice(..0, topic.map(|(name, _)| name.to_owned()));
         columns.extend(topic.iter().chain(own).map(|(name, kind)| column(name, kind, &Meaning::Plain)));
         columns.iter_mut().for_each(|column| column.in_sort_key = order.contains(&column.name));
-        let description =
-            Description { engine_full: engine.into(), comment: COMMENT.into(), columns, ..Description::default() };
-        Ok(Self { name: shape.table.clone(), description, engine, order })
+        Ok(Self { name: shape.table.clone(), columns, engine, engine_arguments, order })
     }
 
-    pub fn create(self, cluster: Option<&str>) -> Alteration {
-        Alteration {
-            statement: format!("{}\nCOMMENT {}", self.layout(cluster), sql::text(COMMENT)),
-            result: self.description,
+    pub fn create(&self, topology: &Topology) -> Alteration {
+        let comments: &[_] = if topology.sharded().is_some() { &[SHARD_COMMENT, SHARDED_COMMENT] } else { &[COMMENT] };
+        let mut steps = Vec::new();
+        let mut result: Option<Description> = None;
+        for ((table, engine_full), comment) in self.tables(topology).into_iter().zip(comments) {
+            let statement =
+                format!("{}\nCOMMENT {}", self.statement(&table, &engine_full, topology), sql::text(comment));
+            result = Some(Description {
+                engine_full: engine_full.replace('\n', " "),
+                comment: (*comment).to_owned(),
+                statement: statement.clone(),
+                columns: self.columns.clone(),
+                shard: result.map(Box::new),
+                ..Description::default()
+            });
+            steps.push(Step::creating(table, statement));
         }
+        Alteration { steps, result: result.unwrap_or_default() }
     }
 
-    /// The statement without the comment that would make the table ours.
-    pub fn layout(&self, cluster: Option<&str>) -> String {
-        let columns = &self.description.columns;
-        let definitions: Vec<_> = columns.iter().map(|column| format!("    {}", definition(column))).collect();
+    /// The statements without the comments that would make the table ours.
+    pub fn layout(&self, topology: &Topology) -> String {
+        let tables = self.tables(topology);
+        let statements: Vec<_> = tables.iter().map(|(table, engine)| self.statement(table, engine, topology)).collect();
+        statements.join(";\n")
+    }
+
+    /// Each table to create, with its engine: the one that holds the rows, and on shards a Distributed one over it.
+    fn tables(&self, topology: &Topology) -> Vec<(TableName, String)> {
         let order: Vec<_> = self.order.iter().map(|name| sql::name(name)).collect();
-        let nullable_key = columns.iter().any(|column| column.in_sort_key && column.type_name.contains("Nullable("));
-        // Without a window a plain MergeTree ignores the tokens that make a retried insert harmless.
-        let window = format!("non_replicated_deduplication_window = {}", once::WINDOW);
-        let settings = [(window.as_str(), cluster.is_none()), ("allow_nullable_key = 1", nullable_key)];
-        let settings: Vec<_> = settings.iter().filter(|(_, wanted)| *wanted).map(|(setting, _)| *setting).collect();
-        format!(
-            "CREATE TABLE IF NOT EXISTS {}{} (\n{}\n)\nENGINE = {}{}\nORDER BY ({}){}{}",
-            sql::table(&self.name),
-            sql::on_cluster(cluster),
-            definitions.join(",\n"),
-            if cluster.is_some() { "Replicated" } else { "" },
-            self.engine,
+        let has_nullable_key = self.key_columns().any(is_nullable);
+        let storage = format!(
+            "{}\nORDER BY ({})\nSETTINGS {}{}",
+            topology.engine(self.engine, self.engine_arguments),
             order.join(", "),
-            if settings.is_empty() { "" } else { "\nSETTINGS " },
-            settings.join(", "),
+            topology.window_settings(),
+            if has_nullable_key { ", allow_nullable_key = 1" } else { "" },
+        );
+        let Some(cluster) = topology.sharded() else { return vec![(self.name.clone(), storage)] };
+        let on_shards = shard_name(&self.name);
+        let distributed = sql::distributed(&cluster.name, &on_shards, &self.sharding_key());
+        vec![(on_shards, storage), (self.name.clone(), distributed)]
+    }
+
+    fn key_columns(&self) -> impl Iterator<Item = &ColumnDescription> {
+        self.order.iter().filter_map(|name| self.columns.iter().find(|column| column.name == *name))
+    }
+
+    /// A hash of the sort key, so that a key's whole history is on one shard. It must never be NULL.
+    fn sharding_key(&self) -> String {
+        let part = |column: &ColumnDescription| match is_nullable(column) {
+            true => format!("ifNull(toString({}), '')", sql::name(&column.name)),
+            false => sql::name(&column.name),
+        };
+        format!("cityHash64({})", self.key_columns().map(part).collect::<Vec<_>>().join(", "))
+    }
+
+    fn statement(&self, table: &TableName, engine: &str, topology: &Topology) -> String {
+        let definitions: Vec<_> = self.columns.iter().map(|column| format!("    {}", definition(column))).collect();
+        format!(
+            "CREATE TABLE IF NOT EXISTS {}{} (\n{}\n)\nENGINE = {engine}",
+            sql::table(table),
+            topology.on_cluster(),
+            definitions.join(",\n"),
         )
     }
+}
+
+fn is_nullable(column: &ColumnDescription) -> bool {
+    column.type_name.contains("Nullable(")
 }
 
 fn column(name: &str, type_name: &str, meaning: &Meaning) -> ColumnDescription {
@@ -112,14 +197,20 @@ fn column(name: &str, type_name: &str, meaning: &Meaning) -> ColumnDescription {
     }
 }
 
-fn definition(column: &ColumnDescription) -> String {
+pub(super) fn definition(column: &ColumnDescription) -> String {
     let comment =
         if column.comment.is_empty() { String::new() } else { format!(" COMMENT {}", sql::text(&column.comment)) };
     format!("{} {}{comment}", sql::name(&column.name), column.type_name)
 }
 
 /// The column for a field, and for a geometry a second one for its SRID.
-fn columns_for(name: &str, field: &Schema, in_key: bool, shape: &Shape, server: &Server) -> Vec<ColumnDescription> {
+pub(super) fn columns_for(
+    name: &str,
+    field: &Schema,
+    in_key: bool,
+    shape: &Shape,
+    server: &Server,
+) -> Vec<ColumnDescription> {
     let chooser = Chooser { in_key, postgres: shape.debezium() == Some("postgresql"), server };
     let type_name = chooser.type_for(field, true);
     let mut meaning = Meaning::of(field);
@@ -213,163 +304,10 @@ impl Chooser<'_> {
     }
 }
 
-fn decimal_of(whole_digits: i64, scale: i64) -> String {
+pub(super) fn decimal_of(whole_digits: i64, scale: i64) -> String {
     if whole_digits + scale > 76 {
         "String".into()
     } else {
         format!("Decimal({}, {scale})", (whole_digits + scale).max(1))
     }
-}
-
-/// A statement, and the table that it leaves.
-pub struct Alteration {
-    pub statement: String,
-    pub result: Description,
-}
-
-/// The ALTER that lets `table` hold all that a shape's schema allows, if it needs one.
-pub fn evolve(
-    table: &Table,
-    shape: &Shape,
-    server: &Server,
-    cluster: Option<&str>,
-) -> Result<Option<Alteration>, Problem> {
-    let fields = shape.value_schema.iter().flat_map(|schema| schema.tree.fields());
-    let mut changes = Vec::new();
-    let mut result = table.description.clone();
-    for (name, field) in fields.filter(|(name, _)| Fill::named(name).is_none()) {
-        let described = |name: &str| table.description.columns.iter().find(|column| column.name == name);
-        // In our own tables the names are the source's, where `a` and `A` may both exist.
-        let alike = || table.find(name).filter(|_| !is_own(table)).map(|at| &table.columns[at].described);
-        let Some(old) = described(name).or_else(alike) else {
-            let is_nested =
-                table.columns.iter().any(|it| it.name().strip_prefix(name).is_some_and(|it| it.starts_with('.')));
-            if is_own(table) || !is_nested {
-                let added = columns_for(name, &Schema { optional: true, ..field.clone() }, false, shape, server);
-                changes.extend(added.iter().map(|column| format!("ADD COLUMN IF NOT EXISTS {}", definition(column))));
-                result.columns.extend(added);
-            }
-            continue;
-        };
-        // A key is never null, though the row's schema may allow it.
-        let field = Schema { optional: field.optional && !old.in_sort_key, ..field.clone() };
-        let mut new = columns_for(name, &field, false, shape, server).remove(0);
-        let parse = |column: &ColumnDescription| Type::parse(&column.type_name, &server.zone);
-        let (Some(has), Some(needs), "" | "DEFAULT") = (parse(old), parse(&new), &*old.default_kind) else { continue };
-        match widen(&has, &old.type_name, &needs, &new.type_name, is_own(table)) {
-            Widened::Enough => {}
-            Widened::To(wider) if !old.in_sort_key && !old.in_partition_key => {
-                (new.name, new.type_name) = (old.name.clone(), wider);
-                if !is_own(table) {
-                    new.comment.clear();
-                }
-                changes.push(format!("MODIFY COLUMN {}", definition(&new)));
-                result
-                    .columns
-                    .iter_mut()
-                    .filter(|it| *it == old)
-                    .for_each(|it| it.type_name.clone_from(&new.type_name));
-            }
-            // The user chose this type, so each value is judged by whether it fits.
-            _ if !is_own(table) => {}
-            Widened::To(wider) => return Err(rebuild(table, old, &wider)),
-            Widened::Impossible => return Err(rebuild(table, old, &new.type_name)),
-        }
-    }
-    let start = format!("ALTER TABLE {}{}", sql::table(&table.name), sql::on_cluster(cluster));
-    Ok((!changes.is_empty())
-        .then(|| Alteration { statement: format!("{start}\n    {}", changes.join(",\n    ")), result }))
-}
-
-enum Widened {
-    Enough,
-    To(String),
-    Impossible,
-}
-
-/// What a column of one type has to become to hold the values of another as well.
-fn widen(has: &Type, has_name: &str, needs: &Type, needs_name: &str, across_kinds: bool) -> Widened {
-    let inside = |name: &str, wrapper: &str| match sql::call(name) {
-        (family, arguments) if family == wrapper && arguments.len() == 1 => arguments[0].to_owned(),
-        _ => name.to_owned(),
-    };
-    let bare = |name: &str| inside(&inside(name, "LowCardinality"), "Nullable");
-    let digits = |kind: &Type| match kind {
-        Type::Int(Int { bytes, signed }) => {
-            Some(((f64::from(*bytes as u32 * 8 - u32::from(*signed)) * 2_f64.log10()).ceil() as i64, 0))
-        }
-        Type::Decimal { precision, scale } => Some((i64::from(precision - scale), i64::from(*scale))),
-        _ => None,
-    };
-    let wider = match (has.without_null(), needs.without_null()) {
-        (Type::Array(old), Type::Array(new)) => {
-            return match widen(old, &inside(has_name, "Array"), new, &inside(needs_name, "Array"), across_kinds) {
-                Widened::To(items) => Widened::To(format!("Array({items})")),
-                other => other,
-            };
-        }
-        (Type::Map(..), Type::Map(..)) | (Type::Tuple(_), Type::Tuple(_)) => return Widened::Enough,
-        (Type::String, _) | (Type::Int(_), Type::Bool) | (Type::Float64, Type::Float32 | Type::Int(_)) => None,
-        (Type::DateTime { .. }, Type::Date32) => None,
-        (old, new) if old == new => None,
-        (Type::Int(old), Type::Int(new)) if old.signed == new.signed => {
-            (new.bytes > old.bytes).then(|| bare(needs_name))
-        }
-        (Type::Int(old), Type::Int(new)) if old.signed && old.bytes > new.bytes => None,
-        (Type::DateTime { digits: old, .. }, Type::DateTime { digits: Some(new), .. }) => (*new > old.unwrap_or(0))
-            .then(|| {
-                let zone =
-                    sql::call(&bare(has_name)).1.iter().find(|it| it.starts_with('\'')).map(|it| format!(", {it}"));
-                format!("DateTime64({new}{})", zone.unwrap_or_default())
-            }),
-        (Type::Time { digits: old }, Type::Time { digits: new }) => (new > old).then(|| bare(needs_name)),
-        (Type::Float32, Type::Float64) | (Type::Date, Type::Date32) => Some(bare(needs_name)),
-        (Type::Int(_) | Type::Decimal { .. }, new)
-            if let Some((old, new)) = digits(has.without_null()).zip(digits(new))
-                && (across_kinds || matches!(has.without_null(), Type::Decimal { .. })) =>
-        {
-            (new.0 > old.0 || new.1 > old.1).then(|| decimal_of(old.0.max(new.0), old.1.max(new.1)))
-        }
-        _ if !across_kinds => return Widened::Impossible,
-        (Type::Array(_) | Type::Map(..) | Type::Tuple(_), _) => return Widened::Impossible,
-        (_, Type::String) | (Type::Bool, Type::Int(_)) | (Type::Date32, Type::DateTime { .. }) => {
-            Some(bare(needs_name))
-        }
-        (Type::Int(Int { bytes: ..=4, .. }), Type::Float32 | Type::Float64) => Some("Float64".into()),
-        _ => return Widened::Impossible,
-    };
-    let (was_nullable, needs_null) = (matches!(has, Type::Nullable(_)), matches!(needs, Type::Nullable(_)));
-    if wider.is_none() && (was_nullable || !needs_null) {
-        return Widened::Enough;
-    }
-    let keeps_dictionary = wider.is_none() && has_name.starts_with("LowCardinality");
-    let wider = wider.unwrap_or_else(|| bare(has_name));
-    let wider = if was_nullable || needs_null { format!("Nullable({wider})") } else { wider };
-    Widened::To(if keeps_dictionary { format!("LowCardinality({wider})") } else { wider })
-}
-
-fn rebuild(table: &Table, old: &ColumnDescription, type_name: &str) -> Problem {
-    let spare = sql::table(&TableName::new(&table.name.database, &format!("{}_rebuilt", table.name.table)));
-    let (name, column) = (sql::table(&table.name), sql::name(&old.name));
-    let retyped = |it: &ColumnDescription| match it == old {
-        true => definition(&ColumnDescription { type_name: type_name.into(), ..it.clone() }),
-        false => definition(it),
-    };
-    let columns: Vec<_> = table.description.columns.iter().map(retyped).collect();
-    Problem::new(
-        format!(
-            "{column} in {} is {}, and cannot be altered to hold the source's {type_name}",
-            table.name, old.type_name
-        ),
-        format!(
-            "rebuild the table, converting the column in the SELECT if it needs that:\n\
-             CREATE TABLE {spare} ({}) ENGINE = {} COMMENT {};\n\
-             INSERT INTO {spare} SELECT * FROM {name};\n\
-             EXCHANGE TABLES {name} AND {spare};\n\
-             DROP TABLE {spare};",
-            columns.join(", "),
-            table.description.engine_full,
-            sql::text(&table.description.comment),
-        ),
-    )
 }

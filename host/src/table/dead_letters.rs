@@ -1,8 +1,10 @@
 //! The table of dead letters, format 1.
 
 use super::binary::{self, PRESENT, push_length, push_string};
+use super::native::RowOrder;
 use super::outbox::{Item, Parcel};
-use super::{once, sql};
+use super::sql;
+use super::topology::Topology;
 use crate::record::{DeadLetter, Packed, TableName};
 
 pub const TABLE: &str = "wasmhouse_dead_letters";
@@ -33,23 +35,19 @@ pub fn name(database: &str) -> TableName {
 }
 
 /// A record that comes again after a crash replaces its earlier letter.
-pub fn create(database: &str, cluster: Option<&str>) -> String {
+pub fn create(database: &str, topology: &Topology) -> String {
     let columns: Vec<_> = COLUMNS.iter().map(|(name, kind)| format!("{} {kind}", sql::name(name))).collect();
     format!(
-        "CREATE TABLE IF NOT EXISTS {}{} ({}) ENGINE = {}ReplacingMergeTree(time) \
-         ORDER BY (`group`, topic, `partition`, version, {HASH}) SETTINGS {}replicated_deduplication_window = {} COMMENT {}",
-        sql::table(&name(database)),
-        sql::on_cluster(cluster),
-        columns.join(", "),
-        if cluster.is_some() { "Replicated" } else { "" },
-        if cluster.is_some() { "" } else { "non_" },
-        once::WINDOW,
+        "{} ORDER BY (`group`, topic, `partition`, version, {HASH}) SETTINGS {} COMMENT {}",
+        topology.create_own(&name(database), &columns.join(", "), "ReplacingMergeTree", &["time"]),
+        topology.window_settings(),
         sql::text(COMMENT),
     )
 }
 
 pub fn parcel(database: &str, group: &str, letters: &[DeadLetter], now_ms: i64) -> Parcel {
-    let (mut parcel, mut out) = (Parcel::new(name(database), binary::header(COLUMNS.into_iter())), Vec::new());
+    let mut parcel = Parcel::new(name(database), binary::header(COLUMNS.into_iter()), Some(RowOrder::Free));
+    let mut out = Vec::new();
     for letter in letters {
         let (start, source) = (out.len(), parcel.source(&letter.chunk.partition, letter.generation));
         push_row(&mut out, group, letter, now_ms);

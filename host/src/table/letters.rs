@@ -1,7 +1,8 @@
 //! Reads dead letters back: by cause, and a page at a time as the records that they were.
 
 use super::binary::Reader;
-use super::dead_letters::{self, HASH};
+use super::dead_letters::HASH;
+use super::source::Source;
 use super::sql;
 use crate::record::{Chunk, Headers, Partition, Record};
 use serde::Deserialize;
@@ -12,9 +13,12 @@ const PAGE_BYTES: usize = 32 << 20;
 
 /// One group's letters, as far as they were there at some moment.
 pub struct Letters {
-    table: String,
+    source: Source,
     condition: String,
 }
+
+/// A letter's version and hash, by which those of a partition are ordered.
+pub type LetterId = (u128, u64);
 
 /// Letters whose causes differ only in their values.
 #[derive(Deserialize)]
@@ -34,17 +38,22 @@ pub struct Place {
     pub partition: i32,
 }
 
-/// The first letters of a partition.
+/// The next letters of a partition.
 pub struct Page {
     pub chunks: Vec<Arc<Chunk>>,
-    /// Each letter's version and hash, in order.
-    pub ids: Vec<(u128, u64)>,
+    pub ids: Vec<LetterId>,
 }
 
 impl Letters {
-    pub fn new(database: &str, group: &str, before_ms: i64) -> Self {
+    pub fn new(source: &Source, group: &str, before_ms: i64) -> Self {
         let condition = format!("`group` = {} AND toUnixTimestamp64Milli(time) < {before_ms}", sql::text(group));
-        Self { table: sql::table(&dead_letters::name(database)), condition }
+        Self { source: source.clone(), condition }
+    }
+
+    /// What follows FROM, for those of which `condition` holds too.
+    fn matching(&self, condition: &str) -> String {
+        let latest_of_each = format!("ORDER BY time DESC LIMIT 1 BY topic, `partition`, version, {HASH}");
+        self.source.rows(&format!("{} AND {condition}", self.condition), &latest_of_each)
     }
 
     /// The most frequent first.
@@ -54,53 +63,51 @@ impl Letters {
             "SELECT topic, stage, toUInt32(count()) AS letters, toString(toDateTime(max(time), 'UTC')) AS latest, \
              argMax(concat('[', toString(`partition`), ']@', toString(offset)), (time, version, cause)) AS position, \
              argMax(cause, (time, version, cause)) AS example, argMax(help, (time, version, cause)) AS advice \
-             FROM {} FINAL WHERE {} GROUP BY topic, stage, replaceRegexpAll(cause, {value}, ' ') \
+             FROM {} GROUP BY topic, stage, replaceRegexpAll(cause, {value}, ' ') \
              ORDER BY letters DESC, topic, example",
-            self.table, self.condition,
+            self.matching("1"),
         )
     }
 
     pub fn places(&self) -> String {
-        format!("SELECT DISTINCT topic, `partition` FROM {} FINAL WHERE {} ORDER BY ALL", self.table, self.condition)
+        format!("SELECT DISTINCT topic, `partition` FROM {} ORDER BY ALL", self.matching("1"))
     }
 
-    fn within(&self, partition: &Partition) -> String {
-        format!("{} AND topic = {} AND `partition` = {}", self.condition, sql::text(&partition.topic), partition.index)
-    }
-
-    fn first(&self, columns: &str, partition: &Partition, count: usize) -> String {
-        format!(
-            "SELECT {columns} FROM {} FINAL WHERE {} ORDER BY version, {HASH} LIMIT {count}",
-            self.table,
-            self.within(partition)
-        )
+    /// A page starts after the one before it, since a replica may still have the letters that were removed.
+    fn first(&self, columns: &str, partition: &Partition, after: Option<LetterId>, count: usize) -> String {
+        let after = after.map(|(version, hash)| format!(" AND (version, {HASH}) > (toUInt128('{version}'), {hash})"));
+        let letters = self.matching(&(within(partition) + &after.unwrap_or_default()));
+        format!("SELECT {columns} FROM {letters} ORDER BY version, {HASH} LIMIT {count}")
     }
 
     /// Gives the number of letters that make the next page.
-    pub fn page_length(&self, partition: &Partition) -> String {
-        let sizes =
-            self.first(&format!("version, {HASH} AS hash, length(ifNull(value, '')) AS size"), partition, PAGE_LETTERS);
+    pub fn page_length(&self, partition: &Partition, after: Option<LetterId>) -> String {
+        let columns = format!("version, {HASH} AS hash, length(ifNull(value, '')) AS size");
+        let sizes = self.first(&columns, partition, after, PAGE_LETTERS);
         format!(
             "SELECT countIf(before < {PAGE_BYTES}) FROM (SELECT sum(size) OVER (ORDER BY version, hash) - size AS before FROM ({sizes}))"
         )
     }
 
     /// For [`Page::read`], in RowBinary.
-    pub fn page(&self, partition: &Partition, length: usize) -> String {
-        self.first(&format!("version, {HASH}, offset, timestamp_ms, key, value, headers"), partition, length)
+    pub fn page(&self, partition: &Partition, after: Option<LetterId>, length: usize) -> String {
+        self.first(&format!("version, {HASH}, offset, timestamp_ms, key, value, headers"), partition, after, length)
     }
 
-    /// A letter that has been written again since, for a new cause, stays.
-    pub fn remove(&self, partition: &Partition, ids: &[(u128, u64)], cluster: Option<&str>) -> String {
+    /// True for these letters, but not for one that has been written again since, for a new cause.
+    pub fn is_among(&self, partition: &Partition, ids: &[LetterId]) -> String {
         let ids: Vec<_> = ids.iter().map(|(version, hash)| format!("'{version}/{hash}'")).collect();
         format!(
-            "ALTER TABLE {}{} DELETE WHERE {} AND concat(toString(version), '/', toString({HASH})) IN ({}) SETTINGS mutations_sync = 2",
-            self.table,
-            sql::on_cluster(cluster),
-            self.within(partition),
+            "{} AND {} AND concat(toString(version), '/', toString({HASH})) IN ({})",
+            self.condition,
+            within(partition),
             ids.join(", "),
         )
     }
+}
+
+fn within(partition: &Partition) -> String {
+    format!("topic = {} AND `partition` = {}", sql::text(&partition.topic), partition.index)
 }
 
 impl Page {

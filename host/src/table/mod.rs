@@ -1,63 +1,40 @@
 //! ClickHouse tables as values: their types, which topic goes to which, and rows encoded for them.
 
+pub mod account;
 pub mod advice;
 pub mod binary;
 pub mod ddl;
 pub mod dead_letters;
 pub mod encode;
+pub mod engine;
+pub mod evolve;
 pub mod letters;
 mod meaning;
 pub mod native;
 pub mod once;
+pub mod order;
 pub mod outbox;
+pub mod placement;
+mod rebuild;
 pub mod restate;
 pub mod route;
+pub mod server;
+pub mod source;
 pub mod sql;
+pub mod topology;
 pub mod truncates;
 pub mod types;
 
+pub use server::Server;
+
 use crate::record::TableName;
 use bytes::Bytes;
+use engine::{Engine, Family};
+use native::{Body, RowOrder};
 use serde::Deserialize;
 use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;
 use types::Type;
-
-/// What differs between servers.
-#[derive(Debug, Clone, Deserialize)]
-pub struct Server {
-    pub version: String,
-    /// Of time columns that name none.
-    pub zone: String,
-    /// Whether Date32 holds the years 0 to 9999, not just 1900 to 2299.
-    pub wide_dates: bool,
-    /// Likewise DateTime64.
-    pub wide_times: bool,
-    pub has_time_type: bool,
-    /// Whether the user's settings turn deduplication off.
-    pub ignores_tokens: bool,
-    /// Whether a setting changes where it cuts an insert's rows into blocks.
-    pub cuts_blocks: bool,
-    /// The deduplication window of a plain MergeTree that names none.
-    #[serde(default)]
-    pub default_window: u64,
-}
-
-impl Default for Server {
-    /// A current one, for when there is none to ask.
-    fn default() -> Self {
-        Self {
-            version: String::new(),
-            zone: "UTC".into(),
-            wide_dates: true,
-            wide_times: true,
-            has_time_type: true,
-            ignores_tokens: false,
-            cuts_blocks: false,
-            default_window: 0,
-        }
-    }
-}
 
 /// A table as the server's system tables describe it.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -65,10 +42,15 @@ pub struct Description {
     pub engine_full: String,
     pub comment: String,
     pub partition_key: String,
+    pub sorting_key: String,
+    /// The statement that would create it.
+    pub statement: String,
     pub view_databases: Vec<String>,
     pub view_names: Vec<String>,
-    #[serde(default)]
     pub columns: Vec<ColumnDescription>,
+    /// Whether a table that its views feed depends on the order of rows. Asked only where rows could be regrouped.
+    #[serde(skip)]
+    pub views_need_order: bool,
     /// For a Distributed table, the table on its shards if that can be seen.
     #[serde(skip)]
     pub shard: Option<Box<Description>>,
@@ -89,8 +71,16 @@ impl Description {
         self.shard.as_deref().unwrap_or(self)
     }
 
+    pub fn engine(&self) -> Engine {
+        Engine::parse(&self.engine_full)
+    }
+
     pub fn is_distributed(&self) -> bool {
-        self.engine_full.starts_with("Distributed(")
+        self.engine().family == Family::Distributed
+    }
+
+    pub fn column(&self, name: &str) -> Option<&ColumnDescription> {
+        self.columns.iter().find(|column| column.name == name)
     }
 
     /// The views that an insert feeds.
@@ -102,16 +92,44 @@ impl Description {
     }
 }
 
+/// The arguments of a Distributed engine.
+#[derive(Debug, Clone)]
+pub struct DistributedTarget {
+    pub cluster: String,
+    /// The table on each shard.
+    pub table: TableName,
+    /// An expression, or nothing where there is one shard.
+    pub sharding_key: String,
+}
+
+impl DistributedTarget {
+    /// None for a table of any other engine.
+    pub fn of(description: &Description, name: &TableName) -> Option<Self> {
+        let Engine { family: Family::Distributed, arguments, .. } = description.engine() else { return None };
+        let word = |at: usize| arguments.get(at).map(|argument| sql::take_word(argument).0);
+        let database = word(1).filter(|database| !database.is_empty()).unwrap_or_else(|| name.database.to_string());
+        let sharding_key = arguments.get(3).cloned().unwrap_or_default();
+        Some(Self { cluster: word(0)?, table: TableName::new(&database, &word(2)?), sharding_key })
+    }
+}
+
+/// The server gives these as a tuple, in this order.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 pub struct ColumnDescription {
     pub name: String,
-    #[serde(rename = "type")]
     pub type_name: String,
     pub default_kind: String,
     pub default_expression: String,
     pub comment: String,
     pub in_sort_key: bool,
     pub in_partition_key: bool,
+}
+
+impl ColumnDescription {
+    /// Whether only the server gives it a value.
+    pub fn is_computed(&self) -> bool {
+        matches!(&*self.default_kind, "MATERIALIZED" | "ALIAS")
+    }
 }
 
 /// What the host puts in a column that the record has no field for.
@@ -147,6 +165,8 @@ pub struct Column {
     pub fill: Option<Fill>,
     /// Whether the engine takes this for the row's version.
     pub is_version: bool,
+    /// Its DEFAULT, encoded, where that is a literal.
+    literal_default: Option<Vec<u8>>,
     /// Whether records have been seen to bring this column themselves.
     supplied: AtomicBool,
 }
@@ -163,19 +183,28 @@ impl Column {
     fn has_default(&self) -> bool {
         !self.described.default_kind.is_empty()
     }
+
+    /// Whether a row without it has to leave it to the server.
+    #[inline]
+    fn has_computed_default(&self) -> bool {
+        self.has_default() && self.literal_default.is_none()
+    }
 }
 
 #[derive(Debug)]
 pub struct Table {
     pub name: TableName,
     pub description: Description,
-    pub engine: String,
+    /// Of the table that holds the rows.
+    pub engine: Engine,
     pub columns: Vec<Column>,
     /// Those of a type that no record can be written to.
     pub unwritable: Vec<ColumnDescription>,
-    /// The statement that every insert starts with, and the names and types that start its body.
-    pub insert: String,
+    /// The names and types of `columns`.
     pub header: Bytes,
+    pub order: RowOrder,
+    /// By how much a row can grow in a Native block, through wide columns that are NULL.
+    pub null_padding: usize,
     /// Whether an insert that is sent again with its token is stored only once.
     pub deduplicates: bool,
     by_name: HashMap<String, usize>,
@@ -183,11 +212,12 @@ pub struct Table {
 
 impl Table {
     pub fn new(name: TableName, description: Description, server: &Server) -> Self {
-        let (engine, roles) = engine_roles(&description.storage().engine_full);
+        let engine = description.storage().engine();
+        let roles = engine.roles();
         let (mut columns, mut unwritable) = (Vec::new(), Vec::new());
-        for described in description.columns.iter().filter(|it| !matches!(&*it.default_kind, "MATERIALIZED" | "ALIAS"))
-        {
-            let Some(kind) = Type::parse(&described.type_name, &server.zone) else {
+        for described in description.columns.iter().filter(|column| !column.is_computed()) {
+            let kind = Type::parse(&described.type_name, &server.zone);
+            let Some(kind) = kind.filter(|kind| server.takes_json_text || !kind.has_json()) else {
                 unwritable.push(described.clone());
                 continue;
             };
@@ -196,13 +226,15 @@ impl Table {
             // An offset is no time, and a DEFAULT such as now() is the user's own way to version rows.
             let is_users = is_version && (kind.is_time() || !described.default_kind.is_empty());
             let fill = Fill::named(&described.name).or(role.filter(|_| !is_users));
-            columns.push(Column { described: described.clone(), kind, fill, is_version, supplied: false.into() });
+            let literal_default = encode::literal(&kind, &described.default_expression, server);
+            let described = described.clone();
+            columns.push(Column { described, kind, fill, is_version, literal_default, supplied: false.into() });
         }
-        let layout = || columns.iter().map(|column| (column.name(), column.described.type_name.as_str()));
         Self {
-            insert: binary::statement(&name, layout()),
-            header: binary::header(layout()),
-            deduplicates: once::window(description.storage(), server).is_some_and(|window| window > 0),
+            header: binary::header(columns.iter().map(|column| (column.name(), column.described.type_name.as_str()))),
+            null_padding: columns.iter().map(|column| column.kind.null_padding()).sum(),
+            order: order::of(&description, &columns),
+            deduplicates: once::window(description.storage(), server).is_some_and(|window| window.parts > 0),
             by_name: columns.iter().enumerate().map(|(index, column)| (column.name().to_owned(), index)).collect(),
             name,
             description,
@@ -220,44 +252,17 @@ impl Table {
         })
     }
 
-    pub fn has_json(&self) -> bool {
-        self.columns.iter().any(|column| column.described.type_name.contains("JSON"))
+    /// The body that inserts rows which were encoded for this table.
+    pub fn body(&self, pieces: Vec<Bytes>) -> Body {
+        let rows = binary::Rows { header: self.header.clone(), pieces };
+        Body::new(&rows, &self.order).expect("the encoder writes rows as the header says")
+    }
+
+    pub fn distributed_target(&self) -> Option<DistributedTarget> {
+        DistributedTarget::of(&self.description, &self.name)
     }
 
     pub fn filled(&self, fill: Fill) -> Option<&Column> {
         self.columns.iter().find(|column| column.fill == Some(fill))
-    }
-}
-
-/// The engine's name, and the columns that its arguments give a job.
-fn engine_roles(engine_full: &str) -> (String, Vec<(String, Fill)>) {
-    let (engine, arguments) = sql::call(engine_full);
-    let roles: &[Fill] = match engine.trim_start_matches("Replicated").trim_start_matches("Shared") {
-        "ReplacingMergeTree" => &[Fill::Version, Fill::Deleted],
-        "CollapsingMergeTree" => &[Fill::Sign],
-        "VersionedCollapsingMergeTree" => &[Fill::Sign, Fill::Version],
-        _ => &[],
-    };
-    // A replicated engine's path and replica come first, as strings.
-    let columns = arguments.iter().filter(|it| !it.starts_with('\'')).map(|it| sql::take_word(it).0);
-    let roles = columns.zip(roles.iter().copied()).collect();
-    (engine, roles)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_replicated_engine_gives_its_columns_the_same_roles() {
-        let roles = [("created at".to_owned(), Fill::Version), ("__deleted".to_owned(), Fill::Deleted)];
-        for engine in [
-            "ReplacingMergeTree(`created at`, __deleted) ORDER BY id",
-            "ReplicatedReplacingMergeTree('/t/{shard}/a,b)', '{replica}', `created at`, __deleted) ORDER BY (a, b)",
-            "SharedReplacingMergeTree('/t/{uuid}', '{replica}', `created at`, __deleted) ORDER BY id",
-        ] {
-            assert_eq!(engine_roles(engine).1, roles, "{engine}");
-        }
-        assert_eq!(engine_roles("ReplicatedReplacingMergeTree('/t', 'r') ORDER BY (a, b)").1, []);
     }
 }

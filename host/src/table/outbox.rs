@@ -1,7 +1,9 @@
-//! The outbox, format 2: a partition for each batch, holding what the batch inserts and notes on how far it has got.
+//! The outbox, format 3: a partition for each batch, holding what the batch inserts and notes on how far it has got.
 
-use super::binary::{self, PRESENT, Reader, push_length, push_string};
+use super::binary::{Reader, Rows, push_length, push_string};
+use super::native::{self, Body, RowOrder};
 use super::sql;
+use super::topology::Topology;
 use crate::record::{BatchName, Cursor, Partition, TableName};
 use bytes::Bytes;
 use lz4_flex::frame::{BlockSize, FrameDecoder, FrameEncoder, FrameInfo};
@@ -9,28 +11,36 @@ use std::collections::BTreeSet;
 use std::io::{Read, Write};
 use std::ops::Range;
 
-pub const COMMENT: &str = "wasmhouse outbox, format 2";
-const COLUMNS: [(&str, &str); 4] = [("owner", "String"), ("batch", "String"), ("entry", "String"), ("body", "String")];
+pub const COMMENT: &str = "wasmhouse outbox, format 3";
+const COLUMNS: &str =
+    "owner String, batch String, entry String, body String CODEC(NONE), staged DateTime('UTC') DEFAULT now()";
 
 /// The entry that lists the partitions whose commits may name the batch.
 const PARTITIONS: &str = "partitions";
-/// Starts the entry of a parcel, before its index. Any other entry is a note, and has no body.
+/// Starts the entry of a parcel, before its index. No other entry has a body.
 const PARCEL: &str = "parcel ";
 /// Ends the entry of a parcel whose body is an LZ4 frame. Format 1 has it uncompressed, which costs the server more.
 const COMPRESSED: &str = " lz4";
+/// Starts the entry that says how a parcel's rows make Native blocks, as in `native 000002 free` or `native 000002
+/// by 0 3`. Formats 1 and 2 have none. Any entry that is none of these is a note.
+const NATIVE: &str = "native ";
+
+/// A partition's node is made before its first part, which has reached the log by this age.
+const SETTLED_SECONDS: u32 = 10;
 
 pub fn name(database: &str) -> TableName {
     TableName::new(database, "wasmhouse_outbox")
 }
 
-pub fn create(database: &str, cluster: Option<&str>) -> String {
+pub fn create(database: &str, topology: &Topology) -> String {
+    // An entry that is written twice does no harm, and a partition can be forgotten only once its parts are deleted.
+    let in_keeper = match topology {
+        Topology::Single => "",
+        _ => ", replicated_deduplication_window = 0, cleanup_delay_period = 5, max_cleanup_delay_period = 10",
+    };
     format!(
-        "CREATE TABLE IF NOT EXISTS {}{} (owner String, batch String, entry String, body String CODEC(NONE), \
-         staged DateTime('UTC') DEFAULT now()) ENGINE = {}MergeTree PARTITION BY batch ORDER BY entry \
-         SETTINGS old_parts_lifetime = 5 COMMENT {}",
-        sql::table(&name(database)),
-        sql::on_cluster(cluster),
-        if cluster.is_some() { "Replicated" } else { "" },
+        "{} PARTITION BY batch ORDER BY entry SETTINGS old_parts_lifetime = 5{in_keeper} COMMENT {}",
+        topology.create_own(&name(database), COLUMNS, "MergeTree", &[]),
         sql::text(COMMENT),
     )
 }
@@ -59,13 +69,15 @@ pub struct Parcel {
     pub header: Bytes,
     pub sources: Vec<Source>,
     pub items: Vec<Item>,
-    /// The items' rows, cut anywhere.
+    /// The items' rows.
     pub rows: Vec<Bytes>,
+    /// Whoever applies it has to make the same blocks. None in formats 1 and 2, whose rows were sent as they are.
+    pub order: Option<RowOrder>,
 }
 
 impl Parcel {
-    pub fn new(table: TableName, header: Bytes) -> Self {
-        Self { table, header, sources: Vec::new(), items: Vec::new(), rows: Vec::new() }
+    pub fn new(table: TableName, header: Bytes, order: Option<RowOrder>) -> Self {
+        Self { table, header, sources: Vec::new(), items: Vec::new(), rows: Vec::new(), order }
     }
 
     pub fn source(&mut self, partition: &Partition, generation: u64) -> u32 {
@@ -89,8 +101,7 @@ impl Parcel {
         self.items[items].iter().map(|item| item.rows as usize).sum()
     }
 
-    /// The body that inserts these items.
-    pub fn body(&self, items: Range<usize>) -> Vec<Bytes> {
+    pub fn rows_of(&self, items: Range<usize>) -> Rows {
         let size = |items: &[Item]| items.iter().map(|item| item.bytes as usize).sum::<usize>();
         let (mut skip, mut left) = (size(&self.items[..items.start]), size(&self.items[items]));
         let cut = self.rows.iter().map(|rows| {
@@ -99,7 +110,33 @@ impl Parcel {
             (skip, left) = (skip - start, left - (end - start));
             rows.slice(start..end)
         });
-        [self.header.clone()].into_iter().chain(cut.filter(|rows| !rows.is_empty())).collect()
+        Rows { header: self.header.clone(), pieces: cut.filter(|rows| !rows.is_empty()).collect() }
+    }
+
+    /// A parcel of those rows of `items` for which `keep` has true. None if the rows are damaged.
+    pub fn only(&self, items: Range<usize>, keep: &[bool]) -> Option<Self> {
+        let rows = self.rows_of(items.clone());
+        let all = rows.pieces.concat();
+        let mut rest = all.as_slice();
+        let mut lengths = native::row_lengths(&rows)?.into_iter().zip(keep);
+        let mut kept = Self { items: Vec::new(), ..self.clone() };
+        let mut bytes = Vec::new();
+        for item in &self.items[items] {
+            let mut smaller = Item { rows: 0, bytes: 0, ..*item };
+            for (length, is_kept) in lengths.by_ref().take(item.rows as usize) {
+                let row = rest.split_off(..length)?;
+                if *is_kept {
+                    bytes.extend_from_slice(row);
+                    smaller.rows += 1;
+                    smaller.bytes += length as u32;
+                }
+            }
+            if smaller.rows > 0 {
+                kept.items.push(smaller);
+            }
+        }
+        kept.rows = vec![bytes.into()];
+        Some(kept)
     }
 
     /// All but the rows, which follow it. Offsets and high marks are differences from the item before.
@@ -125,7 +162,7 @@ impl Parcel {
         out
     }
 
-    fn compress(&self) -> std::io::Result<Bytes> {
+    pub fn compress(&self) -> std::io::Result<Bytes> {
         let info = FrameInfo::new().block_size(BlockSize::Max256KB).block_checksums(true);
         let room = Vec::with_capacity(self.rows.iter().map(Bytes::len).sum());
         let mut frame = FrameEncoder::with_frame_info(info, room);
@@ -142,7 +179,8 @@ impl Parcel {
 
     fn read(body: &Bytes) -> Option<Self> {
         let mut reader = Reader(body);
-        let mut parcel = Self::new(TableName::new(reader.text()?, reader.text()?), body.slice_ref(reader.bytes()?));
+        let table = TableName::new(reader.text()?, reader.text()?);
+        let mut parcel = Self::new(table, body.slice_ref(reader.bytes()?), None);
         for _ in 0..reader.length()? {
             let partition = read_partition(&mut reader)?;
             parcel.sources.push(Source { partition, generation: u64::from_le_bytes(reader.array()?) });
@@ -168,6 +206,27 @@ fn read_partition(reader: &mut Reader<'_>) -> Option<Partition> {
     Some(Partition::new(reader.text()?, i32::from_le_bytes(reader.array()?)))
 }
 
+fn order_entry(index: usize, order: &RowOrder) -> String {
+    match order {
+        RowOrder::Free => format!("{NATIVE}{index:06} free"),
+        RowOrder::ByKey(columns) => {
+            columns.iter().fold(format!("{NATIVE}{index:06} by"), |entry, column| format!("{entry} {column}"))
+        }
+    }
+}
+
+/// From what follows [`NATIVE`].
+fn read_order(text: &str) -> Option<(usize, RowOrder)> {
+    let mut words = text.split(' ');
+    let index = words.next()?.parse().ok()?;
+    let order = match words.next()? {
+        "free" => RowOrder::Free,
+        "by" => RowOrder::ByKey(words.map(|column| column.parse().ok()).collect::<Option<_>>()?),
+        _ => return None,
+    };
+    Some((index, order))
+}
+
 /// One owner's view of the table.
 pub struct Outbox {
     pub table: TableName,
@@ -184,43 +243,40 @@ pub struct Staged {
 }
 
 impl Outbox {
-    pub fn statement(&self) -> String {
-        binary::statement(&self.table, COLUMNS.into_iter())
-    }
-
     /// The body that inserts these entries.
-    fn body(&self, batch: BatchName, entries: impl Iterator<Item = (String, Bytes)>) -> Vec<Bytes> {
-        let mut body = vec![binary::header(COLUMNS.into_iter())];
-        for (entry, content) in entries {
-            let mut out = Vec::new();
-            for text in [&self.owner, &batch.to_string(), &entry] {
-                out.push(PRESENT);
-                push_string(&mut out, text.as_bytes());
-            }
-            out.push(PRESENT);
-            push_length(&mut out, content.len());
-            body.extend([out.into(), content]);
-        }
-        body
+    fn body(&self, batch: BatchName, entries: Vec<(String, Bytes)>) -> Body {
+        let for_each = |text: String| vec![Bytes::from(text); entries.len()];
+        let owners = for_each(self.owner.clone());
+        let batches = for_each(batch.to_string());
+        let (names, bodies) = entries.into_iter().map(|(name, body)| (Bytes::from(name), body)).unzip();
+        Body::of_strings(&[("owner", owners), ("batch", batches), ("entry", names), ("body", bodies)])
     }
 
-    pub fn stage(&self, batch: BatchName, staged: &Staged) -> Vec<Bytes> {
+    pub fn stage(&self, batch: BatchName, staged: &Staged) -> Body {
         let mut partitions = Vec::new();
-        staged.partitions.iter().for_each(|partition| push_partition(&mut partitions, partition));
-        let parcels = staged.parcels.iter().enumerate().map(|(index, parcel)| {
-            (format!("{PARCEL}{index:06}{COMPRESSED}"), parcel.compress().expect("writing to memory does not fail"))
-        });
-        self.body(batch, parcels.chain([(PARTITIONS.to_owned(), partitions.into())]))
+        for partition in &staged.partitions {
+            push_partition(&mut partitions, partition);
+        }
+        let mut entries = vec![(PARTITIONS.to_owned(), partitions.into())];
+        for (index, parcel) in staged.parcels.iter().enumerate() {
+            let frame = parcel.compress().expect("writing to memory does not fail");
+            entries.push((format!("{PARCEL}{index:06}{COMPRESSED}"), frame));
+            if let Some(order) = &parcel.order {
+                entries.push((order_entry(index, order), Bytes::new()));
+            }
+        }
+        self.body(batch, entries)
     }
 
-    pub fn note(&self, batch: BatchName, note: &str) -> Vec<Bytes> {
-        self.body(batch, [(note.to_owned(), Bytes::new())].into_iter())
+    pub fn note(&self, batch: BatchName, note: &str) -> Body {
+        self.body(batch, vec![(note.to_owned(), Bytes::new())])
     }
 
     /// For [`Self::read`], in RowBinary. A batch whose staging was tried twice may have its entries twice.
-    pub fn query(&self, batch: BatchName, with_parcels: bool) -> String {
+    /// `is_caught_up` is a condition that fails the query on a replica that lags.
+    pub fn query(&self, batch: BatchName, with_parcels: bool, is_caught_up: &str) -> String {
         format!(
-            "SELECT entry, toUInt32(greatest(now() - staged, 0)), body FROM {} WHERE batch = '{batch}'{} \
+            "SELECT entry, toUInt32(greatest(now() - staged, 0)), body FROM {} WHERE {is_caught_up} AND batch = '{batch}'{} \
              ORDER BY entry, staged LIMIT 1 BY entry",
             sql::table(&self.table),
             if with_parcels { String::new() } else { format!(" AND entry = '{PARTITIONS}'") },
@@ -230,6 +286,7 @@ impl Outbox {
     /// None if it is damaged. A batch that is not there has no partitions.
     pub fn read(answer: &Bytes) -> Option<Staged> {
         let (mut reader, mut staged) = (Reader(answer), Staged::default());
+        let mut orders = Vec::new();
         while !reader.0.is_empty() {
             let (entry, age, body) = (reader.text()?, u32::from_le_bytes(reader.array()?), reader.bytes()?);
             if entry == PARTITIONS {
@@ -244,9 +301,14 @@ impl Outbox {
                     None => (index, Parcel::read(&answer.slice_ref(body))),
                 };
                 staged.parcels.push(parcel.filter(|_| index.parse() == Ok(staged.parcels.len()))?);
+            } else if let Some(order) = entry.strip_prefix(NATIVE) {
+                orders.push(read_order(order)?);
             } else {
                 staged.notes.insert(entry.to_owned());
             }
+        }
+        for (index, order) in orders {
+            staged.parcels.get_mut(index)?.order = Some(order);
         }
         Some(staged)
     }
@@ -261,5 +323,22 @@ impl Outbox {
 
     pub fn drop_statement(&self, batch: BatchName) -> String {
         format!("ALTER TABLE {} DROP PARTITION '{batch}'", sql::table(&self.table))
+    }
+
+    /// Gives the ids of the partitions that are dropped and still have their node in Keeper, the oldest first.
+    pub fn dropped_partitions(&self, is_caught_up: &str) -> String {
+        format!(
+            "SELECT name FROM system.zookeeper WHERE path IN (SELECT zookeeper_path || '/block_numbers' \
+             FROM system.replicas WHERE {}) AND ctime < now() - {SETTLED_SECONDS} AND {is_caught_up} \
+             AND name NOT IN (SELECT _partition_id FROM {}) ORDER BY czxid",
+            sql::is_table(&self.table, "table"),
+            sql::table(&self.table),
+        )
+    }
+
+    pub fn forget_statement(&self, partition_ids: &[&str]) -> String {
+        let commands: Vec<_> =
+            partition_ids.iter().map(|id| format!("FORGET PARTITION ID {}", sql::text(id))).collect();
+        format!("ALTER TABLE {} {}", sql::table(&self.table), commands.join(", "))
     }
 }

@@ -36,6 +36,39 @@ pub fn on_cluster(cluster: Option<&str>) -> String {
     cluster.map(|cluster| format!(" ON CLUSTER {}", text(cluster))).unwrap_or_default()
 }
 
+/// An expression for a cluster's name, which may have macros such as `{cluster}`.
+pub fn with_macros(name: &str) -> String {
+    let Some((before, (inside, after))) =
+        name.split_once('{').and_then(|(before, rest)| Some((before, rest.split_once('}')?)))
+    else {
+        return text(name);
+    };
+    format!("concat({}, getMacro({}), {})", text(before), text(inside), with_macros(after))
+}
+
+pub fn distributed(cluster: &str, on_shards: &TableName, sharding_key: &str) -> String {
+    format!("Distributed({}, {}, {}, {sharding_key})", text(cluster), text(&on_shards.database), text(&on_shards.table))
+}
+
+/// The condition that picks a table out of a system table, where `column` has its name.
+pub fn is_table(table: &TableName, column: &str) -> String {
+    format!("database = {} AND {column} = {}", text(&table.database), text(&table.table))
+}
+
+/// Whether an expression may use this column.
+pub fn mentions(expression: &str, column: &str) -> bool {
+    let mut words = expression.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
+    expression.contains(&name(column)) || words.any(|word| word == column)
+}
+
+/// What is left of `sql` from the first `sign` that is not in quotes.
+pub fn skip_to(mut sql: &str, sign: char) -> &str {
+    while let Some(letter) = sql.chars().next().filter(|letter| *letter != sign) {
+        sql = if "'`\"".contains(letter) { take_word(sql).1 } else { &sql[letter.len_utf8()..] };
+    }
+    sql
+}
+
 /// Reads a quoted string or name, or a bare word, from the start of `sql`. Gives it and the rest.
 pub fn take_word(sql: &str) -> (String, &str) {
     let Some(mark) = sql.chars().next().filter(|mark| "'`\"".contains(*mark)) else {
@@ -60,9 +93,19 @@ pub fn take_word(sql: &str) -> (String, &str) {
 
 /// Splits `Name(a, b(c, d)) and more` into `Name` and its arguments.
 pub fn call(sql: &str) -> (String, Vec<&str>) {
+    let (function, arguments, _) = split_call(sql);
+    (function, arguments)
+}
+
+/// Gives ` and more` of the same.
+pub fn after_call(sql: &str) -> &str {
+    split_call(sql).2
+}
+
+fn split_call(sql: &str) -> (String, Vec<&str>, &str) {
     let (function, rest) = take_word(sql);
     let mut arguments = Vec::new();
-    let Some(mut argument) = rest.strip_prefix('(') else { return (function, arguments) };
+    let Some(mut argument) = rest.strip_prefix('(') else { return (function, arguments, rest) };
     let (mut rest, mut depth) = (argument, 0);
     while let Some(letter) = rest.chars().next() {
         let after = if "'`\"".contains(letter) { take_word(rest).1 } else { &rest[letter.len_utf8()..] };
@@ -80,5 +123,5 @@ pub fn call(sql: &str) -> (String, Vec<&str>) {
         }
         rest = after;
     }
-    (function, arguments)
+    (function, arguments, argument)
 }

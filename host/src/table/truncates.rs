@@ -1,5 +1,8 @@
 //! A source's truncate as a statement, and the log of them, format 1, which keeps a replay from undoing one.
 
+use super::restate::Inline;
+use super::source::Source;
+use super::topology::Topology;
 use super::{Fill, Table, sql};
 use crate::record::{Partition, TableName};
 use serde::Deserialize;
@@ -23,8 +26,10 @@ impl Truncate {
         version < if *partition == self.partition { self.version } else { self.floor_of_others() }
     }
 
-    /// `is_spread` says whether the topic has several partitions.
-    pub fn statement(&self, table: &Table, is_spread: bool, cluster: Option<&str>) -> String {
+    /// True for the rows that it removes. `is_spread` says whether the topic has several partitions.
+    ///
+    /// No later row meets it, so it does no harm on a replica that comes to it late.
+    pub fn condition(&self, table: &Table, is_spread: bool) -> String {
         let column = |fill: Fill| table.filled(fill).map(|column| sql::name(column.name()));
         let version = column(Fill::Version).expect("only a table with a version is truncated");
         let below = |floor: u128| format!("toUInt128({version}) < toUInt128('{floor}')");
@@ -34,15 +39,15 @@ impl Truncate {
             older = format!("({}{})", below(self.floor_of_others()), own.unwrap_or_default());
         }
         let topic = column(Fill::Topic).map(|it| format!(" AND {it} = {}", sql::text(&self.partition.topic)));
-        let (table, cluster, topic) = (sql::table(&table.name), sql::on_cluster(cluster), topic.unwrap_or_default());
-        format!("ALTER TABLE {table}{cluster} DELETE WHERE {older}{topic} SETTINGS mutations_sync = 2")
+        older + &topic.unwrap_or_default()
     }
 
-    pub fn log(&self, database: &str) -> String {
+    pub fn log(&self, database: &str) -> Inline {
         let names =
             [&self.table.database, &self.table.table, &self.partition.topic].map(|name| sql::text(name)).join(", ");
         let log = sql::table(&log_name(database));
-        format!("INSERT INTO {log} SELECT {names}, {}, toUInt128('{}')", self.partition.index, self.version)
+        let text = format!("INSERT INTO {log} SELECT {names}, {}, toUInt128('{}')", self.partition.index, self.version);
+        Inline { text, has_json: false }
     }
 }
 
@@ -50,19 +55,17 @@ pub fn log_name(database: &str) -> TableName {
     TableName::new(database, "wasmhouse_truncates")
 }
 
-pub fn create_log(database: &str, cluster: Option<&str>) -> String {
+pub fn create_log(database: &str, topology: &Topology) -> String {
+    let columns = "`database` String, `table` String, topic String, `partition` Int32, version UInt128";
     format!(
-        "CREATE TABLE IF NOT EXISTS {}{} (`database` String, `table` String, topic String, `partition` Int32, version UInt128) \
-         ENGINE = {}ReplacingMergeTree(version) ORDER BY (`database`, `table`, topic) COMMENT {}",
-        sql::table(&log_name(database)),
-        sql::on_cluster(cluster),
-        if cluster.is_some() { "Replicated" } else { "" },
+        "{} ORDER BY (`database`, `table`, topic) COMMENT {}",
+        topology.create_own(&log_name(database), columns, "ReplacingMergeTree", &["version"]),
         sql::text(COMMENT),
     )
 }
 
-pub fn read_log(database: &str) -> String {
-    format!("SELECT * REPLACE toString(version) AS version FROM {}", sql::table(&log_name(database)))
+pub fn read_log(log: &Source) -> String {
+    format!("SELECT * REPLACE toString(version) AS version FROM {}", log.rows("1", ""))
 }
 
 #[derive(Deserialize)]

@@ -36,6 +36,11 @@ pub enum Type {
     },
     Nullable(Box<Type>),
     Array(Box<Type>),
+    /// QBit.
+    Vector {
+        items: Box<Type>,
+        length: usize,
+    },
     Map(Box<Type>, Box<Type>),
     /// Elements with no name have an empty one.
     Tuple(Vec<(String, Type)>),
@@ -63,7 +68,7 @@ pub enum Geo {
 }
 
 impl Geo {
-    const ALL: [Self; 6] =
+    pub const ALL: [Self; 6] =
         [Self::LineString, Self::MultiLineString, Self::MultiPolygon, Self::Point, Self::Polygon, Self::Ring];
 
     /// How many arrays are around its points.
@@ -89,11 +94,11 @@ impl Type {
             Some(Self::DateTime { digits, zone: if is_utc { None } else { Some(TimeZone::get(&name).ok()?) } })
         };
         let elements = |elements: &[&str]| {
-            let element = |element: &&str| match sql::take_word(element) {
-                (name, rest) if rest.starts_with(' ') => Some((name, inner(rest.trim_start())?)),
-                _ => Some((String::new(), inner(element)?)),
-            };
-            elements.iter().map(element).collect::<Option<_>>().map(Self::Tuple)
+            let parsed = elements.iter().map(|text| {
+                let (name, type_name) = element(text);
+                Some((name, inner(type_name)?))
+            });
+            parsed.collect::<Option<Vec<_>>>().filter(|elements| !elements.is_empty()).map(Self::Tuple)
         };
         Some(match (family.as_str(), arguments.as_slice()) {
             ("Float32", []) => Self::Float32,
@@ -124,7 +129,8 @@ impl Type {
             ("Time64", [digits, ..]) => Self::Time { digits: Some(digits.parse().ok()?) },
             ("Nullable", [name]) => Self::Nullable(boxed(name)?),
             ("LowCardinality", [name]) | ("SimpleAggregateFunction", [_, name]) => inner(name)?,
-            ("Array", [name]) | ("QBit", [name, _]) => Self::Array(boxed(name)?),
+            ("Array", [name]) => Self::Array(boxed(name)?),
+            ("QBit", [name, length]) => Self::Vector { items: boxed(name)?, length: length.parse().ok()? },
             ("Map", [key, value]) => Self::Map(boxed(key)?, boxed(value)?),
             ("Tuple", names) => elements(names)?,
             ("Nested", names) => Self::Array(Box::new(elements(names)?)),
@@ -163,8 +169,34 @@ impl Type {
         })
     }
 
+    pub fn has_json(&self) -> bool {
+        match self {
+            Self::Json => true,
+            Self::Nullable(inner) | Self::Array(inner) | Self::Map(_, inner) => inner.has_json(),
+            Self::Tuple(elements) => elements.iter().any(|(_, kind)| kind.has_json()),
+            Self::Variant(variants) => variants.iter().any(Self::has_json),
+            _ => false,
+        }
+    }
+
+    /// The bytes that a NULL takes in a Native block, where that is much more than the one that it takes in a row.
+    pub fn null_padding(&self) -> usize {
+        match self {
+            Self::Nullable(inner) => inner.width().filter(|width| *width > 8).unwrap_or(0),
+            _ => 0,
+        }
+    }
+
     pub fn is_time(&self) -> bool {
         matches!(self.without_null(), Self::Date | Self::Date32 | Self::DateTime { .. })
+    }
+}
+
+/// Splits an element of a Tuple into its name, which may be empty, and its type.
+pub fn element(text: &str) -> (String, &str) {
+    match sql::take_word(text) {
+        (name, rest) if rest.starts_with(' ') => (name, rest.trim_start()),
+        _ => (String::new(), text),
     }
 }
 

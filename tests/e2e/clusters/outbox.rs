@@ -105,8 +105,9 @@ fn a_batch_keeps_a_column_that_the_recovering_replica_has_not_got_yet() {
 
 #[test]
 fn finished_batches_leave_nothing_in_keeper() {
-    for release in [Release::V24_8, Release::V25_8] {
-        let case = Case::on_cluster(&Cluster::shared(release, Shape::REPLICAS), Ddl::usual_on(release));
+    let on_24_8 = Case::on_cluster(&Cluster::shared(Release::V24_8, Shape::REPLICAS), Ddl::OnCluster);
+    let mut runs = Vec::new();
+    for case in [on_24_8, on_replicas(Ddl::ReplicatedDatabase)] {
         case.sql(&format!("CREATE TABLE t {IDS}"));
         let topic = case.topic("t", 1);
         case.configure_kafka(ONCE);
@@ -118,9 +119,14 @@ fn finished_batches_leave_nothing_in_keeper() {
         let path = case.sql(&format!(
             "SELECT zookeeper_path FROM system.replicas WHERE database = currentDatabase() AND table = '{OUTBOX}'"
         ));
-        let nodes = format!("SELECT name FROM system.zookeeper WHERE path = '{path}/block_numbers'");
+        let nodes = format!("SELECT count() FROM system.zookeeper WHERE path = '{path}/block_numbers'");
+        assert_ne!(case.sql(&nodes), "0");
+        runs.push((case, running, nodes));
+    }
+    // A partition can be forgotten only some seconds after it is dropped, so both wait at once.
+    for (case, running, nodes) in runs {
+        running.wait_until("the nodes to go", || case.database().at(0, &nodes) == "0");
         running.stop().ok();
-        assert_eq!(case.sql(&nodes), "", "{release:?}");
     }
 }
 

@@ -134,7 +134,7 @@ fn a_mirror_that_is_sharded_by_anything_but_its_key_gets_a_warning() {
     for (sharding_key, is_wrong) in [("rand()", true), ("cityHash64(n)", true), ("cityHash64(id)", false)] {
         distribute(&case, sharding_key);
         kafka::produce(&topic, [set_n(1, 1)]);
-        for text in [case.run(&["check"]).ok().out, run_to_end(&case).log] {
+        for text in [case.run(&["check"]).ok().log, run_to_end(&case).log] {
             assert_eq!(text.contains("is sharded by"), is_wrong, "{sharding_key}:\n{text}");
         }
     }

@@ -3,15 +3,17 @@
 
 use super::errand::Errand;
 use super::reencode::{by_description, encode_again};
+use super::shards::{self, Share};
 use super::sink::{cannot_insert, fresh_token};
-use crate::clickhouse::{Error, Insert, Remedy};
+use crate::clickhouse::{Error, Insert, InsertKind, Remedy};
 use crate::delivery::Cargo;
 use crate::pipeline::part::Part;
 use crate::problem::Problem;
 use crate::record::{Cause, DeadLetter, Stage};
-use crate::table::native::Block;
+use crate::table::binary::Rows;
+use crate::table::engine::Family;
 use crate::table::restate::Restated;
-use crate::table::{Table, binary, once, sql};
+use crate::table::{Table, sql};
 use bytes::Bytes;
 use sha2::{Digest, Sha256};
 use std::sync::atomic::Ordering::Relaxed;
@@ -27,8 +29,21 @@ pub struct Delivery {
     pub refused: usize,
     /// Not stored yet.
     dead: Vec<DeadLetter>,
-    /// After a refusal only rows are sent, since each block that is refused is tried as rows too.
-    was_refused: bool,
+}
+
+/// Parts that were encoded for the same columns, and go in one insert.
+struct Piece {
+    parts: Vec<Part>,
+    /// For one shard's share of a refused insert, the token with which the shard may have stored it.
+    token: Option<String>,
+    /// Whether its rows are known to go to one shard.
+    is_on_one_shard: bool,
+}
+
+impl Piece {
+    fn new(parts: Vec<Part>) -> Self {
+        Self { parts, token: None, is_on_one_shard: false }
+    }
 }
 
 /// A deduplication token, and when it was first sent.
@@ -52,14 +67,7 @@ impl Token {
 
 impl Delivery {
     pub fn new(errand: Errand) -> Self {
-        Self {
-            errand,
-            is_sending: watch::Sender::new(false),
-            rows: 0,
-            refused: 0,
-            dead: Vec::new(),
-            was_refused: false,
-        }
+        Self { errand, is_sending: watch::Sender::new(false), rows: 0, refused: 0, dead: Vec::new() }
     }
 
     pub async fn run(&mut self, cargo: Vec<Cargo<Part>>) {
@@ -71,7 +79,7 @@ impl Delivery {
             }
         }
         self.errand.sink.truncates.apply(&self.errand, &mut parts).await;
-        let mut pieces: Vec<_> = by_description(parts).into_iter().rev().collect();
+        let mut pieces: Vec<_> = by_description(parts).into_iter().map(Piece::new).rev().collect();
         while let Some(piece) = pieces.pop() {
             pieces.extend(self.store(piece).await.into_iter().rev());
         }
@@ -79,12 +87,10 @@ impl Delivery {
     }
 
     async fn insert(&self, table: &Table, parts: &[Part], token: &Token) -> Result<(), Error> {
-        let body = &body(table, parts);
-        let (sink, may_lose) =
-            (&self.errand.sink, table.deduplicates && !once::is_replicated(table.description.storage()));
-        let block = (!self.was_refused)
-            .then(|| Block::new(table, &sink.shared.catalog.server, body, count_rows(parts)))
-            .flatten();
+        let sink = &self.errand.sink;
+        let body = &table.body(bytes(parts));
+        let kind = if table.deduplicates { InsertKind::Repeatable } else { InsertKind::Unrepeatable };
+        let may_lose = table.deduplicates && !table.engine.is_replicated();
         // A plain MergeTree records a token before its part is in place. If the server or its disk fails between
         // the two, the same token would be acknowledged with no rows stored.
         let send = || async {
@@ -94,20 +100,23 @@ impl Delivery {
                 token.renew();
             }
             self.is_sending.send_replace(true);
-            let insert = Insert { statement: &table.insert, body, token: &token.send(), has_json: table.has_json() };
-            let answer = sink.client.insert_either(insert, block.as_ref()).await;
+            let answer = sink.client.insert(Insert { table: &table.name, body, token: &token.send(), kind }).await;
             self.is_sending.send_replace(false);
-            answer.inspect_err(|error| _ = (may_lose && error.is_of_the_disk()).then(|| token.renew()))
+            let Err(error) = answer else { return Ok(()) };
+            if may_lose && error.is_of_the_disk() {
+                token.renew();
+            }
+            Err(if table.deduplicates { error } else { error.without_retry_in_view() })
         };
         sink.shared.catalog.patiently(send).await
     }
 
-    /// Stores parts that were encoded for the same columns, or gives the pieces to store in their place.
-    async fn store(&mut self, piece: Vec<Part>) -> Vec<Vec<Part>> {
+    /// Stores a piece, or gives the pieces to store in its place.
+    async fn store(&mut self, Piece { parts: piece, token, is_on_one_shard }: Piece) -> Vec<Piece> {
         let (sink, table) = (self.errand.sink.clone(), piece[0].table.clone());
         // In a ReplacingMergeTree a second copy does no harm.
-        let is_repeatable = sink.is_repeatable.load(Relaxed) && !table.engine.contains("Replacing");
-        let token = if is_repeatable { content_token(&piece) } else { fresh_token() };
+        let is_repeatable = sink.is_repeatable.load(Relaxed) && table.engine.family != Family::Replacing;
+        let token = token.unwrap_or_else(|| if is_repeatable { content_token(&piece) } else { fresh_token() });
         let token = Token(Mutex::new((token, None)));
         // A column for a field that was left out may have been added since the table was read.
         let mut is_doubtful = piece.iter().any(|part| part.left_out);
@@ -115,12 +124,14 @@ impl Delivery {
         loop {
             let has_changed = |now: Option<Arc<Table>>| !now.is_some_and(|it| Arc::ptr_eq(&it, &table));
             if is_doubtful && sink.shared.catalog.read(&table.name).await.is_ok_and(has_changed) {
-                return self.encode_again(piece).await;
+                return self.encode_again(piece).await.into_iter().map(Piece::new).collect();
             }
             if let Some(Error { remedy, problem, .. }) = refusal {
                 if remedy == Remedy::Split && sink.takes_empty_insert(&table).await {
                     if let Some(halves) = halve(&piece) {
-                        return halves;
+                        let shares = if is_on_one_shard { Vec::new() } else { self.by_shard(&piece, &token).await };
+                        let halves = halves.into_iter().map(|parts| Piece { parts, token: None, is_on_one_shard });
+                        return if shares.is_empty() { halves.collect() } else { shares };
                     }
                     if sink.may_refuse(&table.name) {
                         self.refused += 1;
@@ -135,7 +146,7 @@ impl Delivery {
             let started = Instant::now();
             refusal = self.insert(&table, &piece, &token).await.err();
             if refusal.is_none() {
-                if is_repeatable && table.engine == "MergeTree" && table.deduplicates {
+                if is_repeatable && table.engine.name == "MergeTree" && table.deduplicates {
                     self.insert_missing(&table, &piece).await;
                 }
                 let rows = count_rows(&piece);
@@ -144,18 +155,30 @@ impl Delivery {
                 sink.accepted(&table.name);
                 return Vec::new();
             }
-            (is_doubtful, self.was_refused) = (true, true);
+            is_doubtful = true;
         }
+    }
+
+    /// Each shard's share of a refused insert, with the token that the insert had. Empty where there are no shards.
+    async fn by_shard(&self, parts: &[Part], token: &Token) -> Vec<Piece> {
+        let mut pieces = Vec::new();
+        for Share { has_row, .. } in shards::shares(&self.errand, &parts[0].table, &rows(parts)).await {
+            let mut has_row = has_row.into_iter();
+            let mut share = Vec::new();
+            for part in parts {
+                share.push(part.filter(|_| has_row.next().expect("the server gave each row a shard")));
+            }
+            share.retain(|part| !part.rows.is_empty());
+            pieces.push(Piece { parts: share, token: Some(token.send()), is_on_one_shard: true });
+        }
+        pieces
     }
 
     /// An earlier replay may have left its token in the table without its rows.
     async fn insert_missing(&self, table: &Table, parts: &[Part]) {
-        let columns = binary::Reader(&table.header).header().unwrap_or_default();
-        let statement = &Restated::new(table, &columns, &body(table, parts)).insert_missing();
+        let statement = &Restated::new(table, &rows(parts), &table.body(bytes(parts))).insert_missing();
         let client = &self.errand.sink.client;
-        let insert = || async {
-            client.insert(Insert { statement, body: &[], token: &fresh_token(), has_json: table.has_json() }).await
-        };
+        let insert = || async { client.insert_inline(statement, &fresh_token()).await };
         self.errand.insist(insert, |error| cannot_insert(&table.name, error.problem)).await;
     }
 
@@ -196,8 +219,12 @@ impl Delivery {
     }
 }
 
-fn body(table: &Table, parts: &[Part]) -> Vec<Bytes> {
-    [table.header.clone()].into_iter().chain(parts.iter().map(|part| part.bytes.clone())).collect()
+fn bytes(parts: &[Part]) -> Vec<Bytes> {
+    parts.iter().map(|part| part.bytes.clone()).collect()
+}
+
+fn rows(parts: &[Part]) -> Rows {
+    Rows { header: parts[0].table.header.clone(), pieces: bytes(parts) }
 }
 
 fn count_rows(parts: &[Part]) -> usize {

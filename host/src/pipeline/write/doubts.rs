@@ -3,9 +3,9 @@
 
 use super::parcels::Applier;
 use super::sink::fresh_token;
-use crate::clickhouse::Insert;
+use crate::table::Table;
+use crate::table::engine::Family;
 use crate::table::restate::Restated;
-use crate::table::{Table, once};
 use std::ops::Range;
 
 /// Each try has a token of its own, and the same one for every instance.
@@ -14,13 +14,13 @@ const TRIES: usize = 4;
 pub async fn settle(applier: &Applier<'_>, piece: &Range<usize>, token: &str) {
     let (errand, name) = (applier.errand, &applier.parcel.table);
     let Ok(Some(table)) = errand.sink.shared.catalog.read(name).await else { return };
-    if once::is_replicated(table.description.storage()) {
+    if table.engine.is_replicated() {
         return;
     }
-    let is_sure = match table.engine.as_str() {
-        "MergeTree" => insert_missing(applier, &table, piece, token).await,
-        "ReplacingMergeTree" => insert_again(applier, &table, piece).await,
-        "Null" => true,
+    let is_sure = match table.engine.family {
+        Family::MergeTree => insert_missing(applier, &table, piece, token).await,
+        Family::Replacing => insert_again(applier, &table, piece).await,
+        Family::Null => true,
         _ => false,
     };
     let unsure = match (is_sure, table.description.views().next().is_some()) {
@@ -40,17 +40,20 @@ pub async fn settle(applier: &Applier<'_>, piece: &Range<usize>, token: &str) {
     );
 }
 
+fn restate<'t>(applier: &Applier<'_>, table: &'t Table, piece: &Range<usize>) -> Option<Restated<'t>> {
+    Some(Restated::new(table, &applier.parcel.rows_of(piece.clone()), &applier.body(piece).ok()?))
+}
+
 /// None if that cannot be asked.
 async fn count_missing(applier: &Applier<'_>, table: &Table, rows: &Restated<'_>) -> Option<usize> {
     let (sink, query) = (&applier.errand.sink, rows.count_missing());
-    let answer =
-        sink.shared.catalog.patiently(|| sink.client.fetch_slowly(&query, "TabSeparated", table.has_json())).await;
+    let answer = sink.shared.catalog.patiently(|| sink.client.fetch_inline(&query)).await;
     let answer = answer.inspect_err(|error| tracing::warn!("cannot look for rows in {}: {error}", table.name)).ok()?;
     str::from_utf8(&answer).ok()?.trim().parse().ok()
 }
 
 async fn insert_missing(applier: &Applier<'_>, table: &Table, piece: &Range<usize>, token: &str) -> bool {
-    let rows = Restated::new(table, &applier.parcel.columns(), &applier.parcel.body(piece.clone()));
+    let Some(rows) = restate(applier, table, piece) else { return false };
     for attempt in 0..TRIES {
         match count_missing(applier, table, &rows).await {
             Some(0) => return true,
@@ -60,8 +63,10 @@ async fn insert_missing(applier: &Applier<'_>, table: &Table, piece: &Range<usiz
             None => return false,
         }
         let (statement, token) = (&rows.insert_missing(), &format!("{token}-missing-{attempt}"));
-        let insert = Insert { statement, body: &[], token, has_json: table.has_json() };
-        applier.errand.insist(|| applier.errand.sink.client.insert(insert), |error| error.problem).await;
+        applier
+            .errand
+            .insist(|| applier.errand.sink.client.insert_inline(statement, token), |error| error.problem)
+            .await;
     }
     false
 }
@@ -69,8 +74,10 @@ async fn insert_missing(applier: &Applier<'_>, table: &Table, piece: &Range<usiz
 /// Here a row may be missing because a newer one replaced it, and a second copy does no harm.
 async fn insert_again(applier: &Applier<'_>, table: &Table, piece: &Range<usize>) -> bool {
     // Views would get the rows twice, and in a table of one partition any row shows that the part is there.
-    if table.description.views().next().is_some() && table.description.storage().partition_key.is_empty() {
-        let rows = Restated::new(table, &applier.parcel.columns(), &applier.parcel.body(piece.clone()));
+    if table.description.views().next().is_some()
+        && table.description.storage().partition_key.is_empty()
+        && let Some(rows) = restate(applier, table, piece)
+    {
         let all = applier.parcel.count_rows(piece.clone());
         if count_missing(applier, table, &rows).await.is_some_and(|missing| missing < all) {
             return true;

@@ -1,12 +1,12 @@
 //! Keeps at a batch's calls until they succeed, and tells the driver when that takes a person.
 
 use super::sink::{Sink, fresh_token};
-use crate::clickhouse::{Error, Insert};
+use crate::clickhouse::{Error, Insert, InsertKind};
 use crate::delivery::BatchId;
 use crate::pipeline::Event;
 use crate::problem::Problem;
 use crate::record::Partition;
-use crate::table::binary;
+use crate::table::native::{Body, RowOrder};
 use crate::table::outbox::Parcel;
 use std::sync::Arc;
 use std::time::Duration;
@@ -56,11 +56,16 @@ impl Errand {
 
     /// A letter that is stored twice replaces itself, so each try has a token of its own.
     pub async fn store_dead_letters(&self, letters: &Parcel) {
-        let (sink, body) = (&self.sink, &letters.body(0..letters.items.len()));
-        let statement = &binary::statement(&letters.table, letters.columns().into_iter());
-        let insert =
-            || async { sink.client.insert(Insert { statement, body, token: &fresh_token(), has_json: false }).await };
-        let create = &sink.dead_letters_statement();
-        self.insist(|| sink.insert_own(create, insert), |error| sink.no_dead_letters(error)).await;
+        let sink = &self.sink;
+        let body = &Body::new(&letters.rows_of(0..letters.items.len()), &RowOrder::Free);
+        let insert = || async {
+            let damaged = || Error::of_ours(Problem::new("the letters in a staged batch are damaged", ""));
+            let body = body.as_ref().ok_or_else(damaged)?;
+            sink.client
+                .insert(Insert { table: &letters.table, body, token: &fresh_token(), kind: InsertKind::Repeatable })
+                .await
+        };
+        let creation = &sink.dead_letters_table();
+        self.insist(|| sink.insert_own(creation, insert), |error| sink.no_dead_letters(error)).await;
     }
 }

@@ -7,7 +7,9 @@ mod outbox;
 mod parcels;
 mod reencode;
 mod round;
+mod shards;
 mod sink;
+mod sweep;
 mod truncates;
 
 use super::part::Part;
@@ -16,6 +18,7 @@ use crate::clickhouse::Client;
 use crate::delivery::{Batch, BatchId, Round};
 use crate::problem::Problem;
 use crate::record::{Archive, BatchName};
+use crate::table::topology::Topology;
 use crossbeam_channel::Sender;
 use errand::Errand;
 use outbox::OutboxTable;
@@ -43,24 +46,32 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn new(shared: Arc<Shared>, client: Client, runtime: Handle, events: Sender<Event>) -> Self {
-        let sink = Arc::new(Sink::new(shared, client, events));
+    /// Creates wasmhouse's own tables. `is_staging` says whether the outbox is one of them.
+    pub fn new(shared: Arc<Shared>, client: Client, events: Sender<Event>, is_staging: bool) -> Result<Self, Problem> {
+        let runtime = shared.catalog.runtime.clone();
+        let topology = shared.catalog.topology(shared.config.database())?;
+        let sink = Arc::new(Sink::new(shared.clone(), client, topology, events));
+        // Before, so that nothing is created on just one of several servers.
+        shared.require_own_tables(is_staging)?;
         // A user who may not create tables still runs until the first dead letter.
-        if let Err(error) = runtime.block_on(sink.create_dead_letters()) {
+        if let Err(error) = runtime.block_on(sink.create(&sink.dead_letters_table())) {
             tracing::warn!("{}", sink.no_dead_letters(error));
         }
+        if is_staging {
+            runtime.block_on(sink.create(&sink.outbox_table())).map_err(|error| sink.no_outbox(error))?;
+        }
+        // And after, since a Replicated database has made the outbox once on each shard.
+        if is_staging && matches!(&sink.topology, Topology::ReplicatedDatabase(cluster) if cluster.shards > 1) {
+            shared.require_own_tables(is_staging)?;
+        }
         let (batches, rounds, cleaning) = Default::default();
-        Self { sink, runtime, outbox: None, batches, rounds, cleaning }
+        Ok(Self { sink, runtime, outbox: None, batches, rounds, cleaning })
     }
 
     /// Lets it take rounds. Even a run that is not `exactly_once` has to finish those of an earlier one.
-    pub fn open_outbox(&mut self, archive: Arc<dyn Archive>, exactly_once: bool) -> Result<(), Problem> {
+    pub fn open_outbox(&mut self, archive: Arc<dyn Archive>) {
         let outbox = self.outbox.insert(Arc::new(OutboxTable::new(self.sink.clone(), archive)));
-        if exactly_once {
-            self.runtime.block_on(outbox.create())?;
-        }
-        self.runtime.spawn(outbox.clone().sweep());
-        Ok(())
+        self.runtime.spawn(sweep::run(outbox.clone()));
     }
 
     /// For a replay: the same rows get the same token in any run, and rows that were truncated since stay away.

@@ -4,15 +4,16 @@
 use super::doubts;
 use super::errand::Errand;
 use super::outbox::OutboxTable;
+use super::shards::{self, Share};
 use super::sink::cannot_insert;
-use crate::clickhouse::{Error, Insert, Remedy};
+use crate::clickhouse::{Error, Insert, InsertKind, Remedy};
 use crate::pipeline::Event;
 use crate::problem::Problem;
 use crate::record::{BatchName, Cause, DeadLetter, Stage};
-use crate::table::native::Block;
+use crate::table::native::{Body, Form, RowOrder};
 use crate::table::outbox::{Parcel, Staged};
 use crate::table::restate::Restated;
-use crate::table::{Table, binary, dead_letters};
+use crate::table::{Description, Table, dead_letters};
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -28,108 +29,213 @@ pub struct Committed {
 }
 
 /// The note that these items of a parcel are stored.
-pub fn done(parcel: usize, items: &Range<usize>) -> String {
+pub fn done(parcel: impl std::fmt::Display, items: &Range<usize>) -> String {
     format!("done {parcel} {items:?}")
+}
+
+#[derive(Default)]
+struct Counts {
+    rows: usize,
+    refused: usize,
 }
 
 pub struct Applier<'a> {
     pub errand: &'a Errand,
     batch: &'a Committed,
-    index: usize,
     pub parcel: &'a Parcel,
+    /// Names the parcel in notes and tokens: its index, and for one shard's share, where that was cut from.
+    label: String,
+    /// For one shard's share, the token with which the shard may have got all of it before.
+    inherited_token: Option<String>,
     tries: AtomicUsize,
 }
 
 impl<'a> Applier<'a> {
     pub fn new(errand: &'a Errand, batch: &'a Committed, index: usize) -> Self {
-        Self { errand, batch, index, parcel: &batch.staged.parcels[index], tries: AtomicUsize::new(0) }
+        let parcel = &batch.staged.parcels[index];
+        Self { errand, batch, parcel, label: index.to_string(), inherited_token: None, tries: AtomicUsize::new(0) }
     }
 
     pub async fn run(&self) {
-        let Committed { outbox, name, staged, is_recovered, .. } = self.batch;
-        let whole = 0..self.parcel.items.len();
         if self.parcel.table == dead_letters::name(self.errand.sink.shared.config.database()) {
-            if !staged.notes.contains(&done(self.index, &whole)) {
+            if !self.has_note(&done(&self.label, &self.whole())) {
                 self.errand.store_dead_letters(self.parcel).await;
             }
             return;
         }
-        let (mut pieces, mut rows, mut refused) = (vec![whole.clone()], 0, 0);
+        let mut counts = Counts::default();
+        self.apply(&mut counts).await;
+        if !self.batch.is_recovered {
+            self.errand.tell(Event::Counted { rows: counts.rows, refused: counts.refused });
+        }
+    }
+
+    fn whole(&self) -> Range<usize> {
+        0..self.parcel.items.len()
+    }
+
+    fn has_note(&self, note: &str) -> bool {
+        self.batch.staged.notes.contains(note)
+    }
+
+    async fn note(&self, note: &str) {
+        self.batch.outbox.note(self.errand, self.batch.name, note).await;
+    }
+
+    fn token(&self, piece: &Range<usize>) -> String {
+        match &self.inherited_token {
+            Some(token) if *piece == self.whole() => token.clone(),
+            _ => format!("wasmhouse-{}-{}-{piece:?}", self.batch.name, self.label),
+        }
+    }
+
+    /// Stores the parcel, and divides what is refused until the bad records stand alone.
+    async fn apply(&self, counts: &mut Counts) {
+        let mut pieces = vec![self.whole()];
         while let Some(piece) = pieces.pop() {
-            let (done, split) = (done(self.index, &piece), format!("split {} {piece:?}", self.index));
-            if staged.notes.contains(&done) {
+            let done = done(&self.label, &piece);
+            let halved = format!("split {} {piece:?}", self.label);
+            let by_shard = format!("shards {} {piece:?}", self.label);
+            let middle = piece.start.midpoint(piece.end);
+            let halves = [middle..piece.end, piece.start..middle];
+            if self.has_note(&done) {
                 continue;
             }
+            if self.has_note(&halved) {
+                pieces.extend(halves);
+                continue;
+            }
+            if self.has_note(&by_shard) {
+                let shares = self.shares(&piece).await;
+                // There are none only if the table is no longer sharded as it was.
+                if !shares.is_empty() {
+                    self.apply_shares(&piece, shares, counts).await;
+                    continue;
+                }
+            }
             let started = Instant::now();
-            let refusal = if staged.notes.contains(&split) { None } else { Some(self.store(&piece).await) };
-            match refusal {
-                Some(Ok(())) => {
+            match self.store(&piece).await {
+                Ok(()) => {
                     let stored = self.parcel.count_rows(piece.clone());
                     self.errand.sink.shared.status.board().inserted(&self.parcel.table, stored, started.elapsed());
-                    rows += stored;
+                    counts.rows += stored;
                 }
-                Some(Err(problem)) if piece.len() == 1 => {
+                Err(problem) if piece.len() == 1 => {
                     self.refuse(piece.start, problem).await;
-                    refused += 1;
+                    counts.refused += 1;
                 }
-                _ => {
-                    if refusal.is_some() {
-                        outbox.note(self.errand, *name, &split).await;
+                Err(_) => {
+                    let shares = self.shares(&piece).await;
+                    if shares.is_empty() {
+                        self.note(&halved).await;
+                        pieces.extend(halves);
+                    } else {
+                        self.note(&by_shard).await;
+                        self.apply_shares(&piece, shares, counts).await;
                     }
-                    let middle = piece.start.midpoint(piece.end);
-                    pieces.extend([middle..piece.end, piece.start..middle]);
                     continue;
                 }
             }
             // The pieces of one parcel can be more than the table remembers.
-            if piece != whole {
-                outbox.note(self.errand, *name, &done).await;
+            if piece != self.whole() || self.inherited_token.is_some() {
+                self.note(&done).await;
             }
         }
-        if !is_recovered {
-            self.errand.tell(Event::Counted { rows, refused });
+    }
+
+    async fn shares(&self, piece: &Range<usize>) -> Vec<Share> {
+        if self.inherited_token.is_some() {
+            return Vec::new();
+        }
+        let table = loop {
+            match self.errand.sink.shared.catalog.read(&self.parcel.table).await {
+                Ok(table) => break table,
+                Err(problem) => self.errand.wait_for_person(problem).await,
+            }
+        };
+        let Some(table) = table else { return Vec::new() };
+        shards::shares(self.errand, &table, &self.parcel.rows_of(piece.clone())).await
+    }
+
+    async fn apply_shares(&self, piece: &Range<usize>, shares: Vec<Share>, counts: &mut Counts) {
+        for Share { shard, has_row } in shares {
+            let parcel = &self.parcel.only(piece.clone(), &has_row).expect("its shards were found from the same rows");
+            let share = Applier {
+                parcel,
+                label: format!("{}/{piece:?}/{shard}", self.label),
+                inherited_token: Some(self.token(piece)),
+                tries: AtomicUsize::new(0),
+                ..*self
+            };
+            Box::pin(share.apply(counts)).await;
         }
     }
 
     /// The table, if the rows were encoded for columns that it no longer has as they were.
     fn altered<'t>(&self, table: Option<&'t Table>) -> Option<&'t Table> {
-        let has = |table: &Table, (name, kind): (&str, &str)| {
-            table.columns.iter().any(|it| it.name() == name && it.described.type_name == kind)
+        let table = table?;
+        let has = |description: &Description, (name, type_name): (&str, &str)| {
+            description.column(name).is_some_and(|column| column.type_name == type_name && !column.is_computed())
         };
-        table.filter(|table| !self.parcel.columns().into_iter().all(|column| has(table, column)))
+        let mut changed = self.parcel.columns();
+        changed.retain(|column| !has(&table.description, *column));
+        // If the shards have the column, it is this server's Distributed table that has yet to get it.
+        let is_behind = changed.iter().any(|column| has(table.description.storage(), *column));
+        (!changed.is_empty() && !is_behind).then_some(table)
+    }
+
+    /// None if there is no such table, or no replica is sure to have its latest columns. The rows then go as they were
+    /// staged, which a table with other columns refuses.
+    async fn current_table(&self) -> Option<Arc<Table>> {
+        self.errand.sink.shared.catalog.read_current(&self.parcel.table).await.unwrap_or_default()
+    }
+
+    pub fn body(&self, piece: &Range<usize>) -> Result<Body, Error> {
+        let rows = self.parcel.rows_of(piece.clone());
+        let order = match &self.parcel.order {
+            Some(order) => order,
+            // An earlier release may have sent these, and the server knows a repeat only in the same form.
+            None if self.errand.sink.client.server().takes_rows => return Ok(Body::as_rows(&rows)),
+            None => &RowOrder::STRICT,
+        };
+        Body::new(&rows, order).ok_or_else(|| {
+            let text = format!("its rows in the batch {} are damaged", self.batch.name);
+            Error::of_ours(Problem::new(text, "stop the group and reset its offsets to before those rows"))
+        })
     }
 
     /// One try. `table` is as it was last read.
     pub async fn insert(&self, table: Option<&Table>, piece: &Range<usize>, token: &str) -> Result<(), Error> {
-        let (columns, mut body) = (self.parcel.columns(), self.parcel.body(piece.clone()));
-        let statement = match self.altered(table) {
-            Some(table) => Restated::new(table, &columns, &std::mem::take(&mut body)).insert(),
-            None => binary::statement(&self.parcel.table, columns.iter().copied()),
-        };
-        let has_json = columns.iter().any(|(_, kind)| kind.contains("JSON"));
         self.tries.fetch_add(1, Relaxed);
-        let (sink, rows) = (&self.errand.sink, self.parcel.count_rows(piece.clone()));
-        let block = table
-            .filter(|_| piece.len() == self.parcel.items.len())
-            .and_then(|table| Block::new(table, &sink.shared.catalog.server, &body, rows));
-        sink.client.insert_either(Insert { statement: &statement, body: &body, token, has_json }, block.as_ref()).await
+        let client = &self.errand.sink.client;
+        let mut body = self.body(piece)?;
+        let mut kind = InsertKind::Repeatable;
+        if let Some(table) = self.altered(table) {
+            let restated = Restated::new(table, &self.parcel.rows_of(piece.clone()), &body);
+            if body.form == Form::Rows {
+                return client.insert_inline(&restated.insert(), token).await;
+            }
+            // The same blocks go again, so that they count as the same insert, once they are known to fit.
+            client.fetch_inline(&restated.try_converting()).await?;
+            body.columns.retain(|name| table.columns.iter().any(|column| column.name() == name));
+            kind = InsertKind::Converted;
+        }
+        client.insert(Insert { table: &self.parcel.table, body: &body, token, kind }).await
     }
 
     /// An error is the table's refusal of these rows. All else is waited out.
     async fn store(&self, piece: &Range<usize>) -> Result<(), Problem> {
         let (sink, name) = (&self.errand.sink, &self.parcel.table);
-        let (catalog, token) =
-            (&sink.shared.catalog, format!("wasmhouse-{}-{}-{piece:?}", self.batch.name, self.index));
+        let (catalog, token) = (&sink.shared.catalog, self.token(piece));
         let (mut table, mut is_disk_faulty) = (catalog.known(name), false);
         // It may be our description that is behind, and converting to that would leave out a new column.
         if self.altered(table.as_deref()).is_some() {
-            table = catalog.read(name).await.unwrap_or_default();
+            table = self.current_table().await;
         }
         self.tries.store(0, Relaxed);
         while let Err(error) = catalog.patiently(|| self.insert(table.as_deref(), piece, &token)).await {
             is_disk_faulty |= error.is_of_the_disk();
-            let now = catalog.read(name).await.unwrap_or_default();
-            let before = std::mem::replace(&mut table, now);
+            let before = std::mem::replace(&mut table, self.current_table().await);
             let header = |table: &Option<Arc<Table>>| self.altered(table.as_deref()).map(|it| it.header.clone());
             if header(&before) != header(&table) {
                 continue;

@@ -31,6 +31,7 @@ pub async fn run(outbox: Arc<OutboxTable>, round: Round<Part>, committed: onesho
     let Round { id, name, partitions, cargo } = round;
     let (errand, is_recovered) = (Errand::new(outbox.sink.clone(), id, partitions.clone()), cargo.is_none());
     outbox.own.lock().unwrap().insert(name);
+    *outbox.last_used.lock().unwrap() = Instant::now();
     let _claim = Claim(outbox.clone(), name);
     let staged = match cargo {
         Some(cargo) => {
@@ -90,7 +91,8 @@ async fn refresh(errand: &Errand, piece: Vec<Part>, dead: &mut Vec<DeadLetter>) 
 }
 
 fn parcel(piece: &[Part]) -> Parcel {
-    let mut parcel = Parcel::new(piece[0].table.name.clone(), piece[0].table.header.clone());
+    let table = &piece[0].table;
+    let mut parcel = Parcel::new(table.name.clone(), table.header.clone(), Some(table.order.clone()));
     for Part { chunk, generation, bytes, rows, .. } in piece {
         let (source, mut start) = (parcel.source(&chunk.partition, generation.id), 0);
         for rows in rows.chunk_by(|a, b| a.0 == b.0) {

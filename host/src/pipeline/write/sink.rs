@@ -1,11 +1,13 @@
 //! What all inserts share: the server, the table of dead letters, and the count of refusals.
 
 use super::truncates::Truncates;
-use crate::clickhouse::{Client, Error, Insert};
+use crate::clickhouse::{Client, Error};
 use crate::pipeline::{Event, Shared};
 use crate::problem::Problem;
 use crate::record::{BatchName, DeadLetter, TableName};
-use crate::table::outbox::Parcel;
+use crate::table::ddl::Step;
+use crate::table::outbox::{self, Parcel};
+use crate::table::topology::Topology;
 use crate::table::{Table, dead_letters};
 use crossbeam_channel::Sender;
 use std::collections::HashMap;
@@ -16,6 +18,8 @@ use tokio::sync::Notify;
 pub struct Sink {
     pub shared: Arc<Shared>,
     pub client: Client,
+    /// Of the database that holds wasmhouse's own tables.
+    pub topology: Topology,
     pub events: Sender<Event>,
     /// Told of every swap and SIGHUP.
     pub changed: Notify,
@@ -29,9 +33,9 @@ pub fn fresh_token() -> String {
 }
 
 impl Sink {
-    pub fn new(shared: Arc<Shared>, client: Client, events: Sender<Event>) -> Self {
+    pub fn new(shared: Arc<Shared>, client: Client, topology: Topology, events: Sender<Event>) -> Self {
         let (changed, truncates, is_repeatable, refused_in_a_row) = Default::default();
-        Self { shared, client, events, changed, truncates, is_repeatable, refused_in_a_row }
+        Self { shared, client, topology, events, changed, truncates, is_repeatable, refused_in_a_row }
     }
 
     pub fn retry(&self) {
@@ -53,45 +57,48 @@ impl Sink {
 
     /// An error that an empty insert gets too is not the rows' fault.
     pub async fn takes_empty_insert(&self, table: &Table) -> bool {
-        let (body, token) = (std::slice::from_ref(&table.header), &fresh_token());
-        let insert = Insert { statement: &table.insert, body, token, has_json: table.has_json() };
-        self.shared.catalog.patiently(|| self.client.insert(insert)).await.is_ok()
+        self.shared.catalog.patiently(|| self.client.insert_nothing(table)).await.is_ok()
     }
 
-    /// Runs `statement` unless the table is there, which needs no right to create tables.
-    pub async fn create(&self, table: &TableName, statement: &str) -> Result<(), Error> {
-        match self.client.describe(table).await? {
+    /// Creates one of our own tables unless it is there, which needs no right to create tables.
+    pub async fn create(&self, creation: &Step) -> Result<(), Error> {
+        match self.client.describe_anywhere(&creation.table).await? {
             Some(_) => Ok(()),
-            None => self.client.execute(statement).await,
+            None => self.client.apply(creation).await,
         }
     }
 
-    /// Inserts into one of our own tables, which `statement` creates if it is not there.
+    /// Inserts into one of our own tables, and creates it if it is not there.
     pub async fn insert_own<F: Future<Output = Result<(), Error>>>(
         &self,
-        statement: &str,
+        creation: &Step,
         insert: impl Fn() -> F,
     ) -> Result<(), Error> {
-        const NO_TABLE: u32 = 60;
         match insert().await {
-            Err(error) if error.code == Some(NO_TABLE) => {
-                self.client.execute(statement).await?;
+            Err(error) if error.is_missing_table() => {
+                self.client.apply(creation).await?;
                 insert().await
             }
             answer => answer,
         }
     }
 
-    pub fn dead_letters_statement(&self) -> String {
-        dead_letters::create(self.shared.config.database(), self.shared.config.tables.cluster.as_deref())
+    pub fn dead_letters_table(&self) -> Step {
+        let database = self.shared.config.database();
+        Step::creating(dead_letters::name(database), dead_letters::create(database, &self.topology))
     }
 
-    pub async fn create_dead_letters(&self) -> Result<(), Error> {
-        self.create(&dead_letters::name(self.shared.config.database()), &self.dead_letters_statement()).await
+    pub fn outbox_table(&self) -> Step {
+        let database = self.shared.config.database();
+        Step::creating(outbox::name(database), outbox::create(database, &self.topology))
     }
 
     pub fn no_dead_letters(&self, error: Error) -> Problem {
-        unwritable("the table of dead letters", &self.dead_letters_statement(), error)
+        unwritable("the table of dead letters", &self.dead_letters_table().statement, error)
+    }
+
+    pub fn no_outbox(&self, error: Error) -> Problem {
+        unwritable("the outbox", &self.outbox_table().statement, error)
     }
 
     /// Logs and counts the letters, and encodes them.
@@ -104,7 +111,7 @@ impl Sink {
 }
 
 /// For one of our own tables.
-pub fn unwritable(what: &str, statement: &str, Error { problem, .. }: Error) -> Problem {
+fn unwritable(what: &str, statement: &str, Error { problem, .. }: Error) -> Problem {
     let help = format!("{}\nits statement is: {statement}", problem.help);
     Problem::new(format!("{what} cannot be written: {}", problem.text), help.trim())
 }

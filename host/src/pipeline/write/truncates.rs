@@ -1,10 +1,11 @@
 //! Applies a source's truncates: removes the rows whose version is older, and keeps older rows that come later out.
 
 use super::errand::Errand;
-use super::sink::Sink;
+use super::sink::{Sink, fresh_token};
 use crate::clickhouse::Error;
 use crate::pipeline::part::Part;
 use crate::record::TableName;
+use crate::table::ddl::Step;
 use crate::table::truncates::{self, Truncate};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
@@ -26,9 +27,12 @@ impl Truncates {
     /// Learns those of earlier runs.
     pub async fn load(&self, sink: &Sink) -> Result<(), Error> {
         let database = sink.shared.config.database();
-        if sink.client.describe(&truncates::log_name(database)).await?.is_some() {
-            let logged = sink.client.rows::<truncates::Logged>(&truncates::read_log(database)).await?;
-            logged.into_iter().filter_map(truncates::Logged::into_truncate).for_each(|truncate| self.learn(&truncate));
+        let Some(barrier) = sink.client.barrier_on_all_shards(&truncates::log_name(database)).await? else {
+            return Ok(());
+        };
+        let logged = sink.client.rows_after(&barrier, &truncates::read_log(&barrier.source)).await?;
+        for truncate in logged.into_iter().filter_map(truncates::Logged::into_truncate) {
+            self.learn(&truncate);
         }
         Ok(())
     }
@@ -44,8 +48,8 @@ impl Truncates {
                 (table, Truncate { table: table.name.clone(), partition, version }),
             );
         }
-        let Sink { shared, client, .. } = &*errand.sink;
-        let (database, cluster) = (shared.config.database(), shared.config.tables.cluster.as_deref());
+        let Sink { shared, client, topology, .. } = &*errand.sink;
+        let database = shared.config.database();
         for (table, truncate) in new.into_values() {
             let is_spread = shared.catalog.has_several_partitions(&truncate.partition.topic);
             if is_spread {
@@ -56,10 +60,11 @@ impl Truncates {
                 ));
             }
             self.learn(&truncate);
+            let log = Step::creating(truncates::log_name(database), truncates::create_log(database, topology));
             let run = || async {
-                errand.sink.create(&truncates::log_name(database), &truncates::create_log(database, cluster)).await?;
-                client.execute(&truncate.log(database)).await?;
-                client.execute(&truncate.statement(table, is_spread, cluster)).await
+                errand.sink.create(&log).await?;
+                client.insert_inline(&truncate.log(database), &fresh_token()).await?;
+                client.delete(&table.name, &table.description, &truncate.condition(table, is_spread)).await
             };
             errand.insist(run, |error| error.problem).await;
         }

@@ -8,6 +8,7 @@ use wasmhouse_values::json::{self, Kind, Value};
 
 const NO_ELEMENT: Misfit =
     Misfit { why: "has a part with no element in", help: "add the element to the column's Tuple" };
+const OTHER_LENGTH: Misfit = Misfit { why: "has another length than", help: "make the column an Array" };
 
 /// Calls `write` with the value, or with the JSON that it holds as a string.
 fn opened(value: Value<'_>, write: impl FnOnce(Value<'_>) -> Fit) -> Fit {
@@ -31,6 +32,15 @@ impl Writer<'_> {
             }
             push_length(self.out, array.items().count());
             array.items().try_for_each(|item| self.value(kind, meaning.item(), item))
+        })
+    }
+
+    pub fn vector(&mut self, kind: &Type, length: usize, meaning: &Meaning, value: Value<'_>) -> Fit {
+        opened(value, |array| {
+            if array.kind() == Kind::Array && array.items().count() != length {
+                return Err(OTHER_LENGTH);
+            }
+            self.array(kind, meaning, array)
         })
     }
 

@@ -3,6 +3,7 @@
 use super::number::Number;
 use super::value::Writer;
 use super::{Fit, Misfit, push_length, push_string};
+use crate::table::binary::type_code as code;
 use crate::table::meaning::Meaning;
 use crate::table::types::{Int, Type};
 use wasmhouse_values::json::{Kind, Value};
@@ -21,22 +22,6 @@ fn preference(kind: &Type, meaning: &Meaning, value: Value<'_>) -> Option<u8> {
         (Kind::Number, Type::Bool) => return None,
         _ => 5,
     })
-}
-
-/// ClickHouse's binary codes for the types that a Dynamic is given.
-mod code {
-    pub const NOTHING: u8 = 0x00;
-    pub const FLOAT64: u8 = 0x0e;
-    pub const STRING: u8 = 0x15;
-    pub const DECIMAL256: u8 = 0x1c;
-    pub const ARRAY: u8 = 0x1e;
-    pub const MAP: u8 = 0x27;
-    /// With its `max_types`.
-    pub const DYNAMIC: [u8; 2] = [0x2b, 32];
-    pub const BOOL: u8 = 0x2d;
-    /// Each with whether it is signed, and its bytes.
-    pub const INTEGERS: [(u8, bool, usize); 5] =
-        [(0x0a, true, 8), (0x04, false, 8), (0x0b, true, 16), (0x0c, true, 32), (0x06, false, 32)];
 }
 
 impl Writer<'_> {

@@ -3,12 +3,14 @@
 mod container;
 mod dynamic;
 mod geo;
+mod literal;
 mod number;
 mod row;
 mod text;
 mod time;
 mod value;
 
+pub use literal::literal;
 pub use row::{RowEncoder, Stamp, not_an_object};
 
 use super::Server;

@@ -5,7 +5,7 @@ use super::value::{Seen, Writer};
 use super::{Fit, Misfit, Notes, Rules};
 use crate::problem::{Problem, excerpt};
 use crate::record::{Change, Entry, Partition, Shape};
-use crate::table::binary::PRESENT;
+use crate::table::binary::{ABSENT, PRESENT};
 use crate::table::meaning::Meaning;
 use crate::table::types::Type;
 use crate::table::{Column, Fill, Table};
@@ -283,9 +283,14 @@ fn write_field(writer: &mut Writer<'_>, column: &Column, meaning: &Meaning, slot
 }
 
 fn write_default(writer: &mut Writer<'_>, column: &Column) {
-    writer.out.push(column.has_default().into());
-    if !column.has_default() {
-        writer.zero(&column.kind);
+    if column.has_computed_default() {
+        writer.out.push(ABSENT);
+        return;
+    }
+    writer.out.push(PRESENT);
+    match &column.literal_default {
+        Some(value) => writer.out.extend_from_slice(value),
+        None => writer.zero(&column.kind),
     }
 }
 

@@ -1,6 +1,6 @@
 //! Writes one value as one type.
 
-use super::{Fit, Misfit, Rules, time};
+use super::{Fit, Misfit, Rules, push_length, time};
 use crate::config::OutOfRange;
 use crate::table::meaning::Meaning;
 use crate::table::types::{Geo, Type};
@@ -97,6 +97,7 @@ impl Writer<'_> {
             Type::Time { digits } => self.time(*digits, meaning, value),
             Type::Nullable(inner) => self.nullable(inner, meaning, value),
             Type::Array(items) => self.array(items, meaning, value),
+            Type::Vector { items, length } => self.vector(items, *length, meaning, value),
             Type::Map(keys, values) => self.map(keys, values, meaning, value),
             Type::Tuple(elements) => self.tuple(elements, meaning, value),
             Type::Json => self.json(value),
@@ -113,6 +114,10 @@ impl Writer<'_> {
             Type::Variant(_) => return self.out.push(u8::MAX),
             Type::Json => return self.out.extend_from_slice(b"\x02{}"),
             Type::Tuple(elements) => return elements.iter().for_each(|(_, kind)| self.zero(kind)),
+            Type::Vector { items, length } => {
+                push_length(self.out, *length);
+                length * items.width().unwrap_or(1)
+            }
             // Zero may be no label, and one such row makes every SELECT of the column fail.
             Type::Enum { bytes, labels } => {
                 let first = labels.first().map_or(0, |(_, number)| *number);

@@ -1,0 +1,144 @@
+//! Runs DDL and deletes so that they go on while a replica is away.
+//!
+//! A statement for a cluster goes into a queue in Keeper, which each replica works through when it can. So it is sent
+//! once, with a short wait, and then its effect is looked for. Sending it again would only lengthen that queue.
+
+use super::failover::Request;
+use super::{Client, Error, Remedy, node};
+use crate::problem::Problem;
+use crate::record::TableName;
+use crate::table::ddl::{ShardColumns, Step};
+use crate::table::topology::Topology;
+use crate::table::{ColumnDescription, Description, DistributedTarget, sql};
+use std::time::{Duration, Instant};
+
+/// An error on any replica still fails the statement, if it comes within that second.
+const WITHOUT_WAITING_FOR_ALL: [(&str, &str); 3] = [
+    ("distributed_ddl_output_mode", "null_status_on_timeout_only_active"),
+    ("distributed_ddl_task_timeout", "1"),
+    ("alter_sync", "0"),
+];
+/// After this long with no effect, a statement is taken to have failed.
+const DDL_WAIT: Duration = Duration::from_secs(60);
+/// A delete is sure to happen once it is queued. This wait is only so that it usually has when a run ends.
+const DELETE_WAIT: Duration = Duration::from_secs(3);
+const LOOK_EVERY: Duration = Duration::from_millis(100);
+
+/// Whether `is_done` came true in time. An error that passes counts as "not yet".
+async fn wait_until<F>(limit: Duration, is_done: impl Fn() -> F) -> Result<bool, Error>
+where
+    F: Future<Output = Result<bool, Error>>,
+{
+    let started = Instant::now();
+    loop {
+        match is_done().await {
+            Ok(true) => return Ok(true),
+            Err(error) if error.remedy != Remedy::Retry => return Err(error),
+            _ if started.elapsed() >= limit => return Ok(false),
+            _ => tokio::time::sleep(LOOK_EVERY.max(started.elapsed() / 10)).await,
+        }
+    }
+}
+
+impl Client {
+    /// On a cluster, it may return before the statement has had its effect.
+    pub async fn execute(&self, statement: &str) -> Result<(), Error> {
+        let execute = |http, _| {
+            let mut http = node::with_room_for(statement, http).with_setting("wait_end_of_query", "1");
+            if self.is_replicated() {
+                super::set_all(&mut http, &WITHOUT_WAITING_FOR_ALL);
+            }
+            http.query_raw(statement).execute()
+        };
+        self.call(Request::Repeatable, execute).await
+    }
+
+    /// Returns once the replica in use has the change. On a cluster that can take a minute or two.
+    pub async fn apply(&self, step: &Step) -> Result<(), Error> {
+        if let Some(shards) = &step.after
+            && !wait_until(DDL_WAIT, || self.are_alike(shards)).await?
+        {
+            return Err(not_applied(&shards.table, "every shard"));
+        }
+        self.execute(&step.statement).await?;
+        let has_changed = || async {
+            let now = self.describe(&step.table).await?;
+            Ok(now.is_some_and(|now| !names_and_types(&now.columns).eq(names_and_types(&step.before))))
+        };
+        if self.is_replicated() && !wait_until(DDL_WAIT, has_changed).await? {
+            return Err(not_applied(&step.table, "the replica in use"));
+        }
+        Ok(())
+    }
+
+    /// Whether every shard has these columns as the replica in use does, and no replica that answers has them narrower.
+    async fn are_alike(&self, ShardColumns { cluster, table, columns }: &ShardColumns) -> Result<bool, Error> {
+        let Some(here) = self.describe_current(table).await? else { return Ok(false) };
+        let pair = |name: &String| Some(format!("({}, {})", sql::text(name), sql::text(&here.column(name)?.type_name)));
+        let Some(pairs) = columns.iter().map(pair).collect::<Option<Vec<_>>>() else { return Ok(false) };
+        let names: Vec<_> = columns.iter().map(|name| sql::text(name)).collect();
+        let query = format!(
+            "SELECT count() = {count} * (SELECT count() FROM cluster({cluster}, system.one)) \
+             AND (SELECT count() FROM clusterAllReplicas({cluster}, system.columns) WHERE {this_table} \
+             AND name IN ({names}) AND (name, type) NOT IN ({pairs}) SETTINGS skip_unavailable_shards = 1) = 0 \
+             FROM cluster({cluster}, system.columns) WHERE {this_table} AND (name, type) IN ({pairs})",
+            count = columns.len(),
+            cluster = sql::text(cluster),
+            this_table = sql::is_table(table, "table"),
+            names = names.join(", "),
+            pairs = pairs.join(", "),
+        );
+        let answer = self.call(Request::SlowRead, |http, _| node::fetch(http, &query, "TabSeparated")).await?;
+        Ok(answer.starts_with(b"1"))
+    }
+
+    /// Removes the rows for which `condition` holds. Replicas do that in the background, each when it can.
+    pub async fn delete(&self, name: &TableName, description: &Description, condition: &str) -> Result<(), Error> {
+        let target = DistributedTarget::of(description, name);
+        let stored = sql::table(target.as_ref().map_or(name, |target| &target.table));
+        if target.is_none() && !description.engine().is_replicated() {
+            return self
+                .execute(&format!("ALTER TABLE {stored} DELETE WHERE {condition} SETTINGS mutations_sync = 2"))
+                .await;
+        }
+        // Within one shard, the table's own log takes the delete to every replica.
+        let topology = self.topology(&name.database).await?;
+        let is_on_shards = target.is_some() || topology.sharded().is_some();
+        let on_cluster = if is_on_shards { topology.on_cluster_of(target.as_ref()) } else { String::new() };
+        self.execute(&format!("ALTER TABLE {stored}{on_cluster} DELETE WHERE {condition} SETTINGS mutations_sync = 0"))
+            .await?;
+        let query = format!("SELECT 1 FROM {} WHERE {condition} LIMIT 1", sql::table(name));
+        let is_gone = || async { Ok(self.fetch(&query, "TabSeparated").await?.is_empty()) };
+        let _ = tokio::time::timeout(DELETE_WAIT, wait_until(DELETE_WAIT, is_gone)).await;
+        Ok(())
+    }
+
+    /// Fails if DDL for this cluster cannot work. What it sends changes nothing.
+    pub async fn try_cluster(&self, topology: &Topology) -> Result<(), Error> {
+        if matches!(topology, Topology::Cluster(_)) {
+            match self.execute(&format!("KILL QUERY{} WHERE 0", topology.on_cluster())).await {
+                // The server asks for this right only after all that any ON CLUSTER needs.
+                Err(error) if error.is_denied() && error.problem.text.contains("KILL QUERY") => {}
+                answer => answer?,
+            }
+        }
+        // This needs the same right as creating and altering a Distributed table.
+        if let Some(cluster) = topology.sharded() {
+            self.fetch(&format!("SELECT 1 FROM cluster({}, system.one)", sql::text(&cluster.name)), "Null").await?;
+        }
+        Ok(())
+    }
+}
+
+fn names_and_types(columns: &[ColumnDescription]) -> impl Iterator<Item = (&str, &str)> {
+    columns.iter().map(|column| (column.name.as_str(), column.type_name.as_str()))
+}
+
+fn not_applied(table: &TableName, place: &str) -> Error {
+    let problem = Problem::new(
+        format!("a change of {table} is queued, and has not reached {place} in {} seconds", DDL_WAIT.as_secs()),
+        "start the replicas that are away, or look for the cause in system.distributed_ddl_queue and \
+         system.replication_queue",
+    );
+    Error::of_ours(problem)
+}

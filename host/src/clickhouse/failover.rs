@@ -1,0 +1,189 @@
+//! Chooses the URL for each request, and leaves a replica that is away, sick, frozen or behind.
+
+use super::node::{Http, Node};
+use super::{Client, Error};
+use crate::problem::Problem;
+use crate::table::Server;
+use ::clickhouse::error::Error as Raw;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+/// A server is asked again what it can do after this long, since a quick restart may go unseen.
+const ADMITTED_FOR: Duration = Duration::from_secs(60);
+/// How often, and how far apart, a request is repeated that may have met a replica which is behind.
+const TRIES_FOR_LAG: usize = 10;
+const WAIT_FOR_LAG: Duration = Duration::from_millis(300);
+const PING_TIMEOUT: Duration = Duration::from_secs(3);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Request {
+    QuickRead,
+    SlowRead,
+    /// A write that has its effect once, however often it is sent.
+    Repeatable,
+    /// An insert into a table with no deduplication window.
+    Unrepeatable,
+}
+
+impl Request {
+    fn timeout(self) -> Duration {
+        Duration::from_secs(if self == Self::QuickRead { 10 } else { 300 })
+    }
+
+    /// After this long with no answer, it is sent to another replica as well.
+    fn patience(self) -> Duration {
+        Duration::from_secs(if self == Self::QuickRead { 2 } else { 7 })
+    }
+
+    fn is_read(self) -> bool {
+        matches!(self, Self::QuickRead | Self::SlowRead)
+    }
+}
+
+impl Client {
+    /// Sends a request to the current URL. If that fails for a reason of its own, the next request goes to another.
+    ///
+    /// A frozen replica cannot be told from a slow one, least of all behind a balancer. So an overdue request is not
+    /// given up: it is sent again, at growing intervals, and the first answer counts.
+    pub(super) async fn call<T, F>(&self, request: Request, send: impl Fn(Http, Arc<Server>) -> F) -> Result<T, Error>
+    where
+        F: Future<Output = Result<T, Raw>>,
+    {
+        let mut running = FuturesUnordered::new();
+        let mut latest = self.inner.current.load(Relaxed);
+        running.push(self.send_to(latest, request, &send, Duration::ZERO));
+        let mut patience = request.patience();
+        let mut overdue = Instant::now() + patience;
+        let mut other_urls = self.inner.nodes.len() - 1;
+        let mut tries_for_lag = 0;
+        loop {
+            let mut delay = Duration::ZERO;
+            tokio::select! {
+                Some((at, answer)) = running.next() => {
+                    let Err(error) = answer else { return answer };
+                    let may_pass = error.may_be_lag() && self.is_replicated() && tries_for_lag < TRIES_FOR_LAG;
+                    if !may_pass && !error.is_of_the_server() {
+                        return Err(error);
+                    }
+                    self.leave(at, &error);
+                    if may_pass {
+                        delay = if tries_for_lag == 0 { delay } else { WAIT_FOR_LAG };
+                        tries_for_lag += 1;
+                    } else if request.is_read() && other_urls > 0 {
+                        other_urls -= 1;
+                    } else if running.is_empty() {
+                        // The caller repeats a write, since it may have to choose a new token first.
+                        return Err(error);
+                    } else {
+                        continue;
+                    }
+                }
+                () = self.until_stuck(latest, request, overdue) => {
+                    self.leave(latest, &self.inner.nodes[latest].error(&Raw::TimedOut));
+                    overdue = Instant::now() + patience;
+                    patience *= 2;
+                }
+            }
+            latest = self.inner.current.load(Relaxed);
+            running.push(self.send_to(latest, request, &send, delay));
+        }
+    }
+
+    /// Returns when a request should go to another replica as well. With one server, that is never.
+    async fn until_stuck(&self, at: usize, request: Request, overdue: Instant) {
+        if self.inner.nodes.len() == 1 && !self.is_replicated() {
+            return std::future::pending().await;
+        }
+        tokio::time::sleep_until(overdue.into()).await;
+        // A second copy would be stored too, so a server that is only slow is waited for.
+        while request == Request::Unrepeatable && self.answers(at).await {
+            tokio::time::sleep(PING_TIMEOUT).await;
+        }
+    }
+
+    async fn answers(&self, at: usize) -> bool {
+        let ping = self.inner.nodes[at].rows::<serde::de::IgnoredAny>("SELECT 1");
+        tokio::time::timeout(PING_TIMEOUT, ping).await.is_ok()
+    }
+
+    async fn send_to<T, F>(
+        &self,
+        at: usize,
+        request: Request,
+        send: &impl Fn(Http, Arc<Server>) -> F,
+        delay: Duration,
+    ) -> (usize, Result<T, Error>)
+    where
+        F: Future<Output = Result<T, Raw>>,
+    {
+        if !delay.is_zero() {
+            tokio::time::sleep(delay).await;
+        }
+        let node = &self.inner.nodes[at];
+        let answer = tokio::time::timeout(request.timeout(), async {
+            let server = self.admit(node).await?;
+            send(node.http.clone(), server).await.map_err(|raw| node.error(&raw))
+        });
+        (at, answer.await.unwrap_or_else(|_| Err(node.error(&Raw::TimedOut))))
+    }
+
+    /// Gives what a server can do. Before its first request, and after it was lost, that is asked, and so is whether
+    /// it has the tables that are being written.
+    pub(super) async fn admit(&self, node: &Node) -> Result<Arc<Server>, Error> {
+        let was_admitted = {
+            let mut state = node.state();
+            if let (Some(admitted), Some(server)) = (state.admitted, &state.server) {
+                if admitted.elapsed() < ADMITTED_FOR {
+                    return Ok(server.clone());
+                }
+                // The other requests go on meanwhile.
+                state.admitted = Some(Instant::now());
+            }
+            state.admitted.is_some()
+        };
+        let server = Arc::new(node.ask_server().await?);
+        if !was_admitted && let Some(table) = self.stray_table(node).await? {
+            return Err(Error::unfit(Problem::new(
+                format!("{} and the other URLs do not share {table}", node.url),
+                "take it out of `url` under [clickhouse]; if the table was moved on purpose, restart wasmhouse",
+            )));
+        }
+        let mut state = node.state();
+        state.server = Some(server.clone());
+        state.admitted = Some(Instant::now());
+        drop(state);
+        let known: Vec<_> = self.inner.nodes.iter().filter_map(|node| node.state().server.clone()).collect();
+        let common = known.iter().fold(Server::clone(&server), |common, other| common.in_common_with(other));
+        *self.inner.server.lock().unwrap() = Arc::new(common);
+        Ok(server)
+    }
+
+    /// For an answer that another replica may know better.
+    pub fn try_another_url(&self, why: Problem) {
+        self.leave(self.inner.current.load(Relaxed), &Error::of_ours(why));
+    }
+
+    /// Moves on to the URL that has been well for longest, unless another request has moved on already.
+    pub(super) fn leave(&self, at: usize, error: &Error) {
+        let nodes = &self.inner.nodes;
+        {
+            let mut state = nodes[at].state();
+            state.left = Some(Instant::now());
+            if error.code.is_none() && error.is_of_the_server() {
+                state.lose();
+            }
+        }
+        let preference = |index: &usize| {
+            let state = nodes[*index].state();
+            (state.is_avoided(), state.left)
+        };
+        let next = (0..nodes.len()).min_by_key(preference).unwrap_or(at);
+        let has_moved = next != at && self.inner.current.compare_exchange(at, next, Relaxed, Relaxed).is_ok();
+        if has_moved && self.inner.moves.allows("changes of URL") {
+            tracing::warn!("{}; going on with {}", error.problem.text, nodes[next].url);
+        }
+    }
+}

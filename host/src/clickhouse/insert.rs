@@ -1,0 +1,139 @@
+//! Sends inserts, with the settings that the guarantees rest on.
+
+use super::failover::Request;
+use super::node::{self, Http};
+use super::{Client, Error, set_all};
+use crate::record::TableName;
+use crate::table::native::{Body, Form};
+use crate::table::restate::Inline;
+use crate::table::server::{INSERT_SETTINGS, NATIVE_SETTINGS};
+use crate::table::{Server, Table, sql};
+use ::clickhouse::Compression;
+use bytes::Bytes;
+use std::sync::Arc;
+use std::time::Duration;
+
+const SEND_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// The server's defaults. With lower values it would store an insert's first blocks before it refuses a later one.
+const JOINING_BLOCKS: [(&str, &str); 2] =
+    [("min_insert_block_size_rows", "1048449"), ("min_insert_block_size_bytes", "268402944")];
+/// Without these a JSON column rewrites text that looks like a date.
+const JSON_SETTINGS: [(&str, &str); 2] =
+    [("input_format_try_infer_dates", "0"), ("input_format_try_infer_datetimes", "0")];
+const ROW_SETTINGS: [(&str, &str); 3] = [
+    ("input_format_with_names_use_header", "1"),
+    ("input_format_with_types_use_header", "1"),
+    ("input_format_binary_read_json_as_string", "1"),
+];
+const CONVERTING: [(&str, &str); 2] =
+    [("input_format_native_allow_types_conversion", "1"), ("input_format_skip_unknown_fields", "1")];
+/// Makes an `INSERT … SELECT` give the same blocks each time, so that its token means the same.
+const SELECT_SETTINGS: [(&str, &str); 4] =
+    [("max_threads", "1"), ("max_insert_threads", "1"), ("max_block_size", "1048449"), ("transform_null_in", "1")];
+/// A quorum that is not reached by then is tried again, with the same token.
+const QUORUM_SETTINGS: [(&str, &str); 2] = [("insert_quorum_parallel", "1"), ("insert_quorum_timeout", "10000")];
+
+#[derive(Clone, Copy)]
+pub struct Insert<'a> {
+    pub table: &'a TableName,
+    pub body: &'a Body,
+    /// Sent again with the same token, an insert is stored once by a table that deduplicates.
+    pub token: &'a str,
+    pub kind: InsertKind,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum InsertKind {
+    /// Into a table that stores a repeat once, or in which a second copy does no harm.
+    Repeatable,
+    /// Into a table that would store a repeat again.
+    Unrepeatable,
+    /// Repeatable, and the server converts the body to the table's types and skips columns that the table lacks.
+    /// It checks no ranges in doing so.
+    Converted,
+    /// Repeatable, and the body is mostly compressed already.
+    Compressed,
+}
+
+impl Client {
+    pub async fn insert(&self, Insert { table, body, token, kind }: Insert<'_>) -> Result<(), Error> {
+        let statement = &sql::insert(table, body.columns.iter().map(String::as_str), body.format());
+        let send = |http, _| async move {
+            let mut http = self.for_insert(node::with_room_for(statement, http), token);
+            set_all(&mut http, if body.form == Form::Rows { &ROW_SETTINGS } else { &NATIVE_SETTINGS });
+            if body.form == Form::SeveralBlocks {
+                set_all(&mut http, &JOINING_BLOCKS);
+            }
+            if body.has_json {
+                set_all(&mut http, &JSON_SETTINGS);
+            }
+            if kind == InsertKind::Converted {
+                set_all(&mut http, &CONVERTING);
+            }
+            let http = http.with_compression(if kind == InsertKind::Compressed {
+                Compression::None
+            } else {
+                Compression::Lz4
+            });
+            let mut insert = http.insert_formatted_with(statement).with_timeouts(Some(SEND_TIMEOUT), None).buffered();
+            for mut piece in body.bytes.iter().map(|piece| &piece[..]) {
+                while !piece.is_empty() {
+                    piece = &piece[insert.write(piece).await?..];
+                }
+            }
+            insert.end().await
+        };
+        self.call(if kind == InsertKind::Unrepeatable { Request::Unrepeatable } else { Request::Repeatable }, send)
+            .await
+    }
+
+    /// Fails as any insert into the table would that is not the rows' fault.
+    pub async fn insert_nothing(&self, table: &Table) -> Result<(), Error> {
+        let body = &table.body(Vec::new());
+        self.insert(Insert { table: &table.name, body, token: "wasmhouse-empty", kind: InsertKind::Repeatable }).await
+    }
+
+    /// Runs an `INSERT … SELECT`.
+    pub async fn insert_inline(&self, statement: &Inline, token: &str) -> Result<(), Error> {
+        let send = |http, server: Arc<Server>| {
+            let mut http = self.for_insert(for_inline(statement, http, &server), token);
+            set_all(&mut http, &SELECT_SETTINGS);
+            http.query_raw(&statement.text).execute()
+        };
+        self.call(Request::Repeatable, send).await
+    }
+
+    /// The answer in TabSeparated, in the order of the rows.
+    pub async fn fetch_inline(&self, query: &Inline) -> Result<Bytes, Error> {
+        let fetch = |http, server: Arc<Server>| {
+            node::fetch(for_inline(query, http, &server).with_setting("max_threads", "1"), &query.text, "TabSeparated")
+        };
+        self.call(Request::SlowRead, fetch).await
+    }
+
+    fn for_insert(&self, mut http: Http, token: &str) -> Http {
+        set_all(&mut http, &INSERT_SETTINGS);
+        http.set_setting("insert_deduplication_token", token);
+        http.set_setting("wait_end_of_query", "1");
+        if let Some(quorum) = self.inner.quorum {
+            http.set_setting("insert_quorum", quorum.to_string());
+            set_all(&mut http, &QUORUM_SETTINGS);
+        }
+        http
+    }
+}
+
+/// With the settings that a statement needs to read the rows in its text.
+fn for_inline(statement: &Inline, http: Http, server: &Server) -> Http {
+    let mut http = node::with_room_for(&statement.text, http);
+    http.set_setting("input_format_defaults_for_omitted_fields", "1");
+    for switch in &server.type_switches {
+        http.set_setting(switch, "1");
+    }
+    if statement.has_json {
+        set_all(&mut http, &JSON_SETTINGS);
+        set_all(&mut http, &ROW_SETTINGS);
+    }
+    http
+}

@@ -1,0 +1,126 @@
+//! A table's engine, read from the clause that the server prints for it.
+
+use super::{Fill, sql};
+
+/// What an engine does with rows, however it is replicated.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Family {
+    MergeTree,
+    Replacing,
+    Collapsing,
+    VersionedCollapsing,
+    Summing,
+    Aggregating,
+    /// Graphite, Coalescing and any that come later.
+    OtherMergeTree,
+    Distributed,
+    Null,
+    Other,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Replication {
+    None,
+    /// `Replicated…`: each replica fetches the parts that a log in Keeper names.
+    Keeper,
+    /// `Shared…`, on ClickHouse Cloud: the replicas share one storage.
+    Shared,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Engine {
+    /// As the server writes it, such as `ReplicatedReplacingMergeTree`.
+    pub name: String,
+    pub family: Family,
+    pub replication: Replication,
+    /// As SQL.
+    pub arguments: Vec<String>,
+}
+
+impl Engine {
+    pub fn parse(engine_full: &str) -> Self {
+        let (name, arguments) = sql::call(engine_full);
+        let (replication, plain_name) = if let Some(rest) = name.strip_prefix("Replicated") {
+            (Replication::Keeper, rest)
+        } else if let Some(rest) = name.strip_prefix("Shared") {
+            (Replication::Shared, rest)
+        } else {
+            (Replication::None, name.as_str())
+        };
+        let family = match plain_name {
+            "MergeTree" => Family::MergeTree,
+            "ReplacingMergeTree" => Family::Replacing,
+            "CollapsingMergeTree" => Family::Collapsing,
+            "VersionedCollapsingMergeTree" => Family::VersionedCollapsing,
+            "SummingMergeTree" => Family::Summing,
+            "AggregatingMergeTree" => Family::Aggregating,
+            "Distributed" => Family::Distributed,
+            "Null" => Family::Null,
+            other if other.ends_with("MergeTree") => Family::OtherMergeTree,
+            _ => Family::Other,
+        };
+        let arguments = arguments.into_iter().map(String::from).collect();
+        Self { name, family, replication, arguments }
+    }
+
+    pub fn is_replicated(&self) -> bool {
+        self.replication != Replication::None
+    }
+
+    pub fn is_merge_tree(&self) -> bool {
+        !matches!(self.family, Family::Distributed | Family::Null | Family::Other)
+    }
+
+    /// Whether a row replaces or cancels an earlier one with the same sort key, as in a mirror.
+    pub fn supersedes_rows(&self) -> bool {
+        matches!(self.family, Family::Replacing | Family::Collapsing | Family::VersionedCollapsing)
+    }
+
+    /// A replicated table's path in Keeper, with its macros.
+    pub fn keeper_path(&self) -> Option<String> {
+        let first = self.arguments.first()?;
+        (self.is_replicated() && first.starts_with('\'')).then(|| sql::take_word(first).0)
+    }
+
+    /// Whether a macro such as `{shard}` gives each shard its own replicas of it.
+    pub fn is_on_each_shard(&self) -> bool {
+        let path = self.keeper_path().unwrap_or_default();
+        self.replication == Replication::Keeper && path.replace("{uuid}", "").contains('{')
+    }
+
+    /// Its arguments without a replicated engine's path and replica, which come first as strings.
+    pub fn own_arguments(&self) -> &[String] {
+        let skipped = if self.keeper_path().is_some() { 2 } else { 0 };
+        self.arguments.get(skipped..).unwrap_or_default()
+    }
+
+    /// The columns that its arguments give a job.
+    pub fn roles(&self) -> Vec<(String, Fill)> {
+        let roles: &[Fill] = match self.family {
+            Family::Replacing => &[Fill::Version, Fill::Deleted],
+            Family::Collapsing => &[Fill::Sign],
+            Family::VersionedCollapsing => &[Fill::Sign, Fill::Version],
+            _ => &[],
+        };
+        let columns = self.own_arguments().iter().map(|argument| sql::take_word(argument).0);
+        columns.zip(roles.iter().copied()).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_replicated_engine_gives_its_columns_the_same_roles() {
+        let roles = [("created at".to_owned(), Fill::Version), ("__deleted".to_owned(), Fill::Deleted)];
+        for engine in [
+            "ReplacingMergeTree(`created at`, __deleted) ORDER BY id",
+            "ReplicatedReplacingMergeTree('/t/{shard}/a,b)', '{replica}', `created at`, __deleted) ORDER BY (a, b)",
+            "SharedReplacingMergeTree('/t/{uuid}', '{replica}', `created at`, __deleted) ORDER BY id",
+        ] {
+            assert_eq!(Engine::parse(engine).roles(), roles, "{engine}");
+        }
+        assert_eq!(Engine::parse("ReplicatedReplacingMergeTree('/t', 'r') ORDER BY (a, b)").roles(), []);
+    }
+}

@@ -1,0 +1,100 @@
+//! Where a database's tables live, and so how statements that create and alter them are written.
+
+use super::{DistributedTarget, sql};
+use crate::record::TableName;
+
+/// The deduplication window that we give our own tables, and advise. It counts parts, and has to outlast a crashed
+/// instance's partitions going to another while the rest insert on.
+const WINDOW_PARTS: u64 = 10_000;
+/// A replicated table also forgets tokens by age, on some releases after an hour.
+const WINDOW_SECONDS: u64 = 7 * 24 * 3600;
+
+pub fn plain_window() -> String {
+    format!("non_replicated_deduplication_window = {WINDOW_PARTS}")
+}
+
+pub fn replicated_window() -> String {
+    format!(
+        "replicated_deduplication_window = {WINDOW_PARTS}, replicated_deduplication_window_seconds = {WINDOW_SECONDS}"
+    )
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Topology {
+    /// One server, or replicas whose tables the user creates.
+    Single,
+    /// The config names a cluster, so DDL says ON CLUSTER.
+    Cluster(Cluster),
+    /// The database has the Replicated engine. It passes DDL on by itself, and is a cluster of its own name.
+    ReplicatedDatabase(Cluster),
+    /// ClickHouse Cloud, which passes DDL on and turns each MergeTree into a SharedMergeTree.
+    Cloud,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Cluster {
+    pub name: String,
+    pub shards: usize,
+}
+
+impl Topology {
+    /// What the config alone says, for when there is no server to ask.
+    pub fn assumed(cluster: Option<&str>) -> Self {
+        cluster.map_or(Self::Single, |name| Self::Cluster(Cluster { name: name.to_owned(), shards: 1 }))
+    }
+
+    /// The clause that follows a table's name in DDL, with its leading space.
+    pub fn on_cluster(&self) -> String {
+        match self {
+            Self::Cluster(cluster) => sql::on_cluster(Some(&cluster.name)),
+            _ => String::new(),
+        }
+    }
+
+    /// Likewise for the table under a Distributed one, which is on that one's cluster whatever the config names.
+    pub fn on_cluster_of(&self, target: Option<&DistributedTarget>) -> String {
+        match (self, target) {
+            (Self::Single | Self::Cluster(_), Some(target)) => sql::on_cluster(Some(&target.cluster)),
+            _ => self.on_cluster(),
+        }
+    }
+
+    /// The cluster, if it has several shards.
+    pub fn sharded(&self) -> Option<&Cluster> {
+        match self {
+            Self::Cluster(cluster) | Self::ReplicatedDatabase(cluster) if cluster.shards > 1 => Some(cluster),
+            _ => None,
+        }
+    }
+
+    /// An engine of the MergeTree family that is replicated within each shard, at the server's default path.
+    pub fn engine(&self, name: &str, arguments: &[&str]) -> String {
+        let prefix = match self {
+            Self::Cluster(_) | Self::ReplicatedDatabase(_) => "Replicated",
+            Self::Single | Self::Cloud => "",
+        };
+        match arguments {
+            [] => format!("{prefix}{name}"),
+            _ => format!("{prefix}{name}({})", arguments.join(", ")),
+        }
+    }
+
+    /// The settings without which a created table would ignore a retried insert's token, or forget it too soon.
+    pub fn window_settings(&self) -> String {
+        if *self == Self::Single { plain_window() } else { replicated_window() }
+    }
+
+    /// The start of the statement for one of wasmhouse's own tables, up to its engine.
+    ///
+    /// These have to be the same from every URL, so every node of every shard is a replica of one table. A
+    /// Replicated database refuses that. There each shard gets its own: the outbox is then used on one shard, and the
+    /// others are read on all.
+    pub fn create_own(&self, table: &TableName, columns: &str, engine: &str, arguments: &[&str]) -> String {
+        const ALL_NODES: [&str; 2] = ["'/clickhouse/tables/{uuid}/all'", "'{shard}-{replica}'"];
+        let engine = match self {
+            Self::Cluster(cluster) if cluster.shards > 1 => self.engine(engine, &[&ALL_NODES, arguments].concat()),
+            _ => self.engine(engine, arguments),
+        };
+        format!("CREATE TABLE IF NOT EXISTS {}{} ({columns}) ENGINE = {engine}", sql::table(table), self.on_cluster())
+    }
+}

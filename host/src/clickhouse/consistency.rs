@@ -42,7 +42,7 @@ impl Client {
             let grants = SYSTEM_TABLES.map(|table| self.account().grant(&format!("SELECT ON system.{table}")));
             tracing::warn!(
                 "this user may not ask how many shards there are or whether a replica lags, so it takes them for one \
-                 shard and trusts each replica\n  help: run these, and restart\n        {};",
+                 shard, trusts each replica, and leaves a node in Keeper for each staged batch\n  help: run these, and restart\n        {};",
                 grants.join(";\n        ")
             );
         }

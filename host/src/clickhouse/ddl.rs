@@ -10,6 +10,7 @@ use crate::record::TableName;
 use crate::table::ddl::{ShardColumns, Step};
 use crate::table::topology::Topology;
 use crate::table::{ColumnDescription, Description, DistributedTarget, sql};
+use serde::Deserialize;
 use std::time::{Duration, Instant};
 
 /// An error on any replica still fails the statement, if it comes within that second.
@@ -68,7 +69,35 @@ impl Client {
         if self.is_replicated() && !wait_until(DDL_WAIT, has_changed).await? {
             return Err(not_applied(&step.table, "the replica in use"));
         }
+        if let Some(cluster) = &step.created_on
+            && let Err(error) = self.queue_creation_again(&step.table, cluster).await
+        {
+            tracing::warn!(
+                "a replica that has been away since before {} was created will lack it: {error}",
+                step.table
+            );
+        }
         Ok(())
+    }
+
+    /// A replica that is away through both a CREATE and an ALTER fails the CREATE when it returns, since Keeper has
+    /// other columns by then. This gives it one with the new columns, which changes nothing on the other replicas.
+    async fn queue_creation_again(&self, table: &TableName, cluster: &str) -> Result<(), Error> {
+        #[derive(Deserialize)]
+        struct Identity {
+            uuid: String,
+        }
+        let Some(description) = self.describe_current(table).await? else { return Ok(()) };
+        let query = format!("SELECT toString(uuid) AS uuid FROM system.tables WHERE {}", sql::is_table(table, "name"));
+        let Identity { uuid } = self.row(&query).await?;
+        let statement = format!(
+            "CREATE TABLE IF NOT EXISTS {} UUID {}{} {}",
+            sql::table(table),
+            sql::text(&uuid),
+            sql::on_cluster(Some(cluster)),
+            sql::skip_to(&description.statement, '('),
+        );
+        self.execute(&statement).await
     }
 
     /// Whether every shard has these columns as the replica in use does, and no replica that answers has them narrower.

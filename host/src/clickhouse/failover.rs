@@ -14,9 +14,17 @@ use std::time::{Duration, Instant};
 /// A server is asked again what it can do after this long, since a quick restart may go unseen.
 const ADMITTED_FOR: Duration = Duration::from_secs(60);
 /// How often, and how far apart, a request is repeated that may have met a replica which is behind.
-const TRIES_FOR_LAG: usize = 10;
-const WAIT_FOR_LAG: Duration = Duration::from_millis(300);
-const PING_TIMEOUT: Duration = Duration::from_secs(3);
+const TRIES_FOR_LAG: usize = 12;
+const WAIT_FOR_LAG: Duration = Duration::from_millis(200);
+/// A replica is usually behind for only some milliseconds, so the first few of those tries stay with it.
+const TRIES_BEFORE_LEAVING: usize = 3;
+/// While a slow request waits, its URL is pinged this often. A ping that takes longer shows a frozen replica.
+const PING_EVERY: Duration = Duration::from_secs(2);
+/// A balancer may go on using a frozen replica. For this long after one is seen, a request waits only briefly.
+const WARY_FOR: Duration = Duration::from_secs(20);
+const WARY_PATIENCE: Duration = Duration::from_secs(1);
+/// A request is on its way at most so many times at once.
+const MOST_COPIES: usize = 12;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Request {
@@ -33,9 +41,9 @@ impl Request {
         Duration::from_secs(if self == Self::QuickRead { 10 } else { 300 })
     }
 
-    /// After this long with no answer, it is sent to another replica as well.
+    /// After this long with no answer, it is sent to another replica as well, even if pings are answered.
     fn patience(self) -> Duration {
-        Duration::from_secs(if self == Self::QuickRead { 2 } else { 7 })
+        Duration::from_secs(if self == Self::QuickRead { 2 } else { 10 })
     }
 
     fn is_read(self) -> bool {
@@ -46,8 +54,8 @@ impl Request {
 impl Client {
     /// Sends a request to the current URL. If that fails for a reason of its own, the next request goes to another.
     ///
-    /// A frozen replica cannot be told from a slow one, least of all behind a balancer. So an overdue request is not
-    /// given up: it is sent again, at growing intervals, and the first answer counts.
+    /// A stuck replica cannot always be told from a slow one, least of all behind a balancer. So an overdue request is
+    /// not given up: it is sent again, at growing intervals, and the first answer counts.
     pub(super) async fn call<T, F>(&self, request: Request, send: impl Fn(Http, Arc<Server>) -> F) -> Result<T, Error>
     where
         F: Future<Output = Result<T, Raw>>,
@@ -64,27 +72,35 @@ impl Client {
             tokio::select! {
                 Some((at, answer)) = running.next() => {
                     let Err(error) = answer else { return answer };
-                    let may_pass = error.may_be_lag() && self.is_replicated() && tries_for_lag < TRIES_FOR_LAG;
-                    if !may_pass && !error.is_of_the_server() {
-                        return Err(error);
-                    }
-                    self.leave(at, &error);
-                    if may_pass {
-                        delay = if tries_for_lag == 0 { delay } else { WAIT_FOR_LAG };
+                    if error.may_be_lag() && self.is_replicated() && tries_for_lag < TRIES_FOR_LAG {
                         tries_for_lag += 1;
-                    } else if request.is_read() && other_urls > 0 {
-                        other_urls -= 1;
-                    } else if running.is_empty() {
-                        // The caller repeats a write, since it may have to choose a new token first.
+                        delay = WAIT_FOR_LAG;
+                        if tries_for_lag > TRIES_BEFORE_LEAVING {
+                            self.leave(at, &error);
+                        }
+                    } else if !error.is_of_the_server() {
                         return Err(error);
                     } else {
-                        continue;
+                        self.leave(at, &error);
+                        if request.is_read() && other_urls > 0 {
+                            other_urls -= 1;
+                        } else if running.is_empty() {
+                            // The caller repeats a write, since it may have to choose a new token first.
+                            return Err(error);
+                        } else {
+                            continue;
+                        }
                     }
                 }
-                () = self.until_stuck(latest, request, overdue) => {
-                    self.leave(latest, &self.inner.nodes[latest].error(&Raw::TimedOut));
-                    overdue = Instant::now() + patience;
-                    patience *= 2;
+                () = self.until_stuck(latest, request, overdue), if running.len() < MOST_COPIES => {
+                    // Behind a balancer, the URL itself is well.
+                    if self.inner.nodes.len() > 1 {
+                        self.leave(latest, &self.inner.nodes[latest].error(&Raw::TimedOut));
+                    }
+                    if overdue <= Instant::now() {
+                        overdue = Instant::now() + patience;
+                        patience *= 2;
+                    }
                 }
             }
             latest = self.inner.current.load(Relaxed);
@@ -97,16 +113,23 @@ impl Client {
         if self.inner.nodes.len() == 1 && !self.is_replicated() {
             return std::future::pending().await;
         }
-        tokio::time::sleep_until(overdue.into()).await;
-        // A second copy would be stored too, so a server that is only slow is waited for.
-        while request == Request::Unrepeatable && self.answers(at).await {
-            tokio::time::sleep(PING_TIMEOUT).await;
+        let node = &self.inner.nodes[at];
+        let is_frozen = async {
+            loop {
+                tokio::time::sleep(PING_EVERY).await;
+                if tokio::time::timeout(PING_EVERY, node.ping()).await.is_err() {
+                    node.state().froze = Some(Instant::now());
+                    return;
+                }
+            }
+        };
+        let is_wary = self.inner.nodes.len() == 1 && node.state().froze.is_some_and(|froze| froze.elapsed() < WARY_FOR);
+        match request {
+            // A second copy would be stored too, so a server that is only slow is waited for.
+            Request::Unrepeatable => is_frozen.await,
+            _ if is_wary => tokio::time::sleep(WARY_PATIENCE).await,
+            _ => _ = tokio::time::timeout_at(overdue.into(), is_frozen).await,
         }
-    }
-
-    async fn answers(&self, at: usize) -> bool {
-        let ping = self.inner.nodes[at].rows::<serde::de::IgnoredAny>("SELECT 1");
-        tokio::time::timeout(PING_TIMEOUT, ping).await.is_ok()
     }
 
     async fn send_to<T, F>(

@@ -8,6 +8,7 @@ use crate::table::sql;
 use ::clickhouse::error::Error as Raw;
 use bytes::Bytes;
 use futures_util::StreamExt;
+use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -18,6 +19,8 @@ pub type Http = ::clickhouse::Client;
 
 /// A question that takes longer is asked again, since a balancer may have given it to a frozen replica.
 const ASK_AGAIN_AFTER: Duration = Duration::from_secs(1);
+/// How often a URL is asked, to meet the servers behind a balancer.
+pub const SAMPLES: usize = 4;
 /// A URL that could not be reached is avoided for this long, if there is another.
 const AVOIDED_FOR: Duration = Duration::from_secs(10);
 
@@ -50,6 +53,8 @@ pub struct State {
     pub lost: Option<Instant>,
     /// When it was last left for another, for any reason.
     pub left: Option<Instant>,
+    /// When a ping last got no answer.
+    pub froze: Option<Instant>,
     /// Whether several servers have answered at this URL.
     pub is_balancer: bool,
 }
@@ -101,12 +106,22 @@ impl Node {
         Error::new(raw, &self.url, &self.account)
     }
 
-    /// Asks this URL alone, on a new connection, so that a balancer chooses anew. It has no time limit.
+    /// On a new connection, so that a balancer chooses anew.
+    async fn ask(&self, query: &str) -> Result<Bytes, Raw> {
+        fetch(self.http.clone().with_header("Connection", "close"), query, "JSONEachRow").await
+    }
+
+    /// Returns when the URL has answered or refused several times, and so most likely each server behind it has.
+    pub async fn ping(&self) {
+        join_all((0..SAMPLES).map(|_| self.ask("SELECT 1"))).await;
+    }
+
+    /// Asks this URL alone. It has no time limit.
     pub async fn rows<T: DeserializeOwned>(&self, query: &str) -> Result<Vec<T>, Error> {
         let mut asked = FuturesUnordered::new();
         let mut patience = ASK_AGAIN_AFTER;
         loop {
-            asked.push(fetch(self.http.clone().with_header("Connection", "close"), query, "JSONEachRow"));
+            asked.push(self.ask(query));
             if let Ok(Some(answer)) = tokio::time::timeout(patience, asked.next()).await {
                 return parse_rows(&answer.map_err(|raw| self.error(&raw))?, &self.url);
             }

@@ -1,6 +1,6 @@
 //! Asks every URL, at the start and for each table, so that a change of URL never changes where rows go.
 
-use super::node::Node;
+use super::node::{Node, SAMPLES};
 use super::{Client, Error};
 use crate::problem::Problem;
 use crate::record::TableName;
@@ -22,8 +22,6 @@ const WAKING: Duration = Duration::from_secs(180);
 const USUAL_ANSWER: Duration = Duration::from_secs(10);
 /// How long a URL is waited for when another may do.
 const SHORT_WAIT: Duration = Duration::from_secs(3);
-/// How often a URL is asked, to meet the servers behind a balancer.
-const SAMPLES: usize = 4;
 
 impl Client {
     /// Waits for one URL to answer, and gives the others a moment. Fails if any server that answers is too old.

@@ -11,7 +11,7 @@ use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
 /// How long a worker waits for a change on a cluster. After that the topic pauses, and is tried again shortly.
-const WORKER_WAITS: Duration = Duration::from_secs(3);
+const WORKER_WAITS: Duration = Duration::from_secs(4);
 
 struct Running {
     task: JoinHandle<Result<(), Problem>>,

@@ -1,5 +1,6 @@
 //! The statements that create a table from a schema.
 
+use super::engine::Replication;
 use super::meaning::Meaning;
 use super::topology::Topology;
 use super::{ColumnDescription, Description, Fill, Server, Table, sql};
@@ -28,6 +29,12 @@ pub fn is_shard(description: &Description) -> bool {
     description.comment.starts_with(SHARD_COMMENT)
 }
 
+/// Whether wasmhouse created it, and it holds rows and is replicated through Keeper.
+pub fn is_own_storage(description: &Description) -> bool {
+    let is_own = is_shard(description) || description.comment.starts_with(COMMENT);
+    is_own && description.engine().replication == Replication::Keeper
+}
+
 /// Statements to run in order, and the table that they leave.
 pub struct Alteration {
     pub steps: Vec<Step>,
@@ -43,11 +50,13 @@ pub struct Step {
     pub before: Vec<ColumnDescription>,
     /// What has to be in place before it runs.
     pub after: Option<ShardColumns>,
+    /// For an ALTER of a table that wasmhouse created ON CLUSTER, that cluster.
+    pub created_on: Option<String>,
 }
 
 impl Step {
     pub fn creating(table: TableName, statement: String) -> Self {
-        Self { table, statement, before: Vec::new(), after: None }
+        Self { table, statement, before: Vec::new(), after: None, created_on: None }
     }
 }
 

@@ -1,6 +1,6 @@
 //! The statements that make a table follow a schema: new columns, and wider ones.
 
-use super::ddl::{Alteration, ShardColumns, Step, columns_for, decimal_of, definition, is_own};
+use super::ddl::{Alteration, ShardColumns, Step, columns_for, decimal_of, definition, is_own, is_own_storage};
 use super::topology::Topology;
 use super::types::{Int, Type};
 use super::{ColumnDescription, Description, Fill, Server, Table, rebuild, sql};
@@ -101,7 +101,11 @@ fn alter(
     }
     let statement =
         format!("ALTER TABLE {}{}\n    {}", sql::table(name), topology.on_cluster(), changes.join(",\n    "));
-    Some(Step { table: name.clone(), statement, before: description.columns.clone(), after: None })
+    let created_on = match topology {
+        Topology::Cluster(cluster) if is_own_storage(description) => Some(cluster.name.clone()),
+        _ => None,
+    };
+    Some(Step { table: name.clone(), statement, before: description.columns.clone(), after: None, created_on })
 }
 
 fn with_columns(description: &Description, wanted: &[ColumnDescription]) -> Description {

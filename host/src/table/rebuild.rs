@@ -54,7 +54,7 @@ fn statements(table: &Table, old: &ColumnDescription, type_name: &str, topology:
                 "CREATE TABLE {spare}{on_cluster} AS {spare_stored} ENGINE = {}",
                 sql::distributed(&target.cluster, &spare_storage, &target.sharding_key)
             ),
-            format!("{copy} SETTINGS distributed_foreground_insert = 1"),
+            format!("{copy} SETTINGS distributed_foreground_insert = 1, parallel_distributed_insert_select = 0"),
             exchange,
             format!("ALTER TABLE {name}{on_cluster} MODIFY COLUMN {} {type_name}", sql::name(&old.name)),
             format!("DROP TABLE {spare}{on_cluster}"),

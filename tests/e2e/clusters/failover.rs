@@ -43,7 +43,7 @@ fn everything_goes_on_while_a_replica_is_down(release: Release, ddl: Ddl) {
     }
     let log = running.stop().ok().log;
     assert!(!log.contains("is paused"), "{log}");
-    assert_eq!(queued(&case, "late_column"), "1", "{log}");
+    assert_eq!(queued(&case, "ADD COLUMN"), "1", "{log}");
     assert_mentions(&mended.run(&["dead-letters", "replay"]).ok().out, &["1 row stored"]);
 
     cluster.restart(1);

@@ -1,7 +1,7 @@
 //! A key's history stays on one shard, and wasmhouse's own tables are the same from every node.
 
 use super::*;
-use crate::exactly_once::ONCE;
+use crate::exactly_once::{ONCE, QUICK_GROUP};
 use wasmhouse_tests::assert_mentions;
 
 #[test]
@@ -9,13 +9,12 @@ fn a_created_table_keeps_each_key_on_one_shard_whichever_url_is_used() {
     let case = on_shards(Ddl::OnCluster);
     let topic = case.topic("t", 1);
     kafka::produce(&topic, (0..100).map(|id| set_n(id, 1)));
-    case.configure_kafka(&format!("{ONCE}batch.max_wait = '1h'"));
-    // The first shard's URL stores the batch, loses the reply, and takes no more inserts.
+    case.configure_kafka(&format!("{ONCE}{QUICK_GROUP}batch.max_wait = '1h'"));
+    // The first shard's URL stores the batch, and the next run repeats it at the second's.
     let first = proxy_to(&case, 0);
-    first.once(&insert_into(&case, "t"), Fault::LoseReply);
-    first.always(&insert_into(&case, "t"), Fault::Cut);
-    run_to_end_at(&case, &[&first.url, url(&case, 2)]);
-    assert!(first.struck() > 0);
+    first.once(&insert_into(&case, "t"), Fault::HoldReply);
+    case.start(&["run", "--until-end", "--clickhouse", &first.url]).wait_until("the insert", || first.struck() == 1);
+    assert_mentions(&run_to_end_at(&case, &[url(&case, 2)]).log, &["finishing the batch"]);
     assert_once(&case, "t", 100);
 
     kafka::produce(&topic, (0..30).map(|id| set_n(id, 2)).chain((80..100).map(delete)));

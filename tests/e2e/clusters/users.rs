@@ -98,7 +98,7 @@ fn check_asks_for_the_remote_grant_when_a_table_has_to_be_created_on_shards() {
     let case = on_shards(Ddl::OnCluster);
     create_user(&case, "", ONCE);
     grant(&case, "CLUSTER ON *.*");
-    create_after_the_fix(&case, "REMOTE ON *.*");
+    create_after_the_fix(&case, "GRANT READ ON REMOTE");
 }
 
 #[test]

@@ -60,7 +60,8 @@ async fn remove_orphans(table: &OutboxTable) {
 /// server has deleted its parts. So the nodes are listed, which also finds those of crashes and earlier releases.
 async fn forget_dropped(table: &OutboxTable) -> Result<(), Error> {
     let client = &table.sink.client;
-    let Some(barrier) = client.barrier(&table.outbox.table, None).await? else { return Ok(()) };
+    let barrier = client.barrier(&table.outbox.table, None).await?;
+    let Some(barrier) = barrier.filter(|barrier| barrier.is_certain) else { return Ok(()) };
     let query = table.outbox.dropped_partitions(&barrier.source.is_caught_up);
     let listed = client.fetch_after(&barrier, &query, "TabSeparated").await?;
     let listed = String::from_utf8_lossy(&listed);

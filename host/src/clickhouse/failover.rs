@@ -63,6 +63,7 @@ impl Client {
         let mut running = FuturesUnordered::new();
         let mut latest = self.inner.current.load(Relaxed);
         running.push(self.send_to(latest, request, &send, Duration::ZERO));
+        let mut last_sent = Instant::now();
         let mut patience = request.patience();
         let mut overdue = Instant::now() + patience;
         let mut other_urls = self.inner.nodes.len() - 1;
@@ -71,7 +72,13 @@ impl Client {
             let mut delay = Duration::ZERO;
             tokio::select! {
                 Some((at, answer)) = running.next() => {
-                    let Err(error) = answer else { return answer };
+                    let Err(error) = answer else {
+                        // A copy was answered at once, so what holds up the earlier one is not the request.
+                        if !running.is_empty() && last_sent.elapsed() < WARY_PATIENCE / 2 {
+                            self.inner.nodes[at].state().froze = Some(Instant::now());
+                        }
+                        return answer;
+                    };
                     if error.may_be_lag() && self.is_replicated() && tries_for_lag < TRIES_FOR_LAG {
                         tries_for_lag += 1;
                         delay = WAIT_FOR_LAG;
@@ -104,6 +111,7 @@ impl Client {
                 }
             }
             latest = self.inner.current.load(Relaxed);
+            last_sent = Instant::now();
             running.push(self.send_to(latest, request, &send, delay));
         }
     }

@@ -53,7 +53,7 @@ pub struct State {
     pub lost: Option<Instant>,
     /// When it was last left for another, for any reason.
     pub left: Option<Instant>,
-    /// When a ping last got no answer.
+    /// When a server at this URL was last found frozen.
     pub froze: Option<Instant>,
     /// Whether several servers have answered at this URL.
     pub is_balancer: bool,

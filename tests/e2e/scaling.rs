@@ -105,8 +105,8 @@ fn a_second_url_takes_over_from_the_first() {
     assert_eq!(case.sql("SELECT count(), uniqExact(id) FROM t"), format!("{sent}\t{sent}"));
 }
 
-#[test]
-fn a_distributed_table_gets_each_row_once_on_its_shard() {
+/// Two servers that are the shards of the cluster `two`.
+fn two_shards() -> (Vec<ClickHouse>, Case) {
     let (ports, mut servers) = ([free_port(), free_port()], Vec::new());
     let shards = ports
         .map(|port| format!("<shard><replica><host>127.0.0.1</host><port>{port}</port></replica></shard>"))
@@ -115,14 +115,45 @@ fn a_distributed_table_gets_each_row_once_on_its_shard() {
         ClickHouse::start(&format!("<tcp_port>{port}</tcp_port><remote_servers><two>{shards}</two></remote_servers>"))
     }));
     let case = Case::on(servers[0].http.clone());
-    let everywhere = |sql: &str| {
-        servers
-            .iter()
-            .map(|it| it.http.try_query("default", &sql.replace('@', &case.name)).unwrap())
-            .collect::<Vec<_>>()
-    };
-    everywhere("SYSTEM START LISTEN TCP");
-    everywhere("CREATE DATABASE IF NOT EXISTS @");
+    on_each(&servers, &case, "SYSTEM START LISTEN TCP");
+    on_each(&servers, &case, "CREATE DATABASE IF NOT EXISTS @");
+    (servers, case)
+}
+
+/// `@` stands for the case's database.
+fn on_each(servers: &[ClickHouse], case: &Case, sql: &str) -> Vec<String> {
+    servers.iter().map(|server| server.http.try_query("default", &sql.replace('@', &case.name)).unwrap()).collect()
+}
+
+#[test]
+fn a_shard_that_stored_several_blocks_gets_the_same_ones_when_another_refuses_a_row() {
+    let (servers, case) = two_shards();
+    let columns = "id Int64, n Int64 DEFAULT id + 1";
+    let topic = case.topic("t", 1);
+    for (delivery, bad) in [("", 2), (ONCE, 2), ("", 3), (ONCE, 3)] {
+        // Its sort key is no whole column, so all rows keep their order, and each is a block.
+        on_each(
+            &servers,
+            &case,
+            &format!(
+                "CREATE OR REPLACE TABLE @.local ({columns}, CONSTRAINT c CHECK id != {bad}) \
+             ENGINE = ReplacingMergeTree ORDER BY id + 1 {WINDOW}"
+            ),
+        );
+        on_each(&servers, &case, "SYSTEM STOP MERGES @.local");
+        case.sql(&format!("CREATE OR REPLACE TABLE t ({columns}) ENGINE = Distributed(two, {}, local, id)", case.name));
+        let record = |id| if id % 2 == 0 { Event::numbered(id) } else { Event::of(format!(r#"{{"id":{id},"n":0}}"#)) };
+        kafka::produce(&topic, (0..8).map(record));
+        case.configure_kafka(&format!("{delivery}batch.max_wait = '1h'"));
+        assert_mentions(&case.run(&["run", "--until-end"]).ok().out, &["1 dead letter"]);
+        assert_eq!(case.sql("SELECT count(), uniqExact(id) FROM t"), "7\t7", "{delivery}{bad}");
+    }
+}
+
+#[test]
+fn a_distributed_table_gets_each_row_once_on_its_shard() {
+    let (servers, case) = two_shards();
+    let everywhere = |sql: &str| on_each(&servers, &case, sql);
     everywhere(
         "CREATE TABLE @.local (id Int64, ver UInt128, gone UInt8) ENGINE = ReplacingMergeTree(ver, gone) ORDER BY id",
     );

@@ -35,18 +35,23 @@ impl Client {
             return Ok(None);
         }
         match query.await {
-            Err(error) if error.is_denied() => {}
-            answer => return answer.map(Some),
+            Err(error) if error.is_denied() => {
+                self.do_without_grants();
+                Ok(None)
+            }
+            answer => answer.map(Some),
         }
+    }
+
+    pub(super) fn do_without_grants(&self) {
         if self.is_replicated() && !self.inner.lacks_grants.swap(true, Relaxed) {
             let grants = SYSTEM_TABLES.map(|table| self.account().grant(&format!("SELECT ON system.{table}")));
             tracing::warn!(
-                "this user may not ask how many shards there are or whether a replica lags, so it takes them for one \
-                 shard, trusts each replica, and leaves a node in Keeper for each staged batch\n  help: run these, and restart\n        {};",
+                "this user may not read all the system tables that describe a cluster, so wasmhouse may miss a shard or a \
+                 replica that lags, and leave a node in Keeper for each staged batch\n  help: run these, and restart\n        {};",
                 grants.join(";\n        ")
             );
         }
-        Ok(None)
     }
 
     /// The present moment of a table, or with `partition` of just that one. None if there is no such table.

@@ -11,6 +11,7 @@ use crate::table::ddl::{ShardColumns, Step};
 use crate::table::topology::Topology;
 use crate::table::{ColumnDescription, Description, DistributedTarget, sql};
 use serde::Deserialize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 /// An error on any replica still fails the statement, if it comes within that second.
@@ -132,8 +133,9 @@ impl Client {
         }
         // Within one shard, the table's own log takes the delete to every replica.
         let topology = self.topology(&name.database).await?;
-        let is_on_shards = target.is_some() || topology.sharded().is_some();
-        let on_cluster = if is_on_shards { topology.on_cluster_of(target.as_ref()) } else { String::new() };
+        let may_be_on_shards =
+            target.is_some() || topology.sharded().is_some() || self.inner.lacks_grants.load(Relaxed);
+        let on_cluster = if may_be_on_shards { topology.on_cluster_of(target.as_ref()) } else { String::new() };
         self.execute(&format!("ALTER TABLE {stored}{on_cluster} DELETE WHERE {condition} SETTINGS mutations_sync = 0"))
             .await?;
         let query = format!("SELECT 1 FROM {} WHERE {condition} LIMIT 1", sql::table(name));

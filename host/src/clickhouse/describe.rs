@@ -65,8 +65,14 @@ impl Client {
     }
 
     async fn cluster(&self, name: &str) -> Result<Cluster, Error> {
-        let weights = self.if_granted(self.shard_weights(name)).await?;
-        Ok(Cluster { name: name.to_owned(), shards: weights.map_or(1, |weights| weights.len().max(1)) })
+        let shards = match self.shard_weights(name).await {
+            Err(error) if error.is_denied() => {
+                self.do_without_grants();
+                1
+            }
+            weights => weights?.len().max(1),
+        };
+        Ok(Cluster { name: name.to_owned(), shards })
     }
 
     /// In the order of the shards.
@@ -113,7 +119,8 @@ impl Client {
         if description.storage().engine().replication == Replication::Keeper {
             let target = DistributedTarget::of(&description, name);
             let stored = target.as_ref().map_or(name, |target| &target.table);
-            match self.if_granted(self.describe_from(stored, Source::CurrentReplica)).await?.flatten() {
+            let current = self.if_granted(self.describe_from(stored, Source::CurrentReplica)).await;
+            match current.map_err(Error::into_lag)?.flatten() {
                 Some(current) if target.is_some() => description.adopt(current),
                 Some(current) => description = current,
                 None => {}

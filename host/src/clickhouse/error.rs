@@ -70,6 +70,16 @@ impl Error {
         self.code == Some(THROWN) && self.remedy == Remedy::Retry
     }
 
+    /// Whether the server refused some rows for their values, and not for their number or size.
+    pub fn is_of_the_values(&self) -> bool {
+        self.remedy == Remedy::Split && self.code.is_some_and(|code| BAD_DATA.contains(&code))
+    }
+
+    /// For a passing failure of the check whether a replica lags, as without Keeper. It may lag, then.
+    pub(super) fn into_lag(self) -> Self {
+        if self.remedy == Remedy::Retry { Self { code: Some(THROWN), ..self } } else { self }
+    }
+
     /// Whether a replica that has not applied some DDL yet would answer so.
     pub(super) fn may_be_lag(&self) -> bool {
         self.is_lag() || !self.is_in_view && self.code.is_some_and(|code| OTHER_SCHEMA.contains(&code))
@@ -119,7 +129,10 @@ impl Error {
         let remedy = remedy(code, answer, is_in_view);
         let help = match code {
             DENIED => return Self::answered(answer, code, remedy, grant_for(answer, account), is_in_view),
-            _ if remedy == Remedy::View => "mend or drop the materialized view; the same insert is then tried again",
+            _ if remedy == Remedy::View => {
+                "mend or drop the materialized view; the same insert is then tried again\n\
+                a view that counts on input_format_null_as_default = 1 has to say so in its own SETTINGS"
+            }
             192..=194 | 516 => "check `user` and `password` under [clickhouse]",
             164 => "grant the user that right",
             81 => "create the database, or correct `database` under [clickhouse]",

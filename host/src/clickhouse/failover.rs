@@ -51,6 +51,14 @@ impl Request {
     }
 }
 
+/// What became of one copy of a request.
+struct Answered<T> {
+    /// The index of its URL.
+    at: usize,
+    sent: Instant,
+    answer: Result<T, Error>,
+}
+
 impl Client {
     /// Sends a request to the current URL. If that fails for a reason of its own, the next request goes to another.
     ///
@@ -62,8 +70,8 @@ impl Client {
     {
         let mut running = FuturesUnordered::new();
         let mut latest = self.inner.current.load(Relaxed);
-        running.push(self.send_to(latest, request, &send, Duration::ZERO));
         let mut last_sent = Instant::now();
+        running.push(self.send_to(latest, request, &send, last_sent));
         let mut patience = request.patience();
         let mut overdue = Instant::now() + patience;
         let mut other_urls = self.inner.nodes.len() - 1;
@@ -71,10 +79,10 @@ impl Client {
         loop {
             let mut delay = Duration::ZERO;
             tokio::select! {
-                Some((at, answer)) = running.next() => {
+                Some(Answered { at, sent, answer }) = running.next() => {
                     let Err(error) = answer else {
                         // A copy was answered at once, so what holds up the earlier one is not the request.
-                        if !running.is_empty() && last_sent.elapsed() < WARY_PATIENCE / 2 {
+                        if !running.is_empty() && sent == last_sent && sent.elapsed() < WARY_PATIENCE / 2 {
                             self.inner.nodes[at].state().froze = Some(Instant::now());
                         }
                         return answer;
@@ -91,8 +99,9 @@ impl Client {
                         self.leave(at, &error);
                         if request.is_read() && other_urls > 0 {
                             other_urls -= 1;
-                        } else if running.is_empty() {
-                            // The caller repeats a write, since it may have to choose a new token first.
+                        } else if running.is_empty() || error.is_of_the_disk() {
+                            // The caller repeats a write, since it may have to choose a new token first. After a disk
+                            // error, another copy could be acknowledged as a repeat of rows that were never stored.
                             return Err(error);
                         } else {
                             continue;
@@ -111,8 +120,8 @@ impl Client {
                 }
             }
             latest = self.inner.current.load(Relaxed);
-            last_sent = Instant::now();
-            running.push(self.send_to(latest, request, &send, delay));
+            last_sent = Instant::now() + delay;
+            running.push(self.send_to(latest, request, &send, last_sent));
         }
     }
 
@@ -145,20 +154,20 @@ impl Client {
         at: usize,
         request: Request,
         send: &impl Fn(Http, Arc<Server>) -> F,
-        delay: Duration,
-    ) -> (usize, Result<T, Error>)
+        sent: Instant,
+    ) -> Answered<T>
     where
         F: Future<Output = Result<T, Raw>>,
     {
-        if !delay.is_zero() {
-            tokio::time::sleep(delay).await;
+        if sent > Instant::now() {
+            tokio::time::sleep_until(sent.into()).await;
         }
         let node = &self.inner.nodes[at];
         let answer = tokio::time::timeout(request.timeout(), async {
             let server = self.admit(node).await?;
             send(node.http.clone(), server).await.map_err(|raw| node.error(&raw))
         });
-        (at, answer.await.unwrap_or_else(|_| Err(node.error(&Raw::TimedOut))))
+        Answered { at, sent, answer: answer.await.unwrap_or_else(|_| Err(node.error(&Raw::TimedOut))) }
     }
 
     /// Gives what a server can do. Before its first request, and after it was lost, that is asked, and so is whether

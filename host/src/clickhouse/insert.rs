@@ -6,7 +6,7 @@ use super::{Client, Error, set_all};
 use crate::record::TableName;
 use crate::table::native::{Body, Form};
 use crate::table::restate::Inline;
-use crate::table::server::{INSERT_SETTINGS, NATIVE_SETTINGS};
+use crate::table::server::{INSERT_SETTINGS, KEEPING_NULLS, KEEPING_TYPES};
 use crate::table::{Server, Table, sql};
 use ::clickhouse::Compression;
 use bytes::Bytes;
@@ -61,7 +61,11 @@ impl Client {
         let statement = &sql::insert(table, body.columns.iter().map(String::as_str), body.format());
         let send = |http, _| async move {
             let mut http = self.for_insert(node::with_room_for(statement, http), token);
-            set_all(&mut http, if body.form == Form::Rows { &ROW_SETTINGS } else { &NATIVE_SETTINGS });
+            match body.form {
+                Form::Rows => set_all(&mut http, &ROW_SETTINGS),
+                _ if body.has_null => set_all(&mut http, &[KEEPING_TYPES, KEEPING_NULLS]),
+                _ => set_all(&mut http, &[KEEPING_TYPES]),
+            }
             if body.form == Form::SeveralBlocks {
                 set_all(&mut http, &JOINING_BLOCKS);
             }

@@ -3,7 +3,7 @@
 use super::Error;
 use crate::table::Server;
 use crate::table::account::Account;
-use crate::table::server::{self, INSERT_SETTINGS, NATIVE_SETTINGS, Windows};
+use crate::table::server::{self, Windows};
 use crate::table::sql;
 use ::clickhouse::error::Error as Raw;
 use bytes::Bytes;
@@ -160,7 +160,7 @@ impl Node {
 
 fn server_query() -> String {
     let listed = |names: &mut dyn Iterator<Item = &str>| names.map(sql::text).collect::<Vec<_>>().join(", ");
-    let needed = listed(&mut INSERT_SETTINGS.iter().chain(&NATIVE_SETTINGS).map(|(name, _)| *name));
+    let needed = listed(&mut server::needed_settings().map(|(name, _)| name));
     let switches = listed(&mut TYPE_SWITCHES.into_iter());
     format!(
         "SELECT version() AS version, timezone() AS zone, \

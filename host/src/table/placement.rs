@@ -119,7 +119,12 @@ impl Survey {
 
     /// The first table that this server has in another place than `pins` say.
     pub fn strays_from<'a>(&self, pins: &'a Pins) -> Option<&'a TableName> {
-        let differs = |(name, pinned): &(&TableName, &Placement)| self.placement(name).is_some_and(|it| it != **pinned);
+        let differs = |(name, pinned): &(&TableName, &Placement)| match (self.placement(name), pinned) {
+            (Some(placement), _) => placement != **pinned,
+            // Another server would get a second table of that name. A replica just does not have its own yet.
+            (None, Placement::Server(server)) => !server.starts_with(&format!("{}/", self.server)),
+            (None, _) => false,
+        };
         pins.iter().find(differs).map(|(name, _)| name)
     }
 }
@@ -241,6 +246,18 @@ mod tests {
         assert!(!is_shared(REPLICATED, "two", 2));
         assert!(is_shared("SharedMergeTree('/t', 'r')", "two", 2));
         assert!(is_shared("Distributed('c', 'a', 'b', id)", "two", 2));
+    }
+
+    #[test]
+    fn a_server_that_lacks_an_unreplicated_table_is_not_used_in_place_of_the_one_that_has_it() {
+        let name = TableName::new("a", "t");
+        let strays = |engine: &str, server: &str| {
+            let pins = Pins::from([(name.clone(), survey("x", "one", engine, 1, true).placement(&name).unwrap())]);
+            Survey { tables: Vec::new(), ..survey("y", server, engine, 1, false) }.strays_from(&pins).is_some()
+        };
+        assert!(strays("MergeTree", "two"));
+        assert!(!strays("MergeTree", "one"));
+        assert!(!strays(REPLICATED, "two"));
     }
 
     #[test]

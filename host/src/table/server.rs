@@ -20,9 +20,16 @@ pub const INSERT_SETTINGS: [(&str, &str); 6] = [
     ("input_format_skip_unknown_fields", "0"),
 ];
 
-/// Without these, a block for a column that has been altered is converted: numbers wrap, and NULL becomes 0.
-pub const NATIVE_SETTINGS: [(&str, &str); 2] =
-    [("input_format_native_allow_types_conversion", "0"), ("input_format_null_as_default", "0")];
+/// Without this, a block for a column that has been altered is converted, and numbers wrap.
+pub const KEEPING_TYPES: (&str, &str) = ("input_format_native_allow_types_conversion", "0");
+/// Without this, NULL becomes 0 in a column that is no longer Nullable. It also changes how a materialized view casts
+/// text, so it is set only for rows that can have a NULL.
+pub const KEEPING_NULLS: (&str, &str) = ("input_format_null_as_default", "0");
+
+/// All the settings that an insert of one block may need.
+pub fn needed_settings() -> impl Iterator<Item = (&'static str, &'static str)> {
+    INSERT_SETTINGS.into_iter().chain([KEEPING_TYPES, KEEPING_NULLS])
+}
 
 #[derive(Debug, Clone, Deserialize)]
 pub struct Server {
@@ -138,7 +145,7 @@ impl Server {
         if self.is_read_only {
             wanted.push("readonly = 0".to_owned());
         }
-        for (name, value) in INSERT_SETTINGS.iter().chain(&NATIVE_SETTINGS) {
+        for (name, value) in needed_settings() {
             if self.locked.iter().any(|(locked, held)| locked == name && held != value) {
                 wanted.push(format!("{name} = {value}"));
             }

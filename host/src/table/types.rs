@@ -169,14 +169,23 @@ impl Type {
         })
     }
 
-    pub fn has_json(&self) -> bool {
-        match self {
-            Self::Json => true,
-            Self::Nullable(inner) | Self::Array(inner) | Self::Map(_, inner) => inner.has_json(),
-            Self::Tuple(elements) => elements.iter().any(|(_, kind)| kind.has_json()),
-            Self::Variant(variants) => variants.iter().any(Self::has_json),
+    /// Whether `test` holds for it, or for any type inside it.
+    fn contains(&self, test: fn(&Self) -> bool) -> bool {
+        let is_inside = match self {
+            Self::Nullable(inner) | Self::Array(inner) | Self::Map(_, inner) => inner.contains(test),
+            Self::Tuple(elements) => elements.iter().any(|(_, kind)| kind.contains(test)),
+            Self::Variant(variants) => variants.iter().any(|kind| kind.contains(test)),
             _ => false,
-        }
+        };
+        is_inside || test(self)
+    }
+
+    pub fn has_json(&self) -> bool {
+        self.contains(|kind| *kind == Self::Json)
+    }
+
+    pub fn has_null(&self) -> bool {
+        self.contains(|kind| matches!(kind, Self::Nullable(_) | Self::Variant(_) | Self::Dynamic))
     }
 
     /// The bytes that a NULL takes in a Native block, where that is much more than the one that it takes in a row.

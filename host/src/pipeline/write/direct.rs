@@ -3,7 +3,7 @@
 
 use super::errand::Errand;
 use super::reencode::{by_description, encode_again};
-use super::shards::{self, Share};
+use super::shards::{self, Earlier};
 use super::sink::{cannot_insert, fresh_token};
 use crate::clickhouse::{Error, Insert, InsertKind, Remedy};
 use crate::delivery::Cargo;
@@ -12,6 +12,7 @@ use crate::problem::Problem;
 use crate::record::{Cause, DeadLetter, Stage};
 use crate::table::binary::Rows;
 use crate::table::engine::Family;
+use crate::table::native::Body;
 use crate::table::restate::Restated;
 use crate::table::{Table, sql};
 use bytes::Bytes;
@@ -34,15 +35,15 @@ pub struct Delivery {
 /// Parts that were encoded for the same columns, and go in one insert.
 struct Piece {
     parts: Vec<Part>,
-    /// For one shard's share of a refused insert, the token with which the shard may have stored it.
-    token: Option<String>,
+    /// For one shard's share of a refused insert, how the shard may have stored it.
+    earlier: Option<Earlier>,
     /// Whether its rows are known to go to one shard.
     is_on_one_shard: bool,
 }
 
 impl Piece {
     fn new(parts: Vec<Part>) -> Self {
-        Self { parts, token: None, is_on_one_shard: false }
+        Self { parts, earlier: None, is_on_one_shard: false }
     }
 }
 
@@ -86,9 +87,8 @@ impl Delivery {
         self.store_dead_letters().await;
     }
 
-    async fn insert(&self, table: &Table, parts: &[Part], token: &Token) -> Result<(), Error> {
+    async fn insert(&self, table: &Table, body: &Body, token: &Token) -> Result<(), Error> {
         let sink = &self.errand.sink;
-        let body = &table.body(bytes(parts));
         let kind = if table.deduplicates { InsertKind::Repeatable } else { InsertKind::Unrepeatable };
         let may_lose = table.deduplicates && !table.engine.is_replicated();
         // A plain MergeTree records a token before its part is in place. If the server or its disk fails between
@@ -112,11 +112,14 @@ impl Delivery {
     }
 
     /// Stores a piece, or gives the pieces to store in its place.
-    async fn store(&mut self, Piece { parts: piece, token, is_on_one_shard }: Piece) -> Vec<Piece> {
+    async fn store(&mut self, Piece { parts: piece, earlier, is_on_one_shard }: Piece) -> Vec<Piece> {
         let (sink, table) = (self.errand.sink.clone(), piece[0].table.clone());
         // In a ReplacingMergeTree a second copy does no harm.
         let is_repeatable = sink.is_repeatable.load(Relaxed) && table.engine.family != Family::Replacing;
-        let token = token.unwrap_or_else(|| if is_repeatable { content_token(&piece) } else { fresh_token() });
+        let Earlier { token, body } = earlier.unwrap_or_else(|| Earlier {
+            token: if is_repeatable { content_token(&piece) } else { fresh_token() },
+            body: table.body(bytes(&piece)),
+        });
         let token = Token(Mutex::new((token, None)));
         // A column for a field that was left out may have been added since the table was read.
         let mut is_doubtful = piece.iter().any(|part| part.left_out);
@@ -126,11 +129,13 @@ impl Delivery {
             if is_doubtful && sink.shared.catalog.read(&table.name).await.is_ok_and(has_changed) {
                 return self.encode_again(piece).await.into_iter().map(Piece::new).collect();
             }
-            if let Some(Error { remedy, problem, .. }) = refusal {
+            if let Some(Error { remedy, problem, code, .. }) = refusal {
                 if remedy == Remedy::Split && sink.takes_empty_insert(&table).await {
                     if let Some(halves) = halve(&piece) {
-                        let shares = if is_on_one_shard { Vec::new() } else { self.by_shard(&piece, &token).await };
-                        let halves = halves.into_iter().map(|parts| Piece { parts, token: None, is_on_one_shard });
+                        // A refusal with no code is a proxy's, and no shard saw the rows.
+                        let may_be_on_shards = code.is_some() && !is_on_one_shard;
+                        let shares = if may_be_on_shards { self.by_shard(&piece, &token).await } else { Vec::new() };
+                        let halves = halves.into_iter().map(|parts| Piece { parts, earlier: None, is_on_one_shard });
                         return if shares.is_empty() { halves.collect() } else { shares };
                     }
                     if sink.may_refuse(&table.name) {
@@ -144,7 +149,7 @@ impl Delivery {
                 self.wait_for_repair(&table, remedy, cannot_insert(&table.name, problem)).await;
             }
             let started = Instant::now();
-            refusal = self.insert(&table, &piece, &token).await.err();
+            refusal = self.insert(&table, &body, &token).await.err();
             if refusal.is_none() {
                 if is_repeatable && table.engine.name == "MergeTree" && table.deduplicates {
                     self.insert_missing(&table, &piece).await;
@@ -162,14 +167,16 @@ impl Delivery {
     /// Each shard's share of a refused insert, with the token that the insert had. Empty where there are no shards.
     async fn by_shard(&self, parts: &[Part], token: &Token) -> Vec<Piece> {
         let mut pieces = Vec::new();
-        for Share { has_row, .. } in shards::shares(&self.errand, &parts[0].table, &rows(parts)).await {
-            let mut has_row = has_row.into_iter();
+        let (table, rows) = (&parts[0].table, rows(parts));
+        for share in shards::shares(&self.errand, table, &rows).await {
+            let earlier = Some(share.earlier(&rows, &table.order, token.send()));
+            let mut has_row = share.has_row.into_iter();
             let mut share = Vec::new();
             for part in parts {
                 share.push(part.filter(|_| has_row.next().expect("the server gave each row a shard")));
             }
             share.retain(|part| !part.rows.is_empty());
-            pieces.push(Piece { parts: share, token: Some(token.send()), is_on_one_shard: true });
+            pieces.push(Piece { parts: share, earlier, is_on_one_shard: true });
         }
         pieces
     }

@@ -4,7 +4,7 @@
 use super::doubts;
 use super::errand::Errand;
 use super::outbox::OutboxTable;
-use super::shards::{self, Share};
+use super::shards::{self, Earlier, Share};
 use super::sink::cannot_insert;
 use crate::clickhouse::{Error, Insert, InsertKind, Remedy};
 use crate::pipeline::Event;
@@ -45,15 +45,15 @@ pub struct Applier<'a> {
     pub parcel: &'a Parcel,
     /// Names the parcel in notes and tokens: its index, and for one shard's share, where that was cut from.
     label: String,
-    /// For one shard's share, the token with which the shard may have got all of it before.
-    inherited_token: Option<String>,
+    /// For one shard's share, the insert in which the shard may have got all of it.
+    earlier: Option<Earlier>,
     tries: AtomicUsize,
 }
 
 impl<'a> Applier<'a> {
     pub fn new(errand: &'a Errand, batch: &'a Committed, index: usize) -> Self {
         let parcel = &batch.staged.parcels[index];
-        Self { errand, batch, parcel, label: index.to_string(), inherited_token: None, tries: AtomicUsize::new(0) }
+        Self { errand, batch, parcel, label: index.to_string(), earlier: None, tries: AtomicUsize::new(0) }
     }
 
     pub async fn run(&self) {
@@ -82,10 +82,14 @@ impl<'a> Applier<'a> {
         self.batch.outbox.note(self.errand, self.batch.name, note).await;
     }
 
+    fn earlier(&self, piece: &Range<usize>) -> Option<&Earlier> {
+        self.earlier.as_ref().filter(|_| *piece == self.whole())
+    }
+
     fn token(&self, piece: &Range<usize>) -> String {
-        match &self.inherited_token {
-            Some(token) if *piece == self.whole() => token.clone(),
-            _ => format!("wasmhouse-{}-{}-{piece:?}", self.batch.name, self.label),
+        match self.earlier(piece) {
+            Some(earlier) => earlier.token.clone(),
+            None => format!("wasmhouse-{}-{}-{piece:?}", self.batch.name, self.label),
         }
     }
 
@@ -120,12 +124,13 @@ impl<'a> Applier<'a> {
                     self.errand.sink.shared.status.board().inserted(&self.parcel.table, stored, started.elapsed());
                     counts.rows += stored;
                 }
-                Err(problem) if piece.len() == 1 => {
-                    self.refuse(piece.start, problem).await;
+                Err(refusal) if piece.len() == 1 => {
+                    self.refuse(piece.start, refusal.problem).await;
                     counts.refused += 1;
                 }
-                Err(_) => {
-                    let shares = self.shares(&piece).await;
+                Err(refusal) => {
+                    // A refusal with no code is a proxy's, and no shard saw the rows.
+                    let shares = if refusal.code.is_some() { self.shares(&piece).await } else { Vec::new() };
                     if shares.is_empty() {
                         self.note(&halved).await;
                         pieces.extend(halves);
@@ -137,14 +142,14 @@ impl<'a> Applier<'a> {
                 }
             }
             // The pieces of one parcel can be more than the table remembers.
-            if piece != self.whole() || self.inherited_token.is_some() {
+            if piece != self.whole() || self.earlier.is_some() {
                 self.note(&done).await;
             }
         }
     }
 
     async fn shares(&self, piece: &Range<usize>) -> Vec<Share> {
-        if self.inherited_token.is_some() {
+        if self.earlier.is_some() {
             return Vec::new();
         }
         let table = loop {
@@ -158,16 +163,24 @@ impl<'a> Applier<'a> {
     }
 
     async fn apply_shares(&self, piece: &Range<usize>, shares: Vec<Share>, counts: &mut Counts) {
-        for Share { shard, has_row } in shares {
-            let parcel = &self.parcel.only(piece.clone(), &has_row).expect("its shards were found from the same rows");
-            let share = Applier {
+        let rows = self.parcel.rows_of(piece.clone());
+        for share in shares {
+            let parcel =
+                &self.parcel.only(piece.clone(), &share.has_row).expect("its shards were found from the same rows");
+            let earlier = match self.order() {
+                Some(order) => share.earlier(&rows, order, self.token(piece)),
+                None => {
+                    Earlier { token: self.token(piece), body: Body::as_rows(&parcel.rows_of(0..parcel.items.len())) }
+                }
+            };
+            let applier = Applier {
                 parcel,
-                label: format!("{}/{piece:?}/{shard}", self.label),
-                inherited_token: Some(self.token(piece)),
+                label: format!("{}/{piece:?}/{}", self.label, share.shard),
+                earlier: Some(earlier),
                 tries: AtomicUsize::new(0),
                 ..*self
             };
-            Box::pin(share.apply(counts)).await;
+            Box::pin(applier.apply(counts)).await;
         }
     }
 
@@ -190,14 +203,19 @@ impl<'a> Applier<'a> {
         self.errand.sink.shared.catalog.read_current(&self.parcel.table).await.unwrap_or_default()
     }
 
+    /// None for rows that an earlier release may have sent as they are. The server knows a repeat only in that form.
+    fn order(&self) -> Option<&RowOrder> {
+        static STRICT: RowOrder = RowOrder::STRICT;
+        let takes_rows = self.errand.sink.client.server().takes_rows;
+        self.parcel.order.as_ref().or((!takes_rows).then_some(&STRICT))
+    }
+
     pub fn body(&self, piece: &Range<usize>) -> Result<Body, Error> {
+        if let Some(earlier) = self.earlier(piece) {
+            return Ok(earlier.body.clone());
+        }
         let rows = self.parcel.rows_of(piece.clone());
-        let order = match &self.parcel.order {
-            Some(order) => order,
-            // An earlier release may have sent these, and the server knows a repeat only in the same form.
-            None if self.errand.sink.client.server().takes_rows => return Ok(Body::as_rows(&rows)),
-            None => &RowOrder::STRICT,
-        };
+        let Some(order) = self.order() else { return Ok(Body::as_rows(&rows)) };
         Body::new(&rows, order).ok_or_else(|| {
             let text = format!("its rows in the batch {} are damaged", self.batch.name);
             Error::of_ours(Problem::new(text, "stop the group and reset its offsets to before those rows"))
@@ -224,7 +242,7 @@ impl<'a> Applier<'a> {
     }
 
     /// An error is the table's refusal of these rows. All else is waited out.
-    async fn store(&self, piece: &Range<usize>) -> Result<(), Problem> {
+    async fn store(&self, piece: &Range<usize>) -> Result<(), Error> {
         let (sink, name) = (&self.errand.sink, &self.parcel.table);
         let (catalog, token) = (&sink.shared.catalog, self.token(piece));
         let (mut table, mut is_disk_faulty) = (catalog.known(name), false);
@@ -240,12 +258,12 @@ impl<'a> Applier<'a> {
             if header(&before) != header(&table) {
                 continue;
             }
-            let mut problem = error.problem;
+            let mut problem = error.problem.clone();
             if let Some(table) = table.as_ref().filter(|_| error.remedy == Remedy::Split)
                 && sink.takes_empty_insert(table).await
             {
                 if piece.len() > 1 || sink.may_refuse(name) {
-                    return Err(problem);
+                    return Err(error);
                 }
                 problem.help += "\nto let more dead letters through, send SIGHUP";
             }

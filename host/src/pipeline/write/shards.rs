@@ -5,6 +5,7 @@
 
 use super::errand::Errand;
 use crate::clickhouse::{Error, Remedy};
+use crate::config::Delivery;
 use crate::problem::Problem;
 use crate::table::binary::Rows;
 use crate::table::native::{Body, RowOrder};
@@ -17,6 +18,20 @@ pub struct Share {
     pub shard: usize,
     /// For each row, whether it is one of them.
     pub has_row: Vec<bool>,
+}
+
+/// An insert as a shard may have stored it already.
+pub struct Earlier {
+    pub token: String,
+    pub body: Body,
+}
+
+impl Share {
+    /// Its part of the insert of `rows`.
+    pub fn earlier(&self, rows: &Rows, order: &RowOrder, token: String) -> Earlier {
+        let body = Body::of_some(rows, order, |row| self.has_row[row]);
+        Earlier { token, body: body.expect("its shards were found from the same rows") }
+    }
 }
 
 /// Empty where dividing by shard is of no use: the rows go to one shard or to any, or they were refused before any
@@ -32,7 +47,14 @@ pub async fn shares(errand: &Errand, table: &Table, rows: &Rows) -> Vec<Share> {
         let text = format!("{} refuses a row, and its shard cannot be found: {}", table.name, error.problem.text);
         Problem::new(text, error.problem.help)
     };
-    let weights = errand.insist(|| client.shard_weights(&target.cluster), explain).await;
+    let may_repeat = errand.sink.shared.config.delivery == Delivery::AtLeastOnce;
+    let ask = || async {
+        match client.shard_weights(&target.cluster).await {
+            Err(error) if error.is_denied() && may_repeat => Ok(Vec::new()),
+            answer => answer,
+        }
+    };
+    let weights = errand.insist(ask, explain).await;
     if weights.len() < 2 {
         return Vec::new();
     }
@@ -40,7 +62,9 @@ pub async fn shares(errand: &Errand, table: &Table, rows: &Rows) -> Vec<Share> {
     let query = Restated::new(table, rows, &body).sharding_slots(&target.sharding_key, total_weight);
     let ask = || async {
         match client.fetch_inline(&query).await {
-            Err(error) if error.remedy == Remedy::Split => Ok(Default::default()),
+            Err(error) if error.is_of_the_values() || may_repeat && error.remedy != Remedy::Retry => {
+                Ok(Default::default())
+            }
             answer => answer,
         }
     };

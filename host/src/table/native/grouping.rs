@@ -5,6 +5,7 @@
 
 use super::Layout;
 use crate::table::binary::Reader;
+use bytes::Bytes;
 use std::collections::HashMap;
 
 /// Which rows have to reach the table in the order in which they came.
@@ -20,15 +21,17 @@ impl RowOrder {
     pub const STRICT: Self = Self::ByKey(Vec::new());
 }
 
-/// Gives each block's rows. None if they are not what `layout` says.
+/// Gives each block's rows, without those whose index is not wanted. None if they are not what `layout` says.
 pub(super) fn into_blocks<'a>(
     layout: &Layout<'a>,
-    pieces: &[&'a [u8]],
+    pieces: &'a [Bytes],
     order: &RowOrder,
+    is_wanted: impl Fn(usize) -> bool,
 ) -> Option<Vec<Vec<&'a [u8]>>> {
     let mut blocks: Vec<Vec<&[u8]>> = Vec::new();
     let mut latest_with_columns = HashMap::<Vec<bool>, usize>::new();
     let mut latest_with_key = HashMap::<Vec<Option<&[u8]>>, usize>::new();
+    let mut index = 0;
     let mut cells = Vec::new();
     let mut given = Vec::new();
     for piece in pieces {
@@ -54,7 +57,10 @@ pub(super) fn into_blocks<'a>(
                 }
             };
             *earliest = block;
-            blocks[block].push(row);
+            if is_wanted(index) {
+                blocks[block].push(row);
+            }
+            index += 1;
         }
     }
     Some(blocks)

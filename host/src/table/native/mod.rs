@@ -36,6 +36,8 @@ pub struct Body {
     /// Those that the statement names.
     pub columns: Vec<String>,
     pub has_json: bool,
+    /// Whether a column can hold NULL.
+    pub has_null: bool,
     pub bytes: Vec<Bytes>,
 }
 
@@ -53,8 +55,18 @@ impl Body {
         if let Some(given) = layout.write_block(&pieces, &mut output) {
             return Some(layout.body(Form::OneBlock, &given, output));
         }
-        for block in grouping::into_blocks(&layout, &pieces, order)? {
-            layout.write_block(&block, &mut output)?;
+        Self::of_some(rows, order, |_| true)
+    }
+
+    /// Just the rows whose index `is_wanted`, in the blocks that they are in among all. That is how a Distributed table
+    /// hands them to one shard.
+    pub fn of_some(rows: &Rows, order: &RowOrder, is_wanted: impl Fn(usize) -> bool) -> Option<Self> {
+        let layout = Layout::of(rows)?;
+        let mut output = Output::default();
+        for block in grouping::into_blocks(&layout, &rows.pieces, order, is_wanted)? {
+            if !block.is_empty() {
+                layout.write_block(&block, &mut output)?;
+            }
         }
         Some(layout.body(Form::SeveralBlocks, &vec![true; layout.columns.len()], output))
     }
@@ -64,7 +76,8 @@ impl Body {
         Self {
             form: Form::Rows,
             columns: columns.iter().map(|(name, _)| (*name).to_owned()).collect(),
-            has_json: has_json(&columns),
+            has_json: any_type(&columns, Type::has_json),
+            has_null: any_type(&columns, Type::has_null),
             bytes: [std::slice::from_ref(&rows.header), &rows.pieces].concat(),
         }
     }
@@ -83,7 +96,7 @@ impl Body {
             }
         }
         let columns = columns.iter().map(|(name, _)| (*name).to_owned()).collect();
-        Self { form: Form::OneBlock, columns, has_json: false, bytes: output.finish() }
+        Self { form: Form::OneBlock, columns, has_json: false, has_null: false, bytes: output.finish() }
     }
 
     pub fn format(&self) -> &'static str {
@@ -108,8 +121,8 @@ pub fn row_lengths(rows: &Rows) -> Option<Vec<usize>> {
     Some(lengths)
 }
 
-fn has_json(columns: &[(&str, &str)]) -> bool {
-    columns.iter().any(|(_, type_name)| Type::parse(type_name, "UTC").is_some_and(|kind| kind.has_json()))
+fn any_type(columns: &[(&str, &str)], test: fn(&Type) -> bool) -> bool {
+    columns.iter().any(|(_, type_name)| Type::parse(type_name, "UTC").is_some_and(|kind| test(&kind)))
 }
 
 /// The columns that some rows were encoded for.
@@ -187,7 +200,8 @@ impl<'a> Layout<'a> {
         Body {
             form,
             columns: columns.map(|((name, _), _)| (*name).to_owned()).collect(),
-            has_json: has_json(&self.names_and_types),
+            has_json: any_type(&self.names_and_types, Type::has_json),
+            has_null: any_type(&self.names_and_types, Type::has_null),
             bytes: output.finish(),
         }
     }

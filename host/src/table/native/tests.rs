@@ -19,7 +19,7 @@ fn random_rows(seed: u64, count: u8) -> Rows {
 
 /// Each block's rows, as their keys and serial numbers.
 fn blocks(rows: &Rows, order: &RowOrder) -> Vec<Vec<(u8, u8)>> {
-    let blocks = grouping::into_blocks(&Layout::of(rows).unwrap(), &[&rows.pieces[0]], order).unwrap();
+    let blocks = grouping::into_blocks(&Layout::of(rows).unwrap(), &rows.pieces, order, |_| true).unwrap();
     blocks.iter().map(|block| block.iter().map(|row| (row[1], row[3])).collect()).collect()
 }
 

@@ -18,6 +18,8 @@ const TRIES_FOR_LAG: usize = 12;
 const WAIT_FOR_LAG: Duration = Duration::from_millis(200);
 /// A replica is usually behind for only some milliseconds, so the first few of those tries stay with it.
 const TRIES_BEFORE_LEAVING: usize = 3;
+/// After so many, a URL that was slow or away a moment ago is tried too.
+const TRIES_BEFORE_ANY: usize = 8;
 /// While a slow request waits, its URL is pinged this often. A ping that takes longer shows a frozen replica.
 const PING_EVERY: Duration = Duration::from_secs(2);
 /// A balancer may go on using a frozen replica. For this long after one is seen, a request waits only briefly.
@@ -51,6 +53,13 @@ impl Request {
     }
 }
 
+/// Which URLs to prefer when leaving one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Choice {
+    Reachable,
+    Any,
+}
+
 /// What became of one copy of a request.
 struct Answered<T> {
     /// The index of its URL.
@@ -76,6 +85,7 @@ impl Client {
         let mut overdue = Instant::now() + patience;
         let mut other_urls = self.inner.nodes.len() - 1;
         let mut tries_for_lag = 0;
+        let mut lag: Option<Error> = None;
         loop {
             let mut delay = Duration::ZERO;
             tokio::select! {
@@ -87,10 +97,19 @@ impl Client {
                         }
                         return answer;
                     };
-                    if error.may_be_lag() && self.is_replicated() && tries_for_lag < TRIES_FOR_LAG {
+                    // While looking for a replica that is not behind, one that is away is no reason to stop.
+                    if error.may_be_lag() && self.is_replicated() || lag.is_some() && error.code.is_none() {
+                        if error.code.is_some() {
+                            lag = Some(error.clone());
+                        }
                         tries_for_lag += 1;
+                        if let Some(lag) = lag.take_if(|_| tries_for_lag > TRIES_FOR_LAG) {
+                            return Err(lag);
+                        }
                         delay = WAIT_FOR_LAG;
-                        if tries_for_lag > TRIES_BEFORE_LEAVING {
+                        if tries_for_lag > TRIES_BEFORE_ANY && error.code.is_some() {
+                            self.move_on(at, &error, Choice::Any);
+                        } else if tries_for_lag > TRIES_BEFORE_LEAVING || error.code.is_none() {
                             self.leave(at, &error);
                         }
                     } else if !error.is_of_the_server() {
@@ -208,6 +227,10 @@ impl Client {
 
     /// Moves on to the URL that has been well for longest, unless another request has moved on already.
     pub(super) fn leave(&self, at: usize, error: &Error) {
+        self.move_on(at, error, Choice::Reachable);
+    }
+
+    fn move_on(&self, at: usize, error: &Error, choice: Choice) {
         let nodes = &self.inner.nodes;
         {
             let mut state = nodes[at].state();
@@ -218,7 +241,7 @@ impl Client {
         }
         let preference = |index: &usize| {
             let state = nodes[*index].state();
-            (state.is_avoided(), state.left)
+            (choice == Choice::Reachable && state.is_avoided(), state.left)
         };
         let next = (0..nodes.len()).min_by_key(preference).unwrap_or(at);
         let has_moved = next != at && self.inner.current.compare_exchange(at, next, Relaxed, Relaxed).is_ok();

@@ -6,8 +6,28 @@ use std::process::Command;
 use std::time::Instant;
 
 const VARIABLE: &str = "WASMHOUSE_TEST_RELEASE";
-const NEWEST: &str = "26.7";
-const RELEASES: [&str; 3] = [NEWEST, "25.8", "24.8"];
+const PASSES: [Pass; 4] = [
+    Pass { release: "26.7", scope: Scope::AllButClusters },
+    Pass { release: "25.8", scope: Scope::ReleaseDependent },
+    Pass { release: "24.8", scope: Scope::ReleaseDependent },
+    Pass { release: "25.8", scope: Scope::Clusters },
+];
+
+/// One run of `cargo test`.
+struct Pass {
+    release: &'static str,
+    scope: Scope,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Scope {
+    AllButClusters,
+    ReleaseDependent,
+    /// These share eight servers until their process ends, which would slow all the tests after them.
+    Clusters,
+}
+
+const CLUSTERS: &str = "clusters";
 
 /// The modules of tests/e2e that run on every release.
 const ON_EVERY_RELEASE: [&str; 11] = [
@@ -32,32 +52,35 @@ const ON_THE_NEWEST_ONLY: [&str; 2] = [
     "exactly_once::a_token_that_outlives_its_part_loses_no_rows",
 ];
 
-/// `provider` is a cargo whose environment says where the servers are. A release that fails does not stop the next.
+/// `provider` is a cargo whose environment says where the servers are. A pass that fails does not stop the next.
 pub fn run(provider: &Command, arguments: &[String]) -> Result<()> {
     let chosen = std::env::var(VARIABLE).ok();
-    let mut releases = RELEASES.to_vec();
-    if let Some(chosen) = &chosen {
-        releases.retain(|release| release == chosen);
-        ensure!(!releases.is_empty(), "{VARIABLE} is {chosen}: make it one of {}", RELEASES.join(", "));
-    }
+    let is_chosen = |pass: &&Pass| chosen.as_ref().is_none_or(|chosen| chosen == pass.release);
+    let passes: Vec<_> = PASSES.iter().filter(is_chosen).collect();
+    ensure!(!passes.is_empty(), "{VARIABLE} has to be 24.8, 25.8 or 26.7");
     let mut failed = Vec::new();
-    for release in releases {
-        eprintln!("Testing on ClickHouse {release}");
+    for pass in passes {
+        let name = match pass.scope {
+            Scope::Clusters => "replicas and shards".to_owned(),
+            _ => format!("ClickHouse {}", pass.release),
+        };
+        eprintln!("Testing on {name}");
         let started = Instant::now();
-        if let Err(error) = shell::run(&mut cargo_test(provider, release, arguments)?) {
+        let result = shell::run(&mut cargo_test(provider, pass, arguments)?);
+        eprintln!("Testing on {name} took {} s", started.elapsed().as_secs());
+        if let Err(error) = result {
             eprintln!("error: {error:#}");
-            failed.push(release);
+            failed.push(name);
         }
-        eprintln!("ClickHouse {release} took {} s", started.elapsed().as_secs());
     }
-    ensure!(failed.is_empty(), "the tests failed on ClickHouse {}", failed.join(" and "));
+    ensure!(failed.is_empty(), "the tests failed on {}", failed.join(" and "));
     Ok(())
 }
 
-fn cargo_test(provider: &Command, release: &str, arguments: &[String]) -> Result<Command> {
+fn cargo_test(provider: &Command, pass: &Pass, arguments: &[String]) -> Result<Command> {
     let mut cargo = shell::cargo();
     cargo.envs(provider.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    cargo.env(VARIABLE, release);
+    cargo.env(VARIABLE, pass.release);
     // The tests mostly wait for servers, so even two cores have room for four.
     if std::env::var_os("RUST_TEST_THREADS").is_none() {
         cargo.env("RUST_TEST_THREADS", "4");
@@ -67,24 +90,32 @@ fn cargo_test(provider: &Command, release: &str, arguments: &[String]) -> Result
         cargo.args(["--config", &format!("profile.release.package.{package}.opt-level=0")]);
     }
     cargo.args(["test", "--release", "--workspace"]);
-    if release == NEWEST {
-        cargo.args(arguments);
-        return Ok(cargo);
+    if pass.scope != Scope::AllButClusters {
+        cargo.args(["--test", "e2e"]);
     }
-    cargo.args(["--test", "e2e"]).args(arguments);
+    cargo.args(arguments);
     if !arguments.iter().any(|argument| argument == "--") {
         cargo.arg("--");
     }
     // Naming the wanted modules would widen the user's own filter. Skipping the others narrows it.
-    for name in other_modules()?.iter().map(String::as_str).chain(ON_THE_NEWEST_ONLY) {
-        cargo.args(["--skip", name]);
+    for name in skipped(pass.scope)? {
+        cargo.args(["--skip", &name]);
     }
     Ok(cargo)
 }
 
-/// Each as the start of its tests' names.
-fn other_modules() -> Result<Vec<String>> {
+/// The starts of the names of the tests that are not in this scope.
+fn skipped(scope: Scope) -> Result<Vec<String>> {
     let main = std::fs::read_to_string(root().join("tests/e2e/main.rs"))?;
     let modules = main.lines().filter_map(|line| line.strip_prefix("mod ")?.strip_suffix(';'));
-    Ok(modules.filter(|module| !ON_EVERY_RELEASE.contains(module)).map(|module| format!("{module}::")).collect())
+    let is_skipped = |module: &&str| match scope {
+        Scope::AllButClusters => *module == CLUSTERS,
+        Scope::ReleaseDependent => !ON_EVERY_RELEASE.contains(module),
+        Scope::Clusters => *module != CLUSTERS,
+    };
+    let mut names: Vec<_> = modules.filter(is_skipped).map(|module| format!("{module}::")).collect();
+    if scope == Scope::ReleaseDependent {
+        names.extend(ON_THE_NEWEST_ONLY.map(String::from));
+    }
+    Ok(names)
 }

@@ -83,7 +83,7 @@ fn dead_letters_are_listed_and_replayed_from_any_shard() {
     }
 }
 
-/// As version 0.1.0 created them with `cluster` set: each shard has its own, and no Distributed table joins them.
+/// As the first release created them with `cluster` set: each shard has its own, and no Distributed table joins them.
 const UNSHARDED: [&str; 2] = [
     "CREATE TABLE IF NOT EXISTS t ON CLUSTER 'main' (`id` Int64, `n` Int32, `__version` UInt128, `__deleted` UInt8) \
      ENGINE = ReplicatedReplacingMergeTree(__version, __deleted) ORDER BY (`id`) COMMENT 'wasmhouse table, format 1'",

@@ -10,7 +10,10 @@ fn text(id: u8) -> String {
 }
 
 pub fn registry() -> Registry {
-    Registry::start(json!({"/schemas/ids/1": {"schema": text(1)}, "/schemas/ids/2": {"schema": text(2)}}), None)
+    Registry::start(
+        json!({"/schemas/ids/1": {"schema": text(1)}, "/schemas/ids/2": {"schema": text(2)}}),
+        None,
+    )
 }
 
 pub struct Writer {
@@ -34,7 +37,10 @@ fn push_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
 
 impl Writer {
     pub fn new(id: u8) -> Self {
-        Self { id, schema: serde_json::from_str(&text(id)).unwrap() }
+        Self {
+            id,
+            schema: serde_json::from_str(&text(id)).unwrap(),
+        }
     }
 
     pub fn write(&self, value: &Value) -> Vec<u8> {
@@ -45,7 +51,10 @@ impl Writer {
 
     fn push(&self, out: &mut Vec<u8>, schema: &Value, value: &Value) {
         if let Some(branches) = schema.as_array() {
-            let at = branches.iter().position(|branch| (branch == "null") == value.is_null()).unwrap();
+            let at = branches
+                .iter()
+                .position(|branch| (branch == "null") == value.is_null())
+                .unwrap();
             push_long(out, at as i64);
             return self.push(out, &branches[at], value);
         }
@@ -53,7 +62,10 @@ impl Writer {
             "null" => {}
             "int" | "long" => push_long(out, value.as_i64().unwrap()),
             "string" => push_bytes(out, value.as_str().unwrap().as_bytes()),
-            "bytes" => push_bytes(out, &BASE64_STANDARD.decode(value.as_str().unwrap()).unwrap()),
+            "bytes" => push_bytes(
+                out,
+                &BASE64_STANDARD.decode(value.as_str().unwrap()).unwrap(),
+            ),
             "record" => {
                 for field in schema["fields"].as_array().unwrap() {
                     self.push(out, &field["type"], &value[field["name"].as_str().unwrap()]);

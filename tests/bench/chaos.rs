@@ -38,7 +38,11 @@ fn faults(mix: &[(Kind, usize)], count: usize) -> Vec<Kind> {
     let mut round = Vec::new();
     let most = mix.iter().map(|(_, share)| *share).max().unwrap_or(0);
     for turn in 0..most {
-        round.extend(mix.iter().filter(|(_, share)| turn < *share).map(|(kind, _)| *kind));
+        round.extend(
+            mix.iter()
+                .filter(|(_, share)| turn < *share)
+                .map(|(kind, _)| *kind),
+        );
     }
     round.into_iter().cycle().take(count).collect()
 }
@@ -47,11 +51,26 @@ fn faults(mix: &[(Kind, usize)], count: usize) -> Vec<Kind> {
 fn run(target: Target, delivery: &'static str, faults: Vec<Kind>) {
     let count = faults.len();
     let started = Instant::now();
-    let outcome = chaos::run(Plan { target, delivery, seed: 2, faults, is_guarded: true });
-    let chaos::Outcome { sent, lost, duplicated, recovered, log } = outcome;
+    let outcome = chaos::run(Plan {
+        target,
+        delivery,
+        seed: 2,
+        faults,
+        is_guarded: true,
+    });
+    let chaos::Outcome {
+        sent,
+        lost,
+        duplicated,
+        recovered,
+        log,
+    } = outcome;
     let seconds = started.elapsed().as_secs();
     println!("| {delivery} | {count} | {sent} | {recovered} | {lost} | {duplicated} | {seconds} |");
-    assert!(lost == 0 && (duplicated == 0 || delivery == "at-least-once"), "{log}");
+    assert!(
+        lost == 0 && (duplicated == 0 || delivery == "at-least-once"),
+        "{log}"
+    );
 }
 
 pub fn measure(count: usize) {
@@ -65,10 +84,19 @@ pub fn measure(count: usize) {
 
 pub fn measure_cluster(count: usize) {
     let faults = faults(&CLUSTER_MIX, count);
-    println!("\nClickHouse 25.8, as two shards of two replicas behind a balancer.\n\n| Fault | Times |\n|---|---|");
+    println!(
+        "\nClickHouse 25.8, as two shards of two replicas behind a balancer.\n\n| Fault | Times |\n|---|---|"
+    );
     for (kind, _) in CLUSTER_MIX {
-        println!("| {kind:?} | {} |", faults.iter().filter(|fault| **fault == kind).count());
+        println!(
+            "| {kind:?} | {} |",
+            faults.iter().filter(|fault| **fault == kind).count()
+        );
     }
     println!("{HEADER}");
-    run(Target::Cluster(Release::V25_8, Shape::SHARDS, Ddl::OnCluster), "exactly-once", faults);
+    run(
+        Target::Cluster(Release::V25_8, Shape::SHARDS, Ddl::OnCluster),
+        "exactly-once",
+        faults,
+    );
 }

@@ -18,13 +18,31 @@ const SERVER: &str = "#e0a030";
 pub fn draw(bars: &[Bar]) -> String {
     let (mut body, mut y) = (String::new(), 34);
     let rect = |x: f64, y: i32, width: f64, fill: &str| {
-        format!(r#"<rect x="{x:.1}" y="{}" width="{width:.1}" height="15" fill="{fill}"/>"#, y - 12)
+        format!(
+            r#"<rect x="{x:.1}" y="{}" width="{width:.1}" height="15" fill="{fill}"/>"#,
+            y - 12
+        )
     };
-    let text = |x: f64, y: i32, style: &str, text: &str| format!(r#"<text x="{x:.1}" y="{y}" {style}>{text}</text>"#);
-    for (x, fill, label) in [(LEFT + 120.0, OWN, "in the contender"), (LEFT + 270.0, SERVER, "in ClickHouse")] {
-        let _ = writeln!(body, "{}{}", rect(x, 22, 15.0, fill), text(x + 20.0, 22, "", label));
+    let text = |x: f64, y: i32, style: &str, text: &str| {
+        format!(r#"<text x="{x:.1}" y="{y}" {style}>{text}</text>"#)
+    };
+    for (x, fill, label) in [
+        (LEFT + 120.0, OWN, "in the contender"),
+        (LEFT + 270.0, SERVER, "in ClickHouse"),
+    ] {
+        let _ = writeln!(
+            body,
+            "{}{}",
+            rect(x, 22, 15.0, fill),
+            text(x + 20.0, 22, "", label)
+        );
     }
-    body += &text(12.0, 22, r#"font-weight="bold""#, "CPU a record, µs (less is better)");
+    body += &text(
+        12.0,
+        22,
+        r#"font-weight="bold""#,
+        "CPU a record, µs (less is better)",
+    );
     for group in bars.chunk_by(|a, b| a.group == b.group) {
         let scale = LONGEST / group.iter().map(|bar| bar.all).fold(0.0, f64::max);
         y += 26;
@@ -32,8 +50,10 @@ pub fn draw(bars: &[Bar]) -> String {
         for Bar { name, all, own, .. } in group {
             y += 20;
             let (middle, end) = (LEFT + own * scale, LEFT + all * scale);
-            let (name, total) =
-                (text(LEFT - 8.0, y, r#"text-anchor="end""#, name), text(end + 6.0, y, "", &format!("{all:.1}")));
+            let (name, total) = (
+                text(LEFT - 8.0, y, r#"text-anchor="end""#, name),
+                text(end + 6.0, y, "", &format!("{all:.1}")),
+            );
             let _ = writeln!(
                 body,
                 "{name}{}{}{total}",

@@ -7,7 +7,12 @@ use wasmhouse_tests::process::Server;
 use wasmhouse_tests::sources;
 
 /// The heap and the compiler that Connect's own start script chooses.
-const JAVA: [&str; 4] = ["-Xmx2g", "-XX:TieredStopAtLevel=4", "-XX:-UseSerialGC", "-XX:+UseG1GC"];
+const JAVA: [&str; 4] = [
+    "-Xmx2g",
+    "-XX:TieredStopAtLevel=4",
+    "-XX:-UseSerialGC",
+    "-XX:+UseG1GC",
+];
 
 pub struct Connect {
     pub worker: Server,
@@ -17,9 +22,15 @@ pub struct Connect {
 impl Connect {
     /// `jars` is the folder of the connector and what it needs.
     pub fn start(jars: &Path) -> Self {
-        let (worker, url) =
-            sources::connect_with(&[], "offset.flush.interval.ms=500", &JAVA.map(String::from), &[jars.join("*")]);
-        worker.wait_until("Connect", || ureq::get(format!("{url}/connectors")).call().is_ok());
+        let (worker, url) = sources::connect_with(
+            &[],
+            "offset.flush.interval.ms=500",
+            &JAVA.map(String::from),
+            &[jars.join("*")],
+        );
+        worker.wait_until("Connect", || {
+            ureq::get(format!("{url}/connectors")).call().is_ok()
+        });
         Self { worker, url }
     }
 
@@ -33,7 +44,12 @@ impl Connect {
     }
 
     pub fn add(&self, case: &Case, topic: &str, group: &str, tasks: i32) {
-        let (host, port) = case.server.url.trim_start_matches("http://").split_once(':').unwrap();
+        let (host, port) = case
+            .server
+            .url
+            .trim_start_matches("http://")
+            .split_once(':')
+            .unwrap();
         let transforms = "org.apache.kafka.connect.transforms";
         let config = json!({
             "connector.class": "com.clickhouse.kafka.connect.ClickHouseSinkConnector",
@@ -48,13 +64,24 @@ impl Connect {
             "transforms.version.type": format!("{transforms}.InsertField$Value"), "transforms.version.offset.field": "__version!",
             "transforms.flag.type": format!("{transforms}.Cast$Value"), "transforms.flag.spec": "__deleted:boolean",
         });
-        let request =
-            ureq::put(format!("{}/connectors/sink/config", self.url)).config().http_status_as_error(false).build();
-        let mut answer = request.content_type("application/json").send(config.to_string()).unwrap();
-        assert!(answer.status().is_success(), "{}", answer.body_mut().read_to_string().unwrap());
+        let request = ureq::put(format!("{}/connectors/sink/config", self.url))
+            .config()
+            .http_status_as_error(false)
+            .build();
+        let mut answer = request
+            .content_type("application/json")
+            .send(config.to_string())
+            .unwrap();
+        assert!(
+            answer.status().is_success(),
+            "{}",
+            answer.body_mut().read_to_string().unwrap()
+        );
     }
 
     pub fn remove(&self) {
-        ureq::delete(format!("{}/connectors/sink", self.url)).call().unwrap();
+        ureq::delete(format!("{}/connectors/sink", self.url))
+            .call()
+            .unwrap();
     }
 }

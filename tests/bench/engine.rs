@@ -14,14 +14,25 @@ pub fn start(case: &Case, topic: &str, group: &str, form: Form, consumers: i32, 
     let json = ROW.replace("@2", "String").replace("@4", "String");
     let (envelope, avro) = (
         format!("Tuple(before {json}, after {json}, op String)"),
-        ROW.replace("@2", "Decimal(12, 2)").replace("@4", "Decimal(5, 4)"),
+        ROW.replace("@2", "Decimal(12, 2)")
+            .replace("@4", "Decimal(5, 4)"),
     );
     let (columns, format, event) = match form {
-        Form::Plain => ("raw String".into(), "RawBLOB", format!("JSONExtract(raw, '{envelope}')")),
-        Form::Schema => ("raw String".into(), "RawBLOB", format!("JSONExtract(raw, 'payload', '{envelope}')")),
-        Form::Avro => {
-            (format!("before {avro}, after {avro}, op String"), "AvroConfluent", "(before, after, op)".into())
-        }
+        Form::Plain => (
+            "raw String".into(),
+            "RawBLOB",
+            format!("JSONExtract(raw, '{envelope}')"),
+        ),
+        Form::Schema => (
+            "raw String".into(),
+            "RawBLOB",
+            format!("JSONExtract(raw, 'payload', '{envelope}')"),
+        ),
+        Form::Avro => (
+            format!("before {avro}, after {avro}, op String"),
+            "AvroConfluent",
+            "(before, after, op)".into(),
+        ),
     };
     case.sql(&format!(
         "CREATE TABLE source ({columns}) ENGINE = Kafka SETTINGS kafka_broker_list = '{}', kafka_topic_list = '{topic}', \
@@ -29,9 +40,14 @@ pub fn start(case: &Case, topic: &str, group: &str, form: Form, consumers: i32, 
          kafka_max_block_size = 100000, kafka_flush_interval_ms = 1000, format_avro_schema_registry_url = '{registry}'",
         kafka::brokers()
     ));
-    let has_base64 = case.sql("SELECT count() FROM system.functions WHERE name = 'base64Decode'") == "1";
+    let has_base64 =
+        case.sql("SELECT count() FROM system.functions WHERE name = 'base64Decode'") == "1";
     let decimal = |name: &str, scale: u32| {
-        let units = if has_base64 { units(name) } else { units_without_base64(name) };
+        let units = if has_base64 {
+            units(name)
+        } else {
+            units_without_base64(name)
+        };
         if form == Form::Avro {
             format!("row.{name}")
         } else {
@@ -66,9 +82,17 @@ fn units_without_base64(field: &str) -> String {
     // Only the low six bits of each are used, so the padding's 64 counts as 0.
     let values: String = (0..=64).map(|value| format!("\\x{value:02x}")).collect();
     let digits = format!("reinterpretAsUInt32(translate(row.{field}, '{alphabet}', '{values}'))");
-    let digit = |at: u32| format!("bitAnd(bitShiftRight({digits}, {}), 63) * {}", 8 * at, 1 << (26 - 6 * at));
+    let digit = |at: u32| {
+        format!(
+            "bitAnd(bitShiftRight({digits}, {}), 63) * {}",
+            8 * at,
+            1 << (26 - 6 * at)
+        )
+    };
     let top_aligned = [0, 1, 2, 3].map(digit).join(" + ");
-    format!("bitShiftRight(toInt32({top_aligned}), toUInt8(8 + 8 * countSubstrings(row.{field}, '=')))")
+    format!(
+        "bitShiftRight(toInt32({top_aligned}), toUInt8(8 + 8 * countSubstrings(row.{field}, '=')))"
+    )
 }
 
 pub fn stop(case: &Case) {

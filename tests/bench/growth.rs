@@ -11,14 +11,30 @@ pub fn measure(server: &ClickHouse) {
     println!(
         "\n| Records | Tables | Columns | MB | Seconds | Its own CPU, ms a MB | Peak MiB |\n|---|---|---|---|---|---|---|"
     );
-    for (records, tables, columns) in [(500_000, 10, 20), (5_000_000, 10, 20), (500_000, 100, 20), (500_000, 10, 200)] {
-        let (case, producer, mut bytes) = (Case::on(server.http.clone()), Producer::new(&[("linger.ms", "20")]), 0);
-        let declared: String = (1..columns).map(|at| format!(", c{at:03} {}", ["Int64", "String"][at % 2])).collect();
-        let fields: String =
-            (1..columns).map(|at| format!(r#","c{at:03}":{}"#, ["12345678", r#""a text""#][at % 2])).collect();
-        let topics: Vec<_> = (0..tables).map(|table| case.topic(&format!("t{table}"), 1)).collect();
+    for (records, tables, columns) in [
+        (500_000, 10, 20),
+        (5_000_000, 10, 20),
+        (500_000, 100, 20),
+        (500_000, 10, 200),
+    ] {
+        let (case, producer, mut bytes) = (
+            Case::on(server.http.clone()),
+            Producer::new(&[("linger.ms", "20")]),
+            0,
+        );
+        let declared: String = (1..columns)
+            .map(|at| format!(", c{at:03} {}", ["Int64", "String"][at % 2]))
+            .collect();
+        let fields: String = (1..columns)
+            .map(|at| format!(r#","c{at:03}":{}"#, ["12345678", r#""a text""#][at % 2]))
+            .collect();
+        let topics: Vec<_> = (0..tables)
+            .map(|table| case.topic(&format!("t{table}"), 1))
+            .collect();
         for (table, topic) in topics.iter().enumerate() {
-            case.sql(&format!("CREATE TABLE t{table} (id Int64{declared}) ENGINE = MergeTree ORDER BY id"));
+            case.sql(&format!(
+                "CREATE TABLE t{table} (id Int64{declared}) ENGINE = MergeTree ORDER BY id"
+            ));
             for id in 0..records / tables {
                 let value = format!(r#"{{"id":{id}{fields}}}"#);
                 bytes += value.len();

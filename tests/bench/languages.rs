@@ -16,7 +16,9 @@ pub fn measure(server: &ClickHouse, records: usize, runs: usize) {
     let cases = [records / 10, records].map(|records| {
         let case = Case::on(server.http.clone());
         let alive = orders::produce(&case.topic("orders", 8), Form::Schema, records).alive;
-        case.configure_kafka(&format!("batch.max_wait = '1s'\n{BASE64_ROUTE}[[plugin]]\nuse = 'plugin.wasm'"));
+        case.configure_kafka(&format!(
+            "batch.max_wait = '1s'\n{BASE64_ROUTE}[[plugin]]\nuse = 'plugin.wasm'"
+        ));
         (case, alive)
     });
     println!(
@@ -25,13 +27,23 @@ pub fn measure(server: &ClickHouse, records: usize, runs: usize) {
     println!("|---|---|---|---|---|---|");
     for language in LANGUAGES {
         let code = guests::built(language, |folder| {
-            for file in ["src/lib.rs", "plugin.go", "plugin.py", "plugin.js", "plugin.c"].map(|it| folder.join(it)) {
+            for file in [
+                "src/lib.rs",
+                "plugin.go",
+                "plugin.py",
+                "plugin.js",
+                "plugin.c",
+            ]
+            .map(|it| folder.join(it))
+            {
                 if let Ok(source) = std::fs::read_to_string(&file) {
                     std::fs::write(file, source.replace("email", "address")).unwrap();
                 }
             }
         });
-        cases.iter().for_each(|(case, _)| case.write("plugin.wasm", &code));
+        cases
+            .iter()
+            .for_each(|(case, _)| case.write("plugin.wasm", &code));
         let tenth = run(&cases[0]);
         let whole: Vec<_> = (0..runs).map(|_| run(&cases[1])).collect();
         println!(
@@ -49,8 +61,11 @@ fn run((case, alive): &(Case, usize)) -> Took {
     case.sql("DROP TABLE IF EXISTS orders SYNC");
     case.sql(ORDERS);
     let group = format!("{}-{}", case.name, fastrand::u32(..));
-    let output =
-        case.command(&["run", "--until-end", "--group", &group]).env("WASMHOUSE_LOG", "info").output().unwrap();
+    let output = case
+        .command(&["run", "--until-end", "--group", &group])
+        .env("WASMHOUSE_LOG", "info")
+        .output()
+        .unwrap();
     let log = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success(), "{log}");
     assert_eq!(
@@ -58,9 +73,24 @@ fn run((case, alive): &(Case, usize)) -> Took {
         format!("{alive}\t***\t1")
     );
     // A restart would hide a leak.
-    let line = log.lines().find(|line| line.ends_with("of memory, 0 restarts")).expect(&log);
-    let before = |unit: &str| line.split_once(unit).unwrap().0.rsplit(' ').next().unwrap().parse().unwrap();
-    Took { microseconds: before(" µs"), mebibytes: before(" MiB") }
+    let line = log
+        .lines()
+        .find(|line| line.ends_with("of memory, 0 restarts"))
+        .expect(&log);
+    let before = |unit: &str| {
+        line.split_once(unit)
+            .unwrap()
+            .0
+            .rsplit(' ')
+            .next()
+            .unwrap()
+            .parse()
+            .unwrap()
+    };
+    Took {
+        microseconds: before(" µs"),
+        mebibytes: before(" MiB"),
+    }
 }
 
 /// The milliseconds in which a new process loads the chain, reaches ClickHouse, finds no records, and ends.

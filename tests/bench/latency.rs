@@ -27,7 +27,8 @@ pub fn measure(server: &ClickHouse, runs: usize) {
     let round = |_| COURSES.map(|(_, delivery, swaps)| percentiles(server, delivery, swaps));
     let rounds: Vec<_> = (0..runs).map(round).collect();
     for (at, (name, ..)) in COURSES.iter().enumerate() {
-        let [median, p99] = [0, 1].map(|figure| spread(rounds.iter().map(|round| round[at][figure]).collect(), 0));
+        let [median, p99] =
+            [0, 1].map(|figure| spread(rounds.iter().map(|round| round[at][figure]).collect(), 0));
         println!("| {name} | {median} | {p99} |");
     }
     idle(server);
@@ -39,7 +40,9 @@ fn percentiles(server: &ClickHouse, delivery: &str, swaps: bool) -> [f64; 2] {
     case.sql("CREATE TABLE t (id UInt64, mark String) ENGINE = MergeTree ORDER BY id SETTINGS non_replicated_deduplication_window = 1000");
     let topic = case.topic("t", PARTITIONS as i32);
     case.write("probe.wasm", crate::swaps::uncached("0000"));
-    case.configure_kafka(&format!("delivery = '{delivery}'\nbatch.max_wait = '100ms'\n[[plugin]]\nuse = 'probe.wasm'"));
+    case.configure_kafka(&format!(
+        "delivery = '{delivery}'\nbatch.max_wait = '100ms'\n[[plugin]]\nuse = 'probe.wasm'"
+    ));
     let running = case.start(&["run"]);
     running.wait_for_log("partitions assigned");
     let mut times = follow(&case, &topic, swaps);
@@ -50,25 +53,43 @@ fn percentiles(server: &ClickHouse, delivery: &str, swaps: bool) -> [f64; 2] {
 /// Gives each record's time. The queries that look for them come every 10 ms or so, which counts against it.
 fn follow(case: &Case, topic: &str, swaps: bool) -> Vec<Duration> {
     let (sent, producer) = (Mutex::new(Vec::new()), Producer::new(&[("linger.ms", "0")]));
-    producer.send(topic, &Event { value: None, ..Event::tombstone(0) });
+    producer.send(
+        topic,
+        &Event {
+            value: None,
+            ..Event::tombstone(0)
+        },
+    );
     producer.flush();
     std::thread::scope(|scope| {
         scope.spawn(|| {
             let started = Instant::now();
             for id in 0..RECORDS {
                 if id % BURST == 0 {
-                    std::thread::sleep((started + GAP * id as u32).saturating_duration_since(Instant::now()));
+                    std::thread::sleep(
+                        (started + GAP * id as u32).saturating_duration_since(Instant::now()),
+                    );
                     producer.0.poll(Duration::ZERO);
                 }
                 if swaps && id % 20_000 == 0 {
-                    case.write("probe.wasm", crate::swaps::uncached(&format!("{:04}", id / 20_000 + 1)));
+                    case.write(
+                        "probe.wasm",
+                        crate::swaps::uncached(&format!("{:04}", id / 20_000 + 1)),
+                    );
                 }
                 sent.lock().unwrap().push(Instant::now());
-                producer.send(topic, &Event { partition: Some((id % PARTITIONS) as i32), ..Event::numbered(id) });
+                producer.send(
+                    topic,
+                    &Event {
+                        partition: Some((id % PARTITIONS) as i32),
+                        ..Event::numbered(id)
+                    },
+                );
             }
             producer.flush();
         });
-        let (mut next, mut times): ([usize; PARTITIONS], _) = (std::array::from_fn(|partition| partition), Vec::new());
+        let (mut next, mut times): ([usize; PARTITIONS], _) =
+            (std::array::from_fn(|partition| partition), Vec::new());
         while times.len() < RECORDS {
             std::thread::sleep(Duration::from_millis(10));
             let highest = case.sql(&format!(
@@ -77,8 +98,13 @@ fn follow(case: &Case, topic: &str, swaps: bool) -> Vec<Duration> {
             ));
             let (now, sent) = (Instant::now(), sent.lock().unwrap());
             for highest in highest.lines().map(|line| line.parse::<usize>().unwrap()) {
-                let first = std::mem::replace(&mut next[highest % PARTITIONS], highest + PARTITIONS);
-                times.extend((first..=highest).step_by(PARTITIONS).map(|id| now - sent[id]));
+                let first =
+                    std::mem::replace(&mut next[highest % PARTITIONS], highest + PARTITIONS);
+                times.extend(
+                    (first..=highest)
+                        .step_by(PARTITIONS)
+                        .map(|id| now - sent[id]),
+                );
             }
         }
         times
@@ -88,7 +114,10 @@ fn follow(case: &Case, topic: &str, swaps: bool) -> Vec<Duration> {
 fn idle(server: &ClickHouse) {
     let case = Case::on(server.http.clone());
     case.sql("CREATE TABLE t (id UInt64) ENGINE = MergeTree ORDER BY id");
-    wasmhouse_tests::kafka::produce(&case.topic("t", PARTITIONS as i32), (0..100).map(Event::numbered));
+    wasmhouse_tests::kafka::produce(
+        &case.topic("t", PARTITIONS as i32),
+        (0..100).map(Event::numbered),
+    );
     case.configure_kafka("batch.max_wait = '1s'");
     let running = case.start(&["run"]);
     running.wait_until("the rows", || case.count("t") == 100);

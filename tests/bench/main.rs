@@ -49,7 +49,8 @@ struct Options {
 
 fn options() -> Option<Options> {
     let forms = [Form::Plain, Form::Schema, Form::Avro];
-    let (connector, contenders, chart, partitions) = (None, Vec::new(), None, vec![peers::USUAL, 1, 100]);
+    let (connector, contenders, chart, partitions) =
+        (None, Vec::new(), None, vec![peers::USUAL, 1, 100]);
     let mut options = Options {
         only: "peers".into(),
         release: Release::V26_7,
@@ -64,8 +65,16 @@ fn options() -> Option<Options> {
         chart,
     };
     // Cargo runs a benchmark in its package's folder.
-    let path = |text: String| Some(PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("..").join(text));
-    let mut arguments = std::env::args().skip(1).filter(|argument| argument != "--bench");
+    let path = |text: String| {
+        Some(
+            PathBuf::from(env!("CARGO_MANIFEST_DIR"))
+                .join("..")
+                .join(text),
+        )
+    };
+    let mut arguments = std::env::args()
+        .skip(1)
+        .filter(|argument| argument != "--bench");
     while let Some(flag) = arguments.next() {
         let value = arguments.next()?;
         match flag.as_str() {
@@ -82,7 +91,10 @@ fn options() -> Option<Options> {
                     .collect::<Option<_>>()?
             }
             "--partitions" => {
-                options.partitions = value.split(',').map(|count| count.parse().ok()).collect::<Option<_>>()?
+                options.partitions = value
+                    .split(',')
+                    .map(|count| count.parse().ok())
+                    .collect::<Option<_>>()?
             }
             "--connector" => options.connector = path(value),
             "--contender" => options.contenders.push(value),
@@ -94,7 +106,9 @@ fn options() -> Option<Options> {
 }
 
 fn main() {
-    let Some(options) = options() else { return eprintln!("{USAGE}") };
+    let Some(options) = options() else {
+        return eprintln!("{USAGE}");
+    };
     let server = std::cell::LazyCell::new(|| ClickHouse::of_release(options.release));
     for name in options.only.split(',') {
         match name {
@@ -118,5 +132,10 @@ fn median(mut values: Vec<f64>) -> f64 {
 
 fn spread(mut values: Vec<f64>, digits: usize) -> String {
     values.sort_by(f64::total_cmp);
-    format!("{:.digits$} ({:.digits$}–{:.digits$})", values[values.len() / 2], values[0], values[values.len() - 1])
+    format!(
+        "{:.digits$} ({:.digits$}–{:.digits$})",
+        values[values.len() / 2],
+        values[0],
+        values[values.len() - 1]
+    )
 }

@@ -37,28 +37,46 @@ struct Template(Option<(String, Value)>);
 
 impl Template {
     fn new(bytes: Option<&[u8]>) -> Self {
-        Self(bytes.map(|bytes| match serde_json::from_slice::<Value>(bytes).unwrap() {
-            mut wrapper if wrapper.get("schema").is_some() => {
-                (format!(r#"{{"schema":{},"payload":"#, wrapper["schema"]), wrapper["payload"].take())
-            }
-            payload => (String::new(), payload),
-        }))
+        Self(bytes.map(
+            |bytes| match serde_json::from_slice::<Value>(bytes).unwrap() {
+                mut wrapper if wrapper.get("schema").is_some() => (
+                    format!(r#"{{"schema":{},"payload":"#, wrapper["schema"]),
+                    wrapper["payload"].take(),
+                ),
+                payload => (String::new(), payload),
+            },
+        ))
     }
 
     fn bytes(&self) -> Option<Vec<u8>> {
-        self.0
-            .as_ref()
-            .map(|(prefix, payload)| format!("{prefix}{payload}{}", if prefix.is_empty() { "" } else { "}" }).into())
+        self.0.as_ref().map(|(prefix, payload)| {
+            format!(
+                "{prefix}{payload}{}",
+                if prefix.is_empty() { "" } else { "}" }
+            )
+            .into()
+        })
     }
 }
 
 pub fn produce(topic: &str, form: Form, records: usize) -> Produced {
-    let events = cdc::events(&format!("orders/events.{}.jsonl", if form == Form::Schema { "schema" } else { "plain" }));
+    let events = cdc::events(&format!(
+        "orders/events.{}.jsonl",
+        if form == Form::Schema {
+            "schema"
+        } else {
+            "plain"
+        }
+    ));
     let avro = [1, 2].map(avro::Writer::new);
-    let mut templates: Vec<_> =
-        events.iter().map(|it| [&it.key, &it.value].map(|it| Template::new(it.as_deref()))).collect();
-    let (producer, mut random) =
-        (Producer::new(&[("linger.ms", "20"), ("queue.buffering.max.kbytes", "65536")]), fastrand::Rng::with_seed(1));
+    let mut templates: Vec<_> = events
+        .iter()
+        .map(|it| [&it.key, &it.value].map(|it| Template::new(it.as_deref())))
+        .collect();
+    let (producer, mut random) = (
+        Producer::new(&[("linger.ms", "20"), ("queue.buffering.max.kbytes", "65536")]),
+        fastrand::Rng::with_seed(1),
+    );
     let (mut produced, mut alive) = (Produced::default(), HashMap::new());
     for at in (0..events.len()).cycle().take(records) {
         let [key, value] = &mut templates[at];
@@ -67,7 +85,9 @@ pub fn produce(topic: &str, form: Form, records: usize) -> Produced {
         if let Some((_, envelope)) = &mut value.0 {
             let cents = random.i64(100..8_000_000);
             for side in ["before", "after"] {
-                let Some(row) = envelope[side].as_object_mut() else { continue };
+                let Some(row) = envelope[side].as_object_mut() else {
+                    continue;
+                };
                 row["id"] = id.clone();
                 row["customer_id"] = random.u32(..1_000_000).into();
                 row["total"] = BASE64_STANDARD.encode(&cents.to_be_bytes()[5..]).into();
@@ -91,5 +111,9 @@ pub fn produce(topic: &str, form: Form, records: usize) -> Produced {
         producer.send(topic, &event);
     }
     producer.flush();
-    Produced { alive: alive.values().flatten().count(), cents: alive.values().flatten().sum(), ..produced }
+    Produced {
+        alive: alive.values().flatten().count(),
+        cents: alive.values().flatten().sum(),
+        ..produced
+    }
 }

@@ -30,8 +30,14 @@ enum Contender {
 }
 
 impl Contender {
-    const ALL: [Self; 6] =
-        [Self::AtLeastOnce, Self::Baseline, Self::ExactlyOnce, Self::Engine, Self::Connect, Self::Floor];
+    const ALL: [Self; 6] = [
+        Self::AtLeastOnce,
+        Self::Baseline,
+        Self::ExactlyOnce,
+        Self::Engine,
+        Self::Connect,
+        Self::Floor,
+    ];
 
     fn name(self) -> &'static str {
         match self {
@@ -87,34 +93,65 @@ pub fn measure(server: &ClickHouse, options: &Options) {
         for _ in 0..options.runs {
             courses.iter_mut().for_each(Course::round);
         }
-        let mut all = courses.iter().filter(|it| it.partitions == USUAL).flat_map(|it| &it.runs);
-        let usual = all.find(|(contender, _)| *contender == Contender::AtLeastOnce).map(|(_, runs)| &runs[..]);
+        let mut all = courses
+            .iter()
+            .filter(|it| it.partitions == USUAL)
+            .flat_map(|it| &it.runs);
+        let usual = all
+            .find(|(contender, _)| *contender == Contender::AtLeastOnce)
+            .map(|(_, runs)| &runs[..]);
         for course in &courses {
-            let drawn = course.runs.iter().map(|(contender, runs)| course.report(*contender, runs, usual));
+            let drawn = course
+                .runs
+                .iter()
+                .map(|(contender, runs)| course.report(*contender, runs, usual));
             bars.extend(drawn.filter(|_| course.partitions == USUAL));
             kafka::delete_topic(&course.topic);
         }
     }
-    options.chart.iter().for_each(|path| std::fs::write(path, chart::draw(&bars)).unwrap());
+    options
+        .chart
+        .iter()
+        .for_each(|path| std::fs::write(path, chart::draw(&bars)).unwrap());
 }
 
 impl<'a> Course<'a> {
-    fn new(server: &'a ClickHouse, options: &Options, form: Form, partitions: i32, registry: &'a str) -> Self {
+    fn new(
+        server: &'a ClickHouse,
+        options: &Options,
+        form: Form,
+        partitions: i32,
+        registry: &'a str,
+    ) -> Self {
         let (case, records) = (Case::on(server.http.clone()), options.records);
         let topic = case.topic("orders", partitions);
         let produced = orders::produce(&topic, form, records);
         let takes_part = |contender: &Contender| match contender {
-            _ if !options.contenders.is_empty() && !options.contenders.iter().any(|it| it == contender.name()) => false,
+            _ if !options.contenders.is_empty()
+                && !options.contenders.iter().any(|it| it == contender.name()) =>
+            {
+                false
+            }
             Contender::AtLeastOnce => true,
             Contender::Baseline => options.baseline.is_some(),
             // Without schemas its transforms do nothing, and Confluent's Avro converter is not on Maven Central.
             Contender::Connect if form != Form::Schema || options.connector.is_none() => false,
             _ => partitions == USUAL,
         };
-        let runs = Contender::ALL.into_iter().filter(takes_part).map(|contender| (contender, Vec::new())).collect();
-        let connect = options.connector.as_ref().filter(|_| takes_part(&Contender::Connect));
+        let runs = Contender::ALL
+            .into_iter()
+            .filter(takes_part)
+            .map(|contender| (contender, Vec::new()))
+            .collect();
+        let connect = options
+            .connector
+            .as_ref()
+            .filter(|_| takes_part(&Contender::Connect));
         let connect = connect.map(|jars| Connect::start(jars));
-        let baseline = options.baseline.clone().filter(|_| takes_part(&Contender::Baseline));
+        let baseline = options
+            .baseline
+            .clone()
+            .filter(|_| takes_part(&Contender::Baseline));
         let course = Self {
             server,
             case,
@@ -149,9 +186,17 @@ impl<'a> Course<'a> {
         let cpu = |run: &Run| each(run.own.cpu + run.server);
         let rate = |run: &Run| 1000.0 / each(run.elapsed);
         let ratio = |of: &dyn Fn(&Run) -> f64| {
-            usual.map_or("–".into(), |usual| spread(runs.iter().zip(usual).map(|(a, b)| of(a) / of(b)).collect(), 2))
+            usual.map_or("–".into(), |usual| {
+                spread(
+                    runs.iter().zip(usual).map(|(a, b)| of(a) / of(b)).collect(),
+                    2,
+                )
+            })
         };
-        let (own, server) = (median(figure(&|run| each(run.own.cpu))), median(figure(&|run| each(run.server))));
+        let (own, server) = (
+            median(figure(&|run| each(run.own.cpu))),
+            median(figure(&|run| each(run.server))),
+        );
         let peak = Some(median(figure(&|run| run.own.peak_mib))).filter(|peak| *peak > 0.0);
         println!(
             "| {}, {} B | {} | {} | {} | {own:.1} | {server:.1} | {} | {} | {} | {} |",
@@ -165,7 +210,12 @@ impl<'a> Course<'a> {
             ratio(&rate),
             peak.map_or("–".into(), |peak| format!("{peak:.0}")),
         );
-        chart::Bar { group: self.form.name(), name: contender.name(), all: median(figure(&cpu)), own }
+        chart::Bar {
+            group: self.form.name(),
+            name: contender.name(),
+            all: median(figure(&cpu)),
+            own,
+        }
     }
 
     fn configure(&self, delivery: &str) {
@@ -177,13 +227,23 @@ impl<'a> Course<'a> {
 
     fn create(&self, statement: &str) {
         self.case.sql("DROP TABLE IF EXISTS orders SYNC");
-        self.case.sql(&format!("{statement} SETTINGS non_replicated_deduplication_window = 10000"));
+        self.case.sql(&format!(
+            "{statement} SETTINGS non_replicated_deduplication_window = 10000"
+        ));
     }
 
     /// Runs the other build as far as the end of the topic.
     fn run_baseline(&self, group: &str) -> Usage {
-        let mut command = Command::new(self.baseline.as_ref().expect("it takes part only if there is one"));
-        usage::of_run(command.args(["run", "--until-end", "--group", group]).current_dir(self.case.path("")))
+        let mut command = Command::new(
+            self.baseline
+                .as_ref()
+                .expect("it takes part only if there is one"),
+        );
+        usage::of_run(
+            command
+                .args(["run", "--until-end", "--group", group])
+                .current_dir(self.case.path("")),
+        )
     }
 
     /// Our plugins are compiled and cached, the floor gets rows to insert, and the JVM compiles its hot code.
@@ -198,7 +258,9 @@ impl<'a> Course<'a> {
         if let Some(connect) = &self.connect {
             self.create(&Connect::table(ORDERS));
             connect.add(&self.case, &self.topic, "warm-up", 2);
-            connect.worker.wait_until("its sink", || self.case.count("orders") > self.records.min(1_000_000) / 3);
+            connect.worker.wait_until("its sink", || {
+                self.case.count("orders") > self.records.min(1_000_000) / 3
+            });
             connect.remove();
         }
     }
@@ -215,7 +277,10 @@ impl<'a> Course<'a> {
         while last + (self.partitions as usize) < self.records {
             std::thread::sleep(Duration::from_millis(250));
             let now = committed();
-            assert!(now > last || since.elapsed() < Duration::from_secs(90), "it has stopped at {now}");
+            assert!(
+                now > last || since.elapsed() < Duration::from_secs(90),
+                "it has stopped at {now}"
+            );
             (last, since) = (now, if now > last { Instant::now() } else { since });
         }
     }
@@ -224,8 +289,16 @@ impl<'a> Course<'a> {
         if contender == Contender::Floor {
             return self.floor();
         }
-        let (case, group, threads) = (&self.case, format!("run-{}", fastrand::u64(..)), self.partitions.min(cores()));
-        self.create(&if contender == Contender::Connect { Connect::table(ORDERS) } else { ORDERS.into() });
+        let (case, group, threads) = (
+            &self.case,
+            format!("run-{}", fastrand::u64(..)),
+            self.partitions.min(cores()),
+        );
+        self.create(&if contender == Contender::Connect {
+            Connect::table(ORDERS)
+        } else {
+            ORDERS.into()
+        });
         let (started, before) = (Instant::now(), usage::of(self.server.pid()).cpu);
         let own = match (contender, &self.connect) {
             (Contender::Connect, Some(connect)) => {
@@ -233,7 +306,10 @@ impl<'a> Course<'a> {
                 connect.add(case, &self.topic, &group, threads);
                 self.await_end(&group);
                 let after = usage::of(connect.worker.pid());
-                Usage { cpu: after.cpu - before.cpu, ..after }
+                Usage {
+                    cpu: after.cpu - before.cpu,
+                    ..after
+                }
             }
             (Contender::Engine, _) => {
                 engine::start(case, &self.topic, &group, self.form, threads, self.registry);
@@ -245,11 +321,19 @@ impl<'a> Course<'a> {
                 self.run_baseline(&group)
             }
             _ => {
-                self.configure(if contender == Contender::ExactlyOnce { "exactly-once" } else { "at-least-once" });
+                self.configure(if contender == Contender::ExactlyOnce {
+                    "exactly-once"
+                } else {
+                    "at-least-once"
+                });
                 usage::of_run(&mut case.command(&["run", "--until-end", "--group", &group]))
             }
         };
-        let run = Run { own, server: usage::of(self.server.pid()).cpu - before, elapsed: started.elapsed() };
+        let run = Run {
+            own,
+            server: usage::of(self.server.pid()).cpu - before,
+            elapsed: started.elapsed(),
+        };
         self.check(contender);
         match (contender, &self.connect) {
             (Contender::Connect, Some(connect)) => connect.remove(),
@@ -263,32 +347,51 @@ impl<'a> Course<'a> {
     fn check(&mut self, contender: Contender) {
         let expected = format!("{}\t{}", self.produced.alive, self.produced.cents);
         wasmhouse_tests::wait_for("the right rows", || {
-            self.case.sql("SELECT count(), toInt64(sum(total) * 100) FROM orders FINAL") == expected
+            self.case
+                .sql("SELECT count(), toInt64(sum(total) * 100) FROM orders FINAL")
+                == expected
         });
         let checksum =
             self.case.sql("SELECT sum(cityHash64(toString(tuple(* EXCEPT (__version, __deleted, shipped_at), toUInt32(shipped_at))))) FROM orders FINAL");
-        assert_eq!(*self.checksum.get_or_insert(checksum.clone()), checksum, "{}", contender.name());
+        assert_eq!(
+            *self.checksum.get_or_insert(checksum.clone()),
+            checksum,
+            "{}",
+            contender.name()
+        );
     }
 
     /// Reads the topic and keeps nothing. Gives the CPU and the time that it took.
     fn discard(&self) -> (Duration, Duration) {
         let mut config = kafka::client();
-        let consumer: BaseConsumer =
-            config.set("group.id", "floor").set("fetch.queue.backoff.ms", "5").create().unwrap();
+        let consumer: BaseConsumer = config
+            .set("group.id", "floor")
+            .set("fetch.queue.backoff.ms", "5")
+            .create()
+            .unwrap();
         let mut all = TopicPartitionList::new();
-        (0..self.partitions).for_each(|index| all.add_partition_offset(&self.topic, index, Offset::Beginning).unwrap());
+        (0..self.partitions).for_each(|index| {
+            all.add_partition_offset(&self.topic, index, Offset::Beginning)
+                .unwrap()
+        });
         let own = || usage::of(std::process::id() as i32).cpu;
         let (started, before) = (Instant::now(), own());
         consumer.assign(&all).unwrap();
-        consumer.iter().take(self.records).for_each(|record| drop(record.unwrap()));
+        consumer
+            .iter()
+            .take(self.records)
+            .for_each(|record| drop(record.unwrap()));
         (own() - before, started.elapsed())
     }
 
     /// A consumer that discards what it reads, and a Native insert of as many rows.
     fn floor(&self) -> Run {
         let (cpu, elapsed) = self.discard();
-        let url =
-            |query: &str| ureq::post(&self.case.server.url).query("database", &self.case.name).query("query", query);
+        let url = |query: &str| {
+            ureq::post(&self.case.server.url)
+                .query("database", &self.case.name)
+                .query("query", query)
+        };
         let rows = self.case.count("(SELECT 1 FROM orders LIMIT 100000)");
         let block = url("SELECT * FROM orders LIMIT 100000 FORMAT Native")
             .send("")
@@ -298,7 +401,10 @@ impl<'a> Course<'a> {
             .limit(u64::MAX)
             .read_to_vec()
             .unwrap();
-        let (inserts, before) = (self.records.div_ceil(rows), usage::of(self.server.pid()).cpu);
+        let (inserts, before) = (
+            self.records.div_ceil(rows),
+            usage::of(self.server.pid()).cpu,
+        );
         self.case.sql("SYSTEM STOP MERGES orders");
         // The same block is sent each time, and each has to be stored.
         let (deduplication, off) = match self.server.release {
@@ -312,8 +418,13 @@ impl<'a> Course<'a> {
                 .send(&block)
                 .unwrap();
         }
-        let server = (usage::of(self.server.pid()).cpu - before).mul_f64(self.records as f64 / (inserts * rows) as f64);
-        Run { own: Usage { cpu, peak_mib: 0.0 }, server, elapsed }
+        let server = (usage::of(self.server.pid()).cpu - before)
+            .mul_f64(self.records as f64 / (inserts * rows) as f64);
+        Run {
+            own: Usage { cpu, peak_mib: 0.0 },
+            server,
+            elapsed,
+        }
     }
 }
 

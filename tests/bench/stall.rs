@@ -13,7 +13,9 @@ const RECORD_BYTES: usize = 2000;
 const STALL: Duration = Duration::from_secs(20);
 
 pub fn measure(server: &ClickHouse) {
-    println!("\n| Waiting | Tables | Delivery | Peak memory while stalled, MiB |\n|---|---|---|---|");
+    println!(
+        "\n| Waiting | Tables | Delivery | Peak memory while stalled, MiB |\n|---|---|---|---|"
+    );
     let case = Case::on(server.http.clone());
     let topic = |table| {
         case.sql(&format!("CREATE TABLE t{table} (id Int64, text String) ENGINE = MergeTree ORDER BY id SETTINGS non_replicated_deduplication_window = 1000"));
@@ -21,12 +23,19 @@ pub fn measure(server: &ClickHouse) {
     };
     let topics: [_; TABLES] = std::array::from_fn(topic);
     let producer = Producer::new(&[("linger.ms", "20"), ("queue.buffering.max.kbytes", "65536")]);
-    let (text, mut sent): (String, _) =
-        (std::iter::repeat_with(fastrand::alphanumeric).take(RECORD_BYTES).collect(), 0);
+    let (text, mut sent): (String, _) = (
+        std::iter::repeat_with(fastrand::alphanumeric)
+            .take(RECORD_BYTES)
+            .collect(),
+        0,
+    );
     for megabytes in [500, 5000] {
         let records = megabytes * 1_000_000 / RECORD_BYTES;
         (sent..records).for_each(|id| {
-            producer.send(&topics[id % TABLES], &Event::of(format!(r#"{{"id":{id},"text":"{text}"}}"#)).keyed(id))
+            producer.send(
+                &topics[id % TABLES],
+                &Event::of(format!(r#"{{"id":{id},"text":"{text}"}}"#)).keyed(id),
+            )
         });
         producer.flush();
         sent = records;
@@ -43,11 +52,17 @@ pub fn measure(server: &ClickHouse) {
             ]);
             running.wait_until("the stall", || proxy.struck() > 0);
             std::thread::sleep(STALL);
-            println!("| {megabytes} MB | {TABLES} | {delivery} | {:.0} |", crate::usage::of(running.pid()).peak_mib);
+            println!(
+                "| {megabytes} MB | {TABLES} | {delivery} | {:.0} |",
+                crate::usage::of(running.pid()).peak_mib
+            );
             assert_eq!(case.count("merge('^t')"), 0);
         }
     }
     case.run(&["run", "--until-end"]).ok();
-    assert_eq!(case.sql("SELECT count(), uniqExact(id) FROM merge('^t')"), format!("{sent}\t{sent}"));
+    assert_eq!(
+        case.sql("SELECT count(), uniqExact(id) FROM merge('^t')"),
+        format!("{sent}\t{sent}")
+    );
     topics.iter().for_each(|topic| kafka::delete_topic(topic));
 }

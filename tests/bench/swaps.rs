@@ -28,11 +28,17 @@ pub fn measure(server: &ClickHouse) {
             let code = uncached(&mark);
             let written = Instant::now();
             case.write("probe.wasm", code);
-            running.wait_until("the new mark", || case.count(&format!("t WHERE mark = '{mark}'")) > 0);
+            running.wait_until("the new mark", || {
+                case.count(&format!("t WHERE mark = '{mark}'")) > 0
+            });
             times.push(written.elapsed());
         }
     });
-    let milliseconds = times.iter().map(Duration::as_secs_f64).map(|seconds| seconds * 1000.0).collect();
+    let milliseconds = times
+        .iter()
+        .map(Duration::as_secs_f64)
+        .map(|seconds| seconds * 1000.0)
+        .collect();
     println!(
         "\nFrom writing a plugin's file to querying its rows, over 50 swaps under load: {} ms",
         crate::spread(milliseconds, 0)

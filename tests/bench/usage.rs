@@ -11,7 +11,9 @@ pub struct Usage {
 
 /// So far.
 pub fn of(pid: i32) -> Usage {
-    let read = |file: &str| std::fs::read_to_string(format!("/proc/{pid}/{file}")).expect("the benchmark needs Linux");
+    let read = |file: &str| {
+        std::fs::read_to_string(format!("/proc/{pid}/{file}")).expect("the benchmark needs Linux")
+    };
     let ticks: u64 = read("stat")
         .rsplit(") ")
         .next()
@@ -21,20 +23,32 @@ pub fn of(pid: i32) -> Usage {
         .take(2)
         .map(|it| it.parse::<u64>().unwrap())
         .sum();
-    Usage { cpu: Duration::from_millis(ticks * 10), peak_mib: mebibytes(pid, "VmHWM:") }
+    Usage {
+        cpu: Duration::from_millis(ticks * 10),
+        peak_mib: mebibytes(pid, "VmHWM:"),
+    }
 }
 
 /// A line of a process's status, or 0 once it has ended.
 pub fn mebibytes(pid: i32, line: &str) -> f64 {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    status
-        .split_once(line)
-        .map_or(0.0, |(_, rest)| rest.split_whitespace().next().unwrap().parse::<f64>().unwrap() / 1024.0)
+    status.split_once(line).map_or(0.0, |(_, rest)| {
+        rest.split_whitespace()
+            .next()
+            .unwrap()
+            .parse::<f64>()
+            .unwrap()
+            / 1024.0
+    })
 }
 
 /// Of a whole run of a command, with its start.
 pub fn of_run(command: &mut Command) -> Usage {
-    let mut child = command.env("WASMHOUSE_LOG", "error").stdout(Stdio::null()).spawn().unwrap();
+    let mut child = command
+        .env("WASMHOUSE_LOG", "error")
+        .stdout(Stdio::null())
+        .spawn()
+        .unwrap();
     // The peak that `wait4` gives includes ours, from before the child's `exec`.
     let mut peak_mib = 0.0;
     let cpu = loop {

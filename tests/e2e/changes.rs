@@ -28,24 +28,42 @@ fn an_envelope_without_unwrap_is_no_row_of_zeros() {
     case.configure("default_plugins = false");
     case.load(&[named(1, "a")]).ok();
     assert_eq!(case.count("t"), 0);
-    assert_mentions(&case.dead_letters().concat(), &["no field of the record matches", "`unwrap`"]);
+    assert_mentions(
+        &case.dead_letters().concat(),
+        &["no field of the record matches", "`unwrap`"],
+    );
 }
 
 #[test]
 fn a_delete_needs_only_its_key_and_its_tombstone_is_passed() {
     let case = replacing("id Int32, n String, u UUID", "id");
     let topic = case.topic("t", 1);
-    kafka::produce(&topic, [named(1, "a"), change("d", r#"{"id":1,"n":null,"u":""}"#, "null"), Event::tombstone(1)]);
+    kafka::produce(
+        &topic,
+        [
+            named(1, "a"),
+            change("d", r#"{"id":1,"n":null,"u":""}"#, "null"),
+            Event::tombstone(1),
+        ],
+    );
     case.configure_kafka("");
     case.run(&["run", "--until-end"]).ok();
-    assert_eq!((alive(&case).as_str(), case.dead_letters().len(), case.committed(&topic, 1)), ("", 0, 3));
+    assert_eq!(
+        (
+            alive(&case).as_str(),
+            case.dead_letters().len(),
+            case.committed(&topic, 1)
+        ),
+        ("", 0, 3)
+    );
 }
 
 #[test]
 fn tombstones_delete_and_deletes_are_dropped_on_request() {
     let case = replacing("id Int32, n String", "id");
     case.configure("unwrap.tombstones = 'delete'");
-    case.load(&[named(1, "a"), named(2, "b"), Event::tombstone(1)]).ok();
+    case.load(&[named(1, "a"), named(2, "b"), Event::tombstone(1)])
+        .ok();
     case.configure("unwrap.deletes = 'drop'");
     case.load(&[change("d", r#"{"id":2}"#, "null")]).ok();
     assert_eq!(alive(&case), "2,\"b\"");
@@ -53,9 +71,12 @@ fn tombstones_delete_and_deletes_are_dropped_on_request() {
 
 #[test]
 fn a_plain_merge_tree_keeps_the_history() {
-    let case = Case::with_table("(id Int32, __op String, __deleted UInt8) ENGINE = MergeTree ORDER BY __op");
+    let case = Case::with_table(
+        "(id Int32, __op String, __deleted UInt8) ENGINE = MergeTree ORDER BY __op",
+    );
     case.configure("unwrap.add_fields = ['op']");
-    case.load(&[create(r#"{"id":1}"#), change("d", r#"{"id":1}"#, "null")]).ok();
+    case.load(&[create(r#"{"id":1}"#), change("d", r#"{"id":1}"#, "null")])
+        .ok();
     assert_eq!(case.sql("SELECT * FROM t ORDER BY ALL"), "1\tc\t0\n1\td\t1");
 }
 
@@ -65,7 +86,10 @@ fn a_sort_key_outside_the_records_key_is_warned_of_and_followed_where_it_can_be(
     let topic = case.topic("t", 1);
     kafka::produce(
         &topic,
-        [create(r#"{"id":1,"acct":7}"#), change("u", r#"{"id":1,"acct":7}"#, r#"{"id":1,"acct":8}"#)],
+        [
+            create(r#"{"id":1,"acct":7}"#),
+            change("u", r#"{"id":1,"acct":7}"#, r#"{"id":1,"acct":8}"#),
+        ],
     );
     case.configure_kafka("");
     let warning = "sorted or partitioned by `acct`, which is not in the record's key";
@@ -74,7 +98,8 @@ fn a_sort_key_outside_the_records_key_is_warned_of_and_followed_where_it_can_be(
     assert_eq!(alive(&case), "1,8");
     case.load(&[change("d", r#"{"id":1}"#, "null")]).ok();
     assert_mentions(&case.dead_letters().concat(), &["no value for `acct`"]);
-    case.load(&[change("d", r#"{"id":1,"acct":8}"#, "null")]).ok();
+    case.load(&[change("d", r#"{"id":1,"acct":8}"#, "null")])
+        .ok();
     assert_eq!(alive(&case), "");
 }
 
@@ -83,20 +108,33 @@ fn a_version_column_that_a_change_need_not_raise_and_replaced_nulls_are_warned_o
     let case = Case::with_table(
         "(id Int32, created Int32, v Nullable(UInt32)) ENGINE = ReplacingMergeTree(created) ORDER BY id",
     );
-    let mut event = create(r#"{"id":1,"created":5,"v":null}"#).with_schema(&[("created", "!int32"), ("v", "int64")]);
+    let mut event = create(r#"{"id":1,"created":5,"v":null}"#)
+        .with_schema(&[("created", "!int32"), ("v", "int64")]);
     let value = String::from_utf8(event.value.unwrap())
         .unwrap()
         .replace(r#""type":"int64""#, r#""type":"int64","default":999"#);
     event.value = Some(value.into());
-    assert_mentions(&case.load(&[event]).ok().log, &["versioned by `created`", "replace.null.with.default=false"]);
+    assert_mentions(
+        &case.load(&[event]).ok().log,
+        &["versioned by `created`", "replace.null.with.default=false"],
+    );
     assert_eq!(case.sql("SELECT v FROM t"), "\\N");
 }
 
 #[test]
 fn a_key_change_leaves_only_the_new_row() {
     let case = replacing("id Int32, n String", "id");
-    let elsewhere = Event { partition: Some(1), ..named(2, "a") };
-    case.load(&[elsewhere, named(1, "a"), change("d", r#"{"id":1}"#, "null"), Event::tombstone(1)]).ok();
+    let elsewhere = Event {
+        partition: Some(1),
+        ..named(2, "a")
+    };
+    case.load(&[
+        elsewhere,
+        named(1, "a"),
+        change("d", r#"{"id":1}"#, "null"),
+        Event::tombstone(1),
+    ])
+    .ok();
     assert_eq!(alive(&case), "2,\"a\"");
 }
 
@@ -106,7 +144,14 @@ fn the_version_rises_whatever_the_clock_and_the_topic_do() {
     let topic = case.topic("t", 1);
     case.configure_kafka("");
     let step = |name: &str, partition: i32, at: i64| {
-        kafka::produce(&topic, [Event { partition: Some(partition), ..named(1, name) }.at(1_700_000_000_000 + at)]);
+        kafka::produce(
+            &topic,
+            [Event {
+                partition: Some(partition),
+                ..named(1, name)
+            }
+            .at(1_700_000_000_000 + at)],
+        );
         case.run(&["run", "--until-end"]).ok();
         assert_eq!(alive(&case), format!("1,\"{name}\""));
     };
@@ -124,7 +169,13 @@ fn the_version_rises_whatever_the_clock_and_the_topic_do() {
 #[test]
 fn a_table_with_no_key_is_a_log_of_signs() {
     let case = Case::default();
-    let keyless = |op, before, after| Event { key: None, ..change(op, before, after) }.with_schema(&[]);
+    let keyless = |op, before, after| {
+        Event {
+            key: None,
+            ..change(op, before, after)
+        }
+        .with_schema(&[])
+    };
     let (one, two) = (r#"{"id":1}"#, r#"{"id":2}"#);
     case.load(&[
         keyless("c", "null", one),
@@ -135,44 +186,84 @@ fn a_table_with_no_key_is_a_log_of_signs() {
     ])
     .ok();
     case.sql("OPTIMIZE TABLE t FINAL");
-    assert_eq!(case.sql("SELECT id, sum(__sign) FROM t GROUP BY id ORDER BY id"), "1\t1\n2\t1");
+    assert_eq!(
+        case.sql("SELECT id, sum(__sign) FROM t GROUP BY id ORDER BY id"),
+        "1\t1\n2\t1"
+    );
 }
 
 #[test]
 fn a_collapsing_table_gets_both_sides_of_an_update() {
-    let case = Case::with_table("(id Int32, n Int32, sign Int8) ENGINE = CollapsingMergeTree(sign) ORDER BY id");
+    let case = Case::with_table(
+        "(id Int32, n Int32, sign Int8) ENGINE = CollapsingMergeTree(sign) ORDER BY id",
+    );
     let (old, new) = (r#"{"id":1,"n":5}"#, r#"{"id":1,"n":7}"#);
-    case.load(&[create(old), change("u", old, new), change("u", "null", old)]).ok();
-    assert_eq!((case.sql("SELECT sum(n * sign) FROM t"), case.sql("SELECT n FROM t FINAL")), ("7".into(), "7".into()));
-    assert_mentions(&case.dead_letters().concat(), &["no `before`", "REPLICA IDENTITY FULL"]);
+    case.load(&[create(old), change("u", old, new), change("u", "null", old)])
+        .ok();
+    assert_eq!(
+        (
+            case.sql("SELECT sum(n * sign) FROM t"),
+            case.sql("SELECT n FROM t FINAL")
+        ),
+        ("7".into(), "7".into())
+    );
+    assert_mentions(
+        &case.dead_letters().concat(),
+        &["no `before`", "REPLICA IDENTITY FULL"],
+    );
 }
 
 #[test]
 fn a_value_that_postgresql_left_out_is_never_stored_as_its_placeholder() {
     let case = replacing("id Int32, doc String, n Int32", "id");
-    let (first, left_out) =
-        (r#"{"id":1,"doc":"long","n":1}"#, |n| format!(r#"{{"id":1,"doc":"__debezium_unavailable_value","n":{n}}}"#));
-    case.load(&[create(first), change("u", first, &left_out(2)), change("u", "null", &left_out(3))]).ok();
+    let (first, left_out) = (r#"{"id":1,"doc":"long","n":1}"#, |n| {
+        format!(r#"{{"id":1,"doc":"__debezium_unavailable_value","n":{n}}}"#)
+    });
+    case.load(&[
+        create(first),
+        change("u", first, &left_out(2)),
+        change("u", "null", &left_out(3)),
+    ])
+    .ok();
     assert_eq!(alive(&case), "1,\"long\",2");
     assert_mentions(&case.dead_letters().concat(), &["2: ", "TOAST"]);
 }
 
 #[test]
 fn a_truncate_pauses_until_the_config_says_what_to_do() {
-    for (setting, delivery, rows) in
-        [("skip", "at-least-once", "1\n2"), ("apply", "at-least-once", "2"), ("apply", "exactly-once", "2")]
-    {
+    for (setting, delivery, rows) in [
+        ("skip", "at-least-once", "1\n2"),
+        ("apply", "at-least-once", "2"),
+        ("apply", "exactly-once", "2"),
+    ] {
         let case = Case::default();
         let topic = case.topic("t", 1);
-        let row = |id| create(&format!(r#"{{"id":{id}}}"#)).keyed(format!(r#"{{"id":{id}}}"#)).with_schema(&[]);
-        kafka::produce(&topic, [row(1), Event { key: None, ..change("t", "null", "null") }.with_schema(&[]), row(2)]);
+        let row = |id| {
+            create(&format!(r#"{{"id":{id}}}"#))
+                .keyed(format!(r#"{{"id":{id}}}"#))
+                .with_schema(&[])
+        };
+        kafka::produce(
+            &topic,
+            [
+                row(1),
+                Event {
+                    key: None,
+                    ..change("t", "null", "null")
+                }
+                .with_schema(&[]),
+                row(2),
+            ],
+        );
         case.configure_kafka(&format!("delivery = '{delivery}'"));
         assert_mentions(
             &case.run(&["run", "--until-end"]).with_status(1).log,
             &["is a truncate", "truncates = \"apply\""],
         );
         assert_eq!(alive(&case), "1");
-        case.configure_kafka(&format!("delivery = '{delivery}'\ntables.truncates = '{setting}'"));
+        case.configure_kafka(&format!(
+            "delivery = '{delivery}'\ntables.truncates = '{setting}'"
+        ));
         case.run(&["run", "--until-end"]).ok();
         assert_eq!(alive(&case), rows);
     }

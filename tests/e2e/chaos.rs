@@ -19,13 +19,32 @@ const ON_REPLICAS: [Kind; 10] = [
 ];
 
 fn plan(delivery: &'static str) -> Plan {
-    let faults = [&KINDS[..], &[Kind::Kill, Kind::LostReply, Kind::LostReply, Kind::LostReply]].concat();
-    let on_one_server = Plan { target: Target::OneServer, delivery, seed: 1, faults, is_guarded: true };
+    let faults = [
+        &KINDS[..],
+        &[
+            Kind::Kill,
+            Kind::LostReply,
+            Kind::LostReply,
+            Kind::LostReply,
+        ],
+    ]
+    .concat();
+    let on_one_server = Plan {
+        target: Target::OneServer,
+        delivery,
+        seed: 1,
+        faults,
+        is_guarded: true,
+    };
     match Release::under_test() {
         Release::V26_7 => on_one_server,
         release => {
             let target = Target::Cluster(release, Shape::REPLICAS, Ddl::usual_on(release));
-            Plan { target, faults: ON_REPLICAS.into(), ..on_one_server }
+            Plan {
+                target,
+                faults: ON_REPLICAS.into(),
+                ..on_one_server
+            }
         }
     }
 }
@@ -33,12 +52,24 @@ fn plan(delivery: &'static str) -> Plan {
 #[test]
 fn exactly_once_stores_every_record_once() {
     let outcome = chaos::run(plan("exactly-once"));
-    assert_eq!((outcome.lost, outcome.duplicated), (0, 0), "{}", outcome.log);
+    assert_eq!(
+        (outcome.lost, outcome.duplicated),
+        (0, 0),
+        "{}",
+        outcome.log
+    );
 }
 
 #[test]
 fn without_its_tokens_the_same_run_stores_some_twice() {
-    assert!(chaos::run(Plan { is_guarded: false, ..plan("exactly-once") }).duplicated > 0);
+    assert!(
+        chaos::run(Plan {
+            is_guarded: false,
+            ..plan("exactly-once")
+        })
+        .duplicated
+            > 0
+    );
 }
 
 #[test]

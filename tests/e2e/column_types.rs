@@ -50,11 +50,23 @@ const GENERATED: [&str; 33] = [
 /// Types with the first release that has them, and an expression for their values from the random `n`, `f`, `s` and
 /// `a`. `@` stands for the type.
 const COMPUTED: [(&str, Release, &str); 33] = [
-    ("String", V24_8, "concat(s, char(n % 128), ['é', '한', '🙂', '\\\\'][n % 4 + 1])"),
+    (
+        "String",
+        V24_8,
+        "concat(s, char(n % 128), ['é', '한', '🙂', '\\\\'][n % 4 + 1])",
+    ),
     ("FixedString(5)", V24_8, "leftPad(left(s, 5), 5, 'x')"),
     ("FixedString(40)", V24_8, "leftPad(s, 40, 'x')"),
-    ("LowCardinality(Nullable(String))", V24_8, "nullIf(left(s, 1), 'a')"),
-    ("Array(LowCardinality(String))", V24_8, "arrayMap(it -> toString(it % 3), a)"),
+    (
+        "LowCardinality(Nullable(String))",
+        V24_8,
+        "nullIf(left(s, 1), 'a')",
+    ),
+    (
+        "Array(LowCardinality(String))",
+        V24_8,
+        "arrayMap(it -> toString(it % 3), a)",
+    ),
     // More than 256 distinct values, so that the dictionary's indexes take two bytes.
     (
         "Array(LowCardinality(Nullable(String)))",
@@ -78,12 +90,32 @@ const COMPUTED: [(&str, Release, &str); 33] = [
     ),
     ("BFloat16", V25_8, "toBFloat16(toInt16(n) / 7)"),
     ("Time", V25_8, "CAST(toInt32(n) % 3600000, 'Time')"),
-    ("Time64(6)", V25_8, "toTime64(toDecimal64(toInt32(n), 6) / 1000, 6)"),
+    (
+        "Time64(6)",
+        V25_8,
+        "toTime64(toDecimal64(toInt32(n), 6) / 1000, 6)",
+    ),
     ("SimpleAggregateFunction(max, UInt64)", V24_8, "n"),
-    ("Array(Array(Nullable(Int16)))", V24_8, "[arrayMap(it -> nullIf(it, 0), a), []]"),
-    ("Map(Int16, Array(String))", V24_8, "mapFromArrays(arrayDistinct(a), arrayMap(it -> [s], arrayDistinct(a)))"),
-    ("JSON", V25_8, "toJSONString(map('n', map(concat('k', toString(n % 5)), toInt32(n))))"),
-    ("Array(JSON)", V25_8, "arrayMap(it -> toJSONString(map(concat('k', toString(abs(it) % 3)), it)), a)"),
+    (
+        "Array(Array(Nullable(Int16)))",
+        V24_8,
+        "[arrayMap(it -> nullIf(it, 0), a), []]",
+    ),
+    (
+        "Map(Int16, Array(String))",
+        V24_8,
+        "mapFromArrays(arrayDistinct(a), arrayMap(it -> [s], arrayDistinct(a)))",
+    ),
+    (
+        "JSON",
+        V25_8,
+        "toJSONString(map('n', map(concat('k', toString(n % 5)), toInt32(n))))",
+    ),
+    (
+        "Array(JSON)",
+        V25_8,
+        "arrayMap(it -> toJSONString(map(concat('k', toString(abs(it) % 3)), it)), a)",
+    ),
     (
         "Variant(Array(Int16), String, UInt64)",
         V24_8,
@@ -94,7 +126,11 @@ const COMPUTED: [(&str, Release, &str); 33] = [
         V24_8,
         "multiIf(n % 4 = 0, n::@, n % 4 = 1, toLowCardinality(concat('s', left(s, 1)))::@, n % 4 = 2, [s, 'x']::Array(LowCardinality(String))::@, NULL)",
     ),
-    ("Dynamic", V24_8, "multiIf(n % 4 = 0, n::@, n % 4 = 1, concat('s', s)::@, n % 4 = 2, (n % 8 = 2)::Bool::@, NULL)"),
+    (
+        "Dynamic",
+        V24_8,
+        "multiIf(n % 4 = 0, n::@, n % 4 = 1, concat('s', s)::@, n % 4 = 2, (n % 8 = 2)::Bool::@, NULL)",
+    ),
     (
         "Dynamic",
         V24_8,
@@ -105,21 +141,41 @@ const COMPUTED: [(&str, Release, &str); 33] = [
         V24_8,
         "multiIf(n % 4 = 0, f::@, n % 4 = 1, (toInt128(n) * -1000)::@, n % 4 = 2, (toUInt256(n) * n * n * n)::@, (toDecimal256(n, 3) / 8)::@)",
     ),
-    ("Dynamic(max_types = 1)", V24_8, "multiIf(n % 4 = 0, n::@, n % 4 = 1, concat('s', s)::@, n % 4 = 2, a::@, NULL)"),
-    ("Array(Dynamic)", V24_8, "[n::Dynamic, concat('s', s)::Dynamic, NULL::Dynamic]"),
+    (
+        "Dynamic(max_types = 1)",
+        V24_8,
+        "multiIf(n % 4 = 0, n::@, n % 4 = 1, concat('s', s)::@, n % 4 = 2, a::@, NULL)",
+    ),
+    (
+        "Array(Dynamic)",
+        V24_8,
+        "[n::Dynamic, concat('s', s)::Dynamic, NULL::Dynamic]",
+    ),
     ("Point", V24_8, "(f, -f)"),
     ("Ring", V24_8, "arrayMap(it -> (f, toFloat64(it)), a)"),
     ("LineString", V24_8, "arrayMap(it -> (f, toFloat64(it)), a)"),
-    ("MultiLineString", V24_8, "[arrayMap(it -> (f, toFloat64(it)), a), []]"),
+    (
+        "MultiLineString",
+        V24_8,
+        "[arrayMap(it -> (f, toFloat64(it)), a), []]",
+    ),
     ("Polygon", V24_8, "[arrayMap(it -> (f, toFloat64(it)), a)]"),
-    ("MultiPolygon", V24_8, "[[arrayMap(it -> (f, toFloat64(it)), a)], []]"),
+    (
+        "MultiPolygon",
+        V24_8,
+        "[[arrayMap(it -> (f, toFloat64(it)), a)], []]",
+    ),
     (
         "Geometry",
         V26_7,
         "multiIf(n % 3 = 0, (f, -f)::Point::@, n % 3 = 1, [[[(f, 1.5), (2.5, f)]]]::MultiPolygon::@, NULL)",
     ),
     ("QBit(Float32, 3)", V26_7, "[f, -f, 0.5]::Array(Float32)"),
-    ("QBit(Float64, 9)", V26_7, "arrayMap(it -> f * it, range(9))"),
+    (
+        "QBit(Float64, 9)",
+        V26_7,
+        "arrayMap(it -> f * it, range(9))",
+    ),
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -130,18 +186,40 @@ enum Table {
 
 fn round_trip(types: &[String], select: &str, table: Table) {
     let case = Case::default();
-    let columns: Vec<_> = types.iter().enumerate().map(|(at, kind)| format!("c{at} {kind}")).collect();
-    case.sql(&format!("CREATE TABLE source (id UInt64, {}) ENGINE = Memory", columns.join(", ")));
+    let columns: Vec<_> = types
+        .iter()
+        .enumerate()
+        .map(|(at, kind)| format!("c{at} {kind}"))
+        .collect();
+    case.sql(&format!(
+        "CREATE TABLE source (id UInt64, {}) ENGINE = Memory",
+        columns.join(", ")
+    ));
     case.sql("CREATE TABLE t AS source");
-    case.sql(&format!("INSERT INTO source SELECT rowNumberInAllBlocks(), {select} LIMIT {ROWS}"));
-    case.write("rows.jsonl", case.sql(&format!("SELECT * FROM source {EXACT_JSON}")));
+    case.sql(&format!(
+        "INSERT INTO source SELECT rowNumberInAllBlocks(), {select} LIMIT {ROWS}"
+    ));
+    case.write(
+        "rows.jsonl",
+        case.sql(&format!("SELECT * FROM source {EXACT_JSON}")),
+    );
     if table == Table::WithView {
         case.sql("CREATE MATERIALIZED VIEW view ENGINE = Null AS SELECT id FROM t");
     }
     let proxy = Proxy::to(&case.server);
-    case.run(&["run", "--clickhouse", &proxy.url, "--input", "rows.jsonl", "--topic", "t"]).ok();
+    case.run(&[
+        "run",
+        "--clickhouse",
+        &proxy.url,
+        "--input",
+        "rows.jsonl",
+        "--topic",
+        "t",
+    ])
+    .ok();
     assert_eq!(case.dead_letters().first(), None);
-    let [sent, stored] = ["source", "t"].map(|table| case.sql(&format!("SELECT * FROM {table} ORDER BY id")));
+    let [sent, stored] =
+        ["source", "t"].map(|table| case.sql(&format!("SELECT * FROM {table} ORDER BY id")));
     assert_eq!(stored.lines().count(), ROWS);
     for (sent, stored) in sent.lines().zip(stored.lines()) {
         for ((sent, stored), kind) in sent.split('\t').zip(stored.split('\t')).skip(1).zip(types) {
@@ -150,7 +228,13 @@ fn round_trip(types: &[String], select: &str, table: Table) {
     }
     let mut inserts = proxy.statements();
     inserts.retain(|statement| statement.contains("INSERT INTO"));
-    assert!(!inserts.is_empty() && inserts.iter().all(|insert| insert.contains("FORMAT Native")), "{inserts:?}");
+    assert!(
+        !inserts.is_empty()
+            && inserts
+                .iter()
+                .all(|insert| insert.contains("FORMAT Native")),
+        "{inserts:?}"
+    );
 }
 
 #[test]
@@ -168,8 +252,15 @@ fn scalars_come_back_unchanged_alone_and_inside_containers() {
     ];
     for (seed, (wrapper, table)) in wrappers.into_iter().enumerate() {
         let types = GENERATED.map(|kind| wrapper.replace('@', kind));
-        let structure: Vec<_> = types.iter().enumerate().map(|(at, kind)| format!("c{at} {kind}")).collect();
-        let select = format!("* FROM generateRandom($${}$$, {seed}, 60, 3)", structure.join(", "));
+        let structure: Vec<_> = types
+            .iter()
+            .enumerate()
+            .map(|(at, kind)| format!("c{at} {kind}"))
+            .collect();
+        let select = format!(
+            "* FROM generateRandom($${}$$, {seed}, 60, 3)",
+            structure.join(", ")
+        );
         round_trip(&types, &select, table);
     }
 }
@@ -186,15 +277,30 @@ fn the_other_types_come_back_unchanged() {
         }
     }
     for table in [Table::Alone, Table::WithView] {
-        round_trip(&types, &format!("{} FROM {random}", values.join(", ")), table);
+        round_trip(
+            &types,
+            &format!("{} FROM {random}", values.join(", ")),
+            table,
+        );
     }
 }
 
 /// One more than a number in decimal digits.
 fn next(digits: &str) -> String {
     match digits.strip_suffix('9') {
-        Some(rest) => format!("{}0", if rest.is_empty() { "1".into() } else { next(rest) }),
-        None => format!("{}{}", &digits[..digits.len() - 1], char::from(digits.as_bytes()[digits.len() - 1] + 1)),
+        Some(rest) => format!(
+            "{}0",
+            if rest.is_empty() {
+                "1".into()
+            } else {
+                next(rest)
+            }
+        ),
+        None => format!(
+            "{}{}",
+            &digits[..digits.len() - 1],
+            char::from(digits.as_bytes()[digits.len() - 1] + 1)
+        ),
     }
 }
 
@@ -204,9 +310,15 @@ fn the_ends_of_each_range_fit_and_all_beyond_them_is_refused() {
     // Each type with the JSON of its ends, and of values beyond them.
     let mut cases: Vec<(String, [String; 2], Vec<String>)> = Vec::new();
     for bits in [8, 16, 32, 64, 128, 256] {
-        let top = case.sql(&format!("SELECT bitNot(toUInt{bits}(0)), bitShiftRight(bitNot(toUInt{bits}(0)), 1)"));
+        let top = case.sql(&format!(
+            "SELECT bitNot(toUInt{bits}(0)), bitShiftRight(bitNot(toUInt{bits}(0)), 1)"
+        ));
         let (unsigned, signed) = top.split_once('\t').unwrap();
-        cases.push((format!("UInt{bits}"), ["0".into(), unsigned.into()], vec!["-1".into(), next(unsigned)]));
+        cases.push((
+            format!("UInt{bits}"),
+            ["0".into(), unsigned.into()],
+            vec!["-1".into(), next(unsigned)],
+        ));
         cases.push((
             format!("Int{bits}"),
             [format!("-{}", next(signed)), signed.into()],
@@ -216,20 +328,32 @@ fn the_ends_of_each_range_fit_and_all_beyond_them_is_refused() {
     for precision in [2, 9, 10, 18, 19, 38, 39, 76] {
         let scale = random.usize(1..precision);
         let (whole, fraction) = ("9".repeat(precision - scale), "9".repeat(scale));
-        let beyond = vec![next(&whole), format!("-{}", next(&whole)), format!("0.{fraction}1")];
+        let beyond = vec![
+            next(&whole),
+            format!("-{}", next(&whole)),
+            format!("0.{fraction}1"),
+        ];
         cases.push((
             format!("Decimal({precision}, {scale})"),
-            [format!("-{whole}.{fraction}"), format!("{whole}.{fraction}")],
+            [
+                format!("-{whole}.{fraction}"),
+                format!("{whole}.{fraction}"),
+            ],
             beyond,
         ));
     }
     for (_, _, beyond) in &mut cases {
-        let further: Vec<_> =
-            (0..10).map(|_| format!("{}{}", random.choice(&beyond[..2]).unwrap(), random.u64(..))).collect();
+        let further: Vec<_> = (0..10)
+            .map(|_| format!("{}{}", random.choice(&beyond[..2]).unwrap(), random.u64(..)))
+            .collect();
         beyond.extend(further);
     }
     let mut textual = vec![
-        ("Date", ["1970-01-01", "2149-06-06"], ["1969-12-31", "2149-06-07"]),
+        (
+            "Date",
+            ["1970-01-01", "2149-06-06"],
+            ["1969-12-31", "2149-06-07"],
+        ),
         (
             "DateTime('UTC')",
             ["1970-01-01 00:00:00", "2106-02-07 06:28:15"],
@@ -237,35 +361,72 @@ fn the_ends_of_each_range_fit_and_all_beyond_them_is_refused() {
         ),
         (
             "DateTime64(9, 'UTC')",
-            ["1900-01-01 00:00:00.000000000", "2262-04-11 23:47:16.854775807"],
+            [
+                "1900-01-01 00:00:00.000000000",
+                "2262-04-11 23:47:16.854775807",
+            ],
             ["1677-01-01 00:00:00", "2262-04-11 23:47:17"],
         ),
-        ("Float32", ["-3.4028235e38", "3.4028235e38"], ["-3.5e38", "3.5e38"]),
+        (
+            "Float32",
+            ["-3.4028235e38", "3.4028235e38"],
+            ["-3.5e38", "3.5e38"],
+        ),
         ("IPv4", ["0.0.0.0", "255.255.255.255"], ["256.0.0.0", "::1"]),
     ];
     if Release::under_test().has_wide_dates() {
-        textual.push(("Date32", ["0000-01-01", "9999-12-31"], ["-0001-12-31", "+10000-01-01"]));
+        textual.push((
+            "Date32",
+            ["0000-01-01", "9999-12-31"],
+            ["-0001-12-31", "+10000-01-01"],
+        ));
     } else {
-        textual.push(("Date32", ["1900-01-01", "2299-12-31"], ["1899-12-31", "2300-01-01"]));
+        textual.push((
+            "Date32",
+            ["1900-01-01", "2299-12-31"],
+            ["1899-12-31", "2300-01-01"],
+        ));
         let ends = ["1900-01-01 00:00:00.000", "2299-12-31 23:59:59.999"];
-        textual.push(("DateTime64(3, 'UTC')", ends, ["1899-12-31 23:59:59.999", "2300-01-01 00:00:00"]));
+        textual.push((
+            "DateTime64(3, 'UTC')",
+            ends,
+            ["1899-12-31 23:59:59.999", "2300-01-01 00:00:00"],
+        ));
     }
     if Release::under_test() >= V25_8 {
-        textual.push(("Time", ["-999:59:59", "999:59:59"], ["-1000:00:00", "1000:00:00"]));
+        textual.push((
+            "Time",
+            ["-999:59:59", "999:59:59"],
+            ["-1000:00:00", "1000:00:00"],
+        ));
     }
     for (kind, ends, beyond) in textual {
-        cases.push((kind.into(), ends.map(|end| format!("\"{end}\"")), beyond.map(|it| format!("\"{it}\"")).into()));
+        cases.push((
+            kind.into(),
+            ends.map(|end| format!("\"{end}\"")),
+            beyond.map(|it| format!("\"{it}\"")).into(),
+        ));
     }
     let mut events = Vec::new();
     for (at, (kind, ends, beyond)) in cases.iter().enumerate() {
         case.sql(&format!("CREATE TABLE t{at} (v {kind}) ENGINE = Memory"));
         events.extend(
-            ends.iter().chain(beyond).map(|value| Event::of(format!("{{\"v\":{value}}}")).on(&format!("t{at}"))),
+            ends.iter()
+                .chain(beyond)
+                .map(|value| Event::of(format!("{{\"v\":{value}}}")).on(&format!("t{at}"))),
         );
     }
     case.load(&events).ok();
     for (at, (kind, ends, beyond)) in cases.iter().enumerate() {
-        assert_eq!(case.sql(&format!("SELECT v FROM t{at} ORDER BY v")), ends.join("\n").replace('"', ""), "{kind}");
-        assert_eq!(case.count(&format!("wasmhouse_dead_letters WHERE topic = 't{at}'")), beyond.len(), "{kind}");
+        assert_eq!(
+            case.sql(&format!("SELECT v FROM t{at} ORDER BY v")),
+            ends.join("\n").replace('"', ""),
+            "{kind}"
+        );
+        assert_eq!(
+            case.count(&format!("wasmhouse_dead_letters WHERE topic = 't{at}'")),
+            beyond.len(),
+            "{kind}"
+        );
     }
 }

@@ -13,9 +13,17 @@ const IDS: &str = "(id Int64) ENGINE = MergeTree ORDER BY id";
 fn kill_nine_at_any_moment_loses_nothing() {
     let case = Case::with_table(IDS);
     let topic = case.topic("t", 4);
-    case.configure_kafka("kafka.properties = { 'session.timeout.ms' = 1500, 'heartbeat.interval.ms' = 300 }");
+    case.configure_kafka(
+        "kafka.properties = { 'session.timeout.ms' = 1500, 'heartbeat.interval.ms' = 300 }",
+    );
     let mut random = fastrand::Rng::with_seed(9);
-    let event = |id| if id % 100 == 99 { Event::of(format!("{{\"id\":{id},")) } else { Event::numbered(id) };
+    let event = |id| {
+        if id % 100 == 99 {
+            Event::of(format!("{{\"id\":{id},"))
+        } else {
+            Event::numbered(id)
+        }
+    };
     let sent = under_load(&topic, event, || {
         for round in 0..12 {
             let running = case.start(&["run"]);
@@ -28,7 +36,10 @@ fn kill_nine_at_any_moment_loses_nothing() {
             assert_eq!(running.wait().status, None);
         }
     });
-    assert!(case.committed(&topic, 4) > 0, "every kill came before the first commit");
+    assert!(
+        case.committed(&topic, 4) > 0,
+        "every kill came before the first commit"
+    );
     case.run(&["run", "--until-end"]).ok();
     assert_eq!(case.count("(SELECT DISTINCT id FROM t)"), sent - sent / 100);
     assert_eq!(case.count("wasmhouse_dead_letters FINAL"), sent / 100);
@@ -41,7 +52,9 @@ fn clickhouse_down_for_a_minute_loses_nothing() {
     case.sql(&format!("CREATE TABLE t {IDS}"));
     let topic = case.topic("t", 4);
     // The budget is spent early in the outage, so reading has to pause and resume.
-    case.configure_kafka("limits.in_flight = '512KiB'\nkafka.properties = { 'max.poll.interval.ms' = 15000 }");
+    case.configure_kafka(
+        "limits.in_flight = '512KiB'\nkafka.properties = { 'max.poll.interval.ms' = 15000 }",
+    );
     let running = case.start(&["run"]);
     let sent = under_load(&topic, Event::numbered, || {
         running.wait_until("the first rows", || case.count("t") > 500);
@@ -52,10 +65,20 @@ fn clickhouse_down_for_a_minute_loses_nothing() {
         assert_eq!(case.committed(&topic, 4), committed);
         server.restart();
     });
-    running.wait_until("every row", || case.count("(SELECT DISTINCT id FROM t)") == sent);
+    running.wait_until("every row", || {
+        case.count("(SELECT DISTINCT id FROM t)") == sent
+    });
     let ended = running.stop().ok();
-    assert_eq!(ended.log.matches("partitions assigned").count(), 1, "it fell out of its group:\n{}", ended.log);
-    assert_eq!((case.committed(&topic, 4), case.dead_letters().len()), (sent as i64, 0));
+    assert_eq!(
+        ended.log.matches("partitions assigned").count(),
+        1,
+        "it fell out of its group:\n{}",
+        ended.log
+    );
+    assert_eq!(
+        (case.committed(&topic, 4), case.dead_letters().len()),
+        (sent as i64, 0)
+    );
 }
 
 #[test]
@@ -63,7 +86,12 @@ fn a_signal_stores_and_commits_what_was_read() {
     for signal in [libc::SIGINT, libc::SIGTERM] {
         let case = Case::with_table(IDS);
         let topic = case.topic("t", 1);
-        kafka::produce(&topic, (0..99).map(Event::numbered).chain([Event::of(r#"{"id":99,"last":true}"#)]));
+        kafka::produce(
+            &topic,
+            (0..99)
+                .map(Event::numbered)
+                .chain([Event::of(r#"{"id":99,"last":true}"#)]),
+        );
         case.configure_kafka("batch.max_wait = '1h'");
         let running = case.start(&["run"]);
         running.wait_for_log("\"last\" has no column");
@@ -87,13 +115,20 @@ fn a_drain_that_cannot_finish_says_so_and_commits_nothing_more() {
     process::signal(server.pid(), libc::SIGSTOP);
     let ended = running.stop();
     process::signal(server.pid(), libc::SIGCONT);
-    assert_mentions(&ended.with_status(1).log, &["stopped before all", "nothing is lost"]);
+    assert_mentions(
+        &ended.with_status(1).log,
+        &["stopped before all", "nothing is lost"],
+    );
     assert_eq!(case.committed(&topic, 1), 0);
 }
 
 #[test]
 fn members_that_join_and_leave_hand_over_without_repeats() {
-    for protocol in ["", "'partition.assignment.strategy' = 'cooperative-sticky'", "'group.protocol' = 'consumer'"] {
+    for protocol in [
+        "",
+        "'partition.assignment.strategy' = 'cooperative-sticky'",
+        "'group.protocol' = 'consumer'",
+    ] {
         let case = Case::with_table(IDS);
         let topic = case.topic("t", 6);
         case.configure_kafka(&format!("kafka.properties = {{ {protocol} }}"));
@@ -101,7 +136,9 @@ fn members_that_join_and_leave_hand_over_without_repeats() {
         let mut second = None;
         let sent = under_load(&topic, Event::numbered, || {
             first.wait_until("the first rows", || case.count("t") > 0);
-            second.insert(case.start(&["run"])).wait_for_log("partitions assigned: 3");
+            second
+                .insert(case.start(&["run"]))
+                .wait_for_log("partitions assigned: 3");
             let before = case.count("t");
             first.wait_until("more rows", || case.count("t") > before + 500);
             first.stop().ok();
@@ -109,7 +146,11 @@ fn members_that_join_and_leave_hand_over_without_repeats() {
         let second = second.unwrap();
         second.wait_until("every row", || case.committed(&topic, 6) == sent as i64);
         assert!(!second.stop().ok().out.starts_with("0 records"));
-        assert_eq!(case.sql("SELECT count(), uniqExact(id) FROM t"), format!("{sent}\t{sent}"), "{protocol}");
+        assert_eq!(
+            case.sql("SELECT count(), uniqExact(id) FROM t"),
+            format!("{sent}\t{sent}"),
+            "{protocol}"
+        );
     }
 }
 
@@ -118,17 +159,25 @@ fn a_batch_spans_partitions_and_ends_at_max_rows() {
     let case = Case::with_table(IDS);
     case.sql("SYSTEM STOP MERGES t");
     let topic = case.topic("t", 32);
-    let parts =
-        || case.sql("SELECT count(), max(rows) FROM system.parts WHERE database = currentDatabase() AND table = 't'");
-    let spread = |id| Event { partition: Some(id as i32 % 32), ..Event::numbered(id) };
+    let parts = || {
+        case.sql("SELECT count(), max(rows) FROM system.parts WHERE database = currentDatabase() AND table = 't'")
+    };
+    let spread = |id| Event {
+        partition: Some(id as i32 % 32),
+        ..Event::numbered(id)
+    };
     kafka::produce(&topic, (0..320).map(spread));
     case.configure_kafka("batch.max_wait = '1h'");
     case.run(&["run", "--until-end"]).ok();
     assert_eq!(parts(), "1\t320");
     case.sql("ALTER TABLE t DROP PARTITION tuple() SETTINGS alter_sync = 1");
     case.configure("batch.max_wait = '1h'\nbatch.max_rows = 100");
-    case.load(&(0..1000).map(Event::numbered).collect::<Vec<_>>()).ok();
-    assert_eq!(case.sql("SELECT uniqExact(_part), count() FROM t"), "10\t1000");
+    case.load(&(0..1000).map(Event::numbered).collect::<Vec<_>>())
+        .ok();
+    assert_eq!(
+        case.sql("SELECT uniqExact(_part), count() FROM t"),
+        "10\t1000"
+    );
 }
 
 #[test]
@@ -145,7 +194,10 @@ fn one_broken_table_pauses_only_its_topic_and_resumes_once_mended() {
     case.sql(&format!("CREATE TABLE missing {IDS}"));
     running.wait_until("the paused topic", || case.committed(&broken, 2) == 2000);
     running.wait_for_log("no longer paused");
-    assert_eq!(case.sql("SELECT count(), uniqExact(id) FROM missing"), "2000\t2000");
+    assert_eq!(
+        case.sql("SELECT count(), uniqExact(id) FROM missing"),
+        "2000\t2000"
+    );
     running.stop().ok();
 }
 
@@ -164,14 +216,23 @@ fn an_error_in_a_view_is_retried_with_the_same_token_and_not_split() {
     running.wait_for_log("while pushing to view");
     case.sql("ALTER TABLE copy DROP CONSTRAINT small");
     running.wait_until("the commit", || case.committed(&topic, 1) == 10);
-    assert_eq!((case.count("t"), case.count("copy"), case.dead_letters().len()), (10, 10, 0));
+    assert_eq!(
+        (
+            case.count("t"),
+            case.count("copy"),
+            case.dead_letters().len()
+        ),
+        (10, 10, 0)
+    );
     running.stop().ok();
 }
 
 #[test]
 fn an_error_in_a_view_is_not_retried_where_each_try_would_store_the_rows_again() {
     let case = Case::with_table(IDS);
-    case.sql("CREATE MATERIALIZED VIEW view ENGINE = Memory AS SELECT throwIf(id = 5) AS id FROM t");
+    case.sql(
+        "CREATE MATERIALIZED VIEW view ENGINE = Memory AS SELECT throwIf(id = 5) AS id FROM t",
+    );
     let topic = case.topic("t", 1);
     kafka::produce(&topic, (0..10).map(Event::numbered));
     case.configure_kafka("");
@@ -198,7 +259,11 @@ fn an_alter_by_someone_else_is_followed_without_a_restart() {
         &topic,
         |id| Event::of(format!(r#"{{"id":{id},"n":7,"old":"x"}}"#)),
         || {
-            for change in ["ADD COLUMN z Int32 FIRST", "MODIFY COLUMN n Float32", "DROP COLUMN old"] {
+            for change in [
+                "ADD COLUMN z Int32 FIRST",
+                "MODIFY COLUMN n Float32",
+                "DROP COLUMN old",
+            ] {
                 flows_on();
                 case.sql(&format!("ALTER TABLE t {change}"));
             }
@@ -206,12 +271,17 @@ fn an_alter_by_someone_else_is_followed_without_a_restart() {
         },
     );
     case.sql("ALTER TABLE t ADD COLUMN p Nullable(Int32)");
-    kafka::produce(&topic, [Event::of(format!(r#"{{"id":{sent},"n":7,"p":5}}"#))]);
+    kafka::produce(
+        &topic,
+        [Event::of(format!(r#"{{"id":{sent},"n":7,"p":5}}"#))],
+    );
     running.wait_until("the last row", || case.count("t") > sent);
     running.stop().ok();
     let expected = format!("{0}\t{0}\t[0]\t[7]\t5", sent + 1);
     assert_eq!(
-        case.sql("SELECT count(), uniqExact(id), groupUniqArray(z), groupUniqArray(n), sum(p) FROM t"),
+        case.sql(
+            "SELECT count(), uniqExact(id), groupUniqArray(z), groupUniqArray(n), sum(p) FROM t"
+        ),
         expected
     );
 }

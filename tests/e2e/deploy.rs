@@ -22,13 +22,23 @@ fn yaml(file: &str) -> Vec<Yaml> {
 }
 
 fn texts(list: &Yaml) -> Vec<&str> {
-    list.as_vec().into_iter().flatten().map(|item| item.as_str().unwrap()).collect()
+    list.as_vec()
+        .into_iter()
+        .flatten()
+        .map(|item| item.as_str().unwrap())
+        .collect()
 }
 
 #[test]
 fn each_alert_fires_on_its_trouble_and_none_on_a_healthy_run() {
     let mut promtool = Command::new("promtool");
-    Running::start(promtool.args(["test", "rules"]).arg(source("deploy/prometheus/alerts.test.yml"))).wait().ok();
+    Running::start(
+        promtool
+            .args(["test", "rules"])
+            .arg(source("deploy/prometheus/alerts.test.yml")),
+    )
+    .wait()
+    .ok();
 }
 
 #[test]
@@ -37,32 +47,82 @@ fn prometheus_scrapes_a_run_and_has_data_for_every_panel_and_alert() {
     let config = read("prometheus/prometheus.yml").replace("15s", "500ms");
     let config = config.replace("127.0.0.1:9363", run.page.url.trim_start_matches("http://"));
     fs::write(folder.path().join("prometheus.yml"), config).unwrap();
-    fs::write(folder.path().join("alerts.yml"), read("prometheus/alerts.yml")).unwrap();
-    let (address, mut command) = (format!("127.0.0.1:{}", free_port()), Command::new("prometheus"));
-    command.args(["--config.file=prometheus.yml", "--storage.tsdb.path=data", "--web.listen-address", &address]);
+    fs::write(
+        folder.path().join("alerts.yml"),
+        read("prometheus/alerts.yml"),
+    )
+    .unwrap();
+    let (address, mut command) = (
+        format!("127.0.0.1:{}", free_port()),
+        Command::new("prometheus"),
+    );
+    command.args([
+        "--config.file=prometheus.yml",
+        "--storage.tsdb.path=data",
+        "--web.listen-address",
+        &address,
+    ]);
     let prometheus = Running::start(command.current_dir(folder.path()));
     let has_data = |query: &str| {
-        let answer = ureq::get(format!("http://{address}/api/v1/query")).query("query", query).call();
-        answer.is_ok_and(|it| it.into_body().read_to_string().unwrap().contains("\"value\":["))
+        let answer = ureq::get(format!("http://{address}/api/v1/query"))
+            .query("query", query)
+            .call();
+        answer.is_ok_and(|it| {
+            it.into_body()
+                .read_to_string()
+                .unwrap()
+                .contains("\"value\":[")
+        })
     };
     let dashboard: Value = serde_json::from_str(&read("grafana/dashboard.json")).unwrap();
-    let targets = dashboard["panels"].as_array().unwrap().iter().flat_map(|it| it["targets"].as_array().unwrap());
-    let variables = [("$job", ".*"), ("$topic", ".*"), ("$__rate_interval", "1m"), ("$__range", "1h")];
+    let targets = dashboard["panels"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .flat_map(|it| it["targets"].as_array().unwrap());
+    let variables = [
+        ("$job", ".*"),
+        ("$topic", ".*"),
+        ("$__rate_interval", "1m"),
+        ("$__range", "1h"),
+    ];
     let fill = |target: &Value| {
-        variables.iter().fold(target["expr"].as_str().unwrap().to_owned(), |query, (name, it)| query.replace(name, it))
+        variables.iter().fold(
+            target["expr"].as_str().unwrap().to_owned(),
+            |query, (name, it)| query.replace(name, it),
+        )
     };
     let mut queries: Vec<_> = targets.map(fill).collect();
-    let (alerts, names) = (read("prometheus/alerts.yml"), regex::Regex::new(r"wasmhouse_\w+").unwrap());
-    queries.extend(names.find_iter(&alerts).map(|name| name.as_str().to_owned()));
+    let (alerts, names) = (
+        read("prometheus/alerts.yml"),
+        regex::Regex::new(r"wasmhouse_\w+").unwrap(),
+    );
+    queries.extend(
+        names
+            .find_iter(&alerts)
+            .map(|name| name.as_str().to_owned()),
+    );
     assert!(queries.len() > 20);
     for query in queries {
         prometheus.wait_until(&query, || has_data(&query));
     }
 
-    let (manual, metrics) = (fs::read_to_string(source("docs/operations.md")).unwrap(), run.page.get("/metrics").1);
-    for family in metrics.lines().filter_map(|line| line.strip_prefix("# TYPE ")) {
-        let name = family.replace(" counter", "_total").replace(" gauge", "").replace(" histogram", "");
-        assert!(manual.contains(&format!("`{name}`")), "docs/operations.md lacks {name}");
+    let (manual, metrics) = (
+        fs::read_to_string(source("docs/operations.md")).unwrap(),
+        run.page.get("/metrics").1,
+    );
+    for family in metrics
+        .lines()
+        .filter_map(|line| line.strip_prefix("# TYPE "))
+    {
+        let name = family
+            .replace(" counter", "_total")
+            .replace(" gauge", "")
+            .replace(" histogram", "");
+        assert!(
+            manual.contains(&format!("`{name}`")),
+            "docs/operations.md lacks {name}"
+        );
     }
 }
 
@@ -86,23 +146,45 @@ fn the_kubernetes_pod_s_command_passes_its_probes_and_swaps_a_plugin_from_its_vo
     let config = objects[0]["data"]["wasmhouse.toml"].as_str().unwrap();
     let container = &objects[1]["spec"]["template"]["spec"]["containers"][0];
     assert_loads("the ConfigMap", config);
-    assert!(config.contains(&format!("0.0.0.0:{}", container["ports"][0]["containerPort"].as_i64().unwrap())));
+    assert!(config.contains(&format!(
+        "0.0.0.0:{}",
+        container["ports"][0]["containerPort"].as_i64().unwrap()
+    )));
 
     let case = Case::with_table("(id Int64, email String) ENGINE = MergeTree ORDER BY id");
     let topic = case.topic("t", 1);
     fs::create_dir(case.path("config")).unwrap();
-    case.write("config/wasmhouse.toml", config.replace("user = \"wasmhouse\"", ""));
+    case.write(
+        "config/wasmhouse.toml",
+        config.replace("user = \"wasmhouse\"", ""),
+    );
     project(&case, "..1", b"***");
     let mut command = case.command(&texts(&container["args"]));
-    command.args(["--brokers", &kafka::brokers(), "--topic", &topic, "--group", &case.name, "--http", "127.0.0.1:0"]);
+    command.args([
+        "--brokers",
+        &kafka::brokers(),
+        "--topic",
+        &topic,
+        "--group",
+        &case.name,
+        "--http",
+        "127.0.0.1:0",
+    ]);
     command.args(["--clickhouse", &case.server.url, "--database", &case.name]);
     let running = Running::start(command.env(container["env"][0]["name"].as_str().unwrap(), ""));
     let page = Page::of(&running);
     for probe in ["startupProbe", "livenessProbe", "readinessProbe"] {
-        running.wait_until(probe, || page.get(container[probe]["httpGet"]["path"].as_str().unwrap()).0 == 200);
+        running.wait_until(probe, || {
+            page.get(container[probe]["httpGet"]["path"].as_str().unwrap())
+                .0
+                == 200
+        });
     }
     let stored = |id: usize| {
-        kafka::produce(&topic, [Event::of(json!({"id": id, "email": "ada@example.com"}))]);
+        kafka::produce(
+            &topic,
+            [Event::of(json!({"id": id, "email": "ada@example.com"}))],
+        );
         running.wait_until("the row", || case.count("t") == id);
         case.sql(&format!("SELECT email FROM t WHERE id = {id}"))
     };
@@ -117,21 +199,53 @@ fn the_compose_file_names_files_that_exist_and_services_that_agree() {
     let services = &yaml("compose/compose.yaml")[0]["services"];
     for service in services.as_hash().unwrap().values() {
         for volume in texts(&service["volumes"]) {
-            assert!(source("deploy/compose").join(volume.split(':').next().unwrap()).exists(), "{volume}");
+            assert!(
+                source("deploy/compose")
+                    .join(volume.split(':').next().unwrap())
+                    .exists(),
+                "{volume}"
+            );
         }
-        for other in service["depends_on"].as_hash().into_iter().flat_map(|others| others.keys()) {
-            assert!(!services[other.as_str().unwrap()].is_badvalue(), "{other:?}");
+        for other in service["depends_on"]
+            .as_hash()
+            .into_iter()
+            .flat_map(|others| others.keys())
+        {
+            assert!(
+                !services[other.as_str().unwrap()].is_badvalue(),
+                "{other:?}"
+            );
         }
     }
-    assert!(source(services["wasmhouse"]["build"]["dockerfile"].as_str().unwrap()).exists());
-    assert_loads("the Compose file's config", &read("compose/wasmhouse/wasmhouse.toml"));
+    assert!(
+        source(
+            services["wasmhouse"]["build"]["dockerfile"]
+                .as_str()
+                .unwrap()
+        )
+        .exists()
+    );
+    assert_loads(
+        "the Compose file's config",
+        &read("compose/wasmhouse/wasmhouse.toml"),
+    );
     let config: toml::Table = read("compose/wasmhouse/wasmhouse.toml").parse().unwrap();
     let connector: Value = serde_json::from_str(&read("compose/source.json")).unwrap();
-    let [prefix, database] = ["topic.prefix", "database.include.list"].map(|it| connector[it].as_str().unwrap());
+    let [prefix, database] =
+        ["topic.prefix", "database.include.list"].map(|it| connector[it].as_str().unwrap());
     let topics = regex::Regex::new(config["kafka"]["topics"][0].as_str().unwrap()).unwrap();
     assert!(topics.is_match(&format!("{prefix}.{database}.customers")));
     let clickhouse = &services["clickhouse"]["environment"];
-    assert_eq!(config["clickhouse"]["database"].as_str(), clickhouse["CLICKHOUSE_DB"].as_str());
-    assert_eq!(config["clickhouse"]["user"].as_str(), clickhouse["CLICKHOUSE_USER"].as_str());
-    assert_eq!(services["wasmhouse"]["environment"]["CLICKHOUSE_PASSWORD"], clickhouse["CLICKHOUSE_PASSWORD"]);
+    assert_eq!(
+        config["clickhouse"]["database"].as_str(),
+        clickhouse["CLICKHOUSE_DB"].as_str()
+    );
+    assert_eq!(
+        config["clickhouse"]["user"].as_str(),
+        clickhouse["CLICKHOUSE_USER"].as_str()
+    );
+    assert_eq!(
+        services["wasmhouse"]["environment"]["CLICKHOUSE_PASSWORD"],
+        clickhouse["CLICKHOUSE_PASSWORD"]
+    );
 }

@@ -9,7 +9,8 @@ use wasmhouse_tests::proxy::{Fault, Proxy};
 use wasmhouse_tests::{assert_mentions, kafka, probe};
 
 pub const ONCE: &str = "delivery = 'exactly-once'\n";
-pub const QUICK_GROUP: &str = "kafka.properties = { 'session.timeout.ms' = 1500, 'heartbeat.interval.ms' = 300 }\n";
+pub const QUICK_GROUP: &str =
+    "kafka.properties = { 'session.timeout.ms' = 1500, 'heartbeat.interval.ms' = 300 }\n";
 pub const WINDOW: &str = "SETTINGS non_replicated_deduplication_window = 1000";
 
 /// A run whose one batch, of 100 records from two partitions, is held at some step.
@@ -23,20 +24,37 @@ struct Held {
 impl Held {
     fn at(case: Case, statement: &str, fault: Fault, record: impl Fn(usize) -> String) -> Self {
         let (topic, proxy) = (case.topic("a", 2), Proxy::to(&case.server));
-        kafka::produce(&topic, (0..100).map(|id| Event { partition: Some(id as i32 % 2), ..Event::of(record(id)) }));
+        kafka::produce(
+            &topic,
+            (0..100).map(|id| Event {
+                partition: Some(id as i32 % 2),
+                ..Event::of(record(id))
+            }),
+        );
         case.write("probe.wasm", probe("0001"));
-        case.configure_kafka(&format!("{ONCE}{QUICK_GROUP}batch.max_wait = '1h'\n[[plugin]]\nuse = 'probe.wasm'"));
+        case.configure_kafka(&format!(
+            "{ONCE}{QUICK_GROUP}batch.max_wait = '1h'\n[[plugin]]\nuse = 'probe.wasm'"
+        ));
         proxy.once(&statement.replace('@', &format!("{}.", case.name)), fault);
         let running = case.start(&["run", "--until-end", "--clickhouse", &proxy.url]);
         running.wait_until(statement, || proxy.struck() == 1);
-        Self { case, topic, proxy, running: Some(running) }
+        Self {
+            case,
+            topic,
+            proxy,
+            running: Some(running),
+        }
     }
 
     /// With one table `a`, of these columns beside `mark`.
     fn in_table(columns: &str, statement: &str, fault: Fault) -> Self {
         let case = Case::default();
-        case.sql(&format!("CREATE TABLE a (mark String, {columns}) ENGINE = MergeTree ORDER BY id {WINDOW}"));
-        Self::at(case, statement, fault, |id| format!(r#"{{"id":{id},"n":{}}}"#, id * 2))
+        case.sql(&format!(
+            "CREATE TABLE a (mark String, {columns}) ENGINE = MergeTree ORDER BY id {WINDOW}"
+        ));
+        Self::at(case, statement, fault, |id| {
+            format!(r#"{{"id":{id},"n":{}}}"#, id * 2)
+        })
     }
 
     fn crash(&mut self) {
@@ -47,12 +65,18 @@ impl Held {
     fn finish(&self) -> String {
         let log = self.case.run(&["run", "--until-end"]).ok().log;
         let commits = kafka::committed(&self.case.name, &self.topic, 2);
-        assert!(commits.iter().all(|(offset, metadata)| *offset == 50 && !metadata.contains("batch")), "{commits:?}");
+        assert!(
+            commits
+                .iter()
+                .all(|(offset, metadata)| *offset == 50 && !metadata.contains("batch")),
+            "{commits:?}"
+        );
         log
     }
 
     fn ids(&self, from: &str) -> String {
-        self.case.sql(&format!("SELECT count(), uniqExact(id) FROM {from}"))
+        self.case
+            .sql(&format!("SELECT count(), uniqExact(id) FROM {from}"))
     }
 }
 
@@ -60,26 +84,48 @@ impl Held {
 fn crash_at(statement: &str, fault: Fault, then: &str) -> String {
     let case = Case::default();
     for table in ["a", "b", "c"] {
-        case.sql(&format!("CREATE TABLE {table} (id Int64, mark String) ENGINE = MergeTree ORDER BY id {WINDOW}"));
+        case.sql(&format!(
+            "CREATE TABLE {table} (id Int64, mark String) ENGINE = MergeTree ORDER BY id {WINDOW}"
+        ));
     }
-    let record = |id| if id == 7 { "{broken".into() } else { format!(r#"{{"id":{id},"do":"scatter"}}"#) };
+    let record = |id| {
+        if id == 7 {
+            "{broken".into()
+        } else {
+            format!(r#"{{"id":{id},"do":"scatter"}}"#)
+        }
+    };
     let mut held = Held::at(case, statement, fault, record);
     held.crash();
     held.case.write("probe.wasm", probe("0002"));
-    held.case.configure_kafka(&format!("{then}{QUICK_GROUP}[[plugin]]\nuse = 'probe.wasm'"));
+    held.case.configure_kafka(&format!(
+        "{then}{QUICK_GROUP}[[plugin]]\nuse = 'probe.wasm'"
+    ));
     held.finish();
-    assert_eq!((held.ids("merge('^[abc]$')").as_str(), held.case.count("wasmhouse_dead_letters FINAL")), ("99\t99", 1));
+    assert_eq!(
+        (
+            held.ids("merge('^[abc]$')").as_str(),
+            held.case.count("wasmhouse_dead_letters FINAL")
+        ),
+        ("99\t99", 1)
+    );
     held.case.sql("SELECT DISTINCT mark FROM merge('^[abc]$')")
 }
 
 #[test]
 fn a_crash_before_staging_leaves_the_records_to_the_next_plugin() {
-    assert_eq!(crash_at("INTO @wasmhouse_outbox", Fault::HoldRequest, ONCE), "0002");
+    assert_eq!(
+        crash_at("INTO @wasmhouse_outbox", Fault::HoldRequest, ONCE),
+        "0002"
+    );
 }
 
 #[test]
 fn a_crash_between_staging_and_the_commit_does_too() {
-    assert_eq!(crash_at("INTO @wasmhouse_outbox", Fault::HoldReply, ONCE), "0002");
+    assert_eq!(
+        crash_at("INTO @wasmhouse_outbox", Fault::HoldReply, ONCE),
+        "0002"
+    );
 }
 
 #[test]
@@ -94,7 +140,10 @@ fn a_crash_after_an_insert_does_not_repeat_it() {
 
 #[test]
 fn a_crash_before_the_dead_letters_keeps_them() {
-    assert_eq!(crash_at("INTO @wasmhouse_dead_letters", Fault::HoldRequest, ONCE), "0001");
+    assert_eq!(
+        crash_at("INTO @wasmhouse_dead_letters", Fault::HoldRequest, ONCE),
+        "0001"
+    );
 }
 
 #[test]
@@ -111,8 +160,12 @@ fn at_least_once_finishes_what_exactly_once_committed() {
 fn staged_parcel() -> (Held, Vec<u8>) {
     let mut held = Held::in_table("id Int64", "INTO @a", Fault::HoldRequest);
     held.crash();
-    let body = held.case.sql("SELECT hex(body) FROM wasmhouse_outbox WHERE entry = 'parcel 000000 lz4'");
-    let bytes = (0..body.len()).step_by(2).map(|at| u8::from_str_radix(&body[at..at + 2], 16).unwrap());
+    let body = held
+        .case
+        .sql("SELECT hex(body) FROM wasmhouse_outbox WHERE entry = 'parcel 000000 lz4'");
+    let bytes = (0..body.len())
+        .step_by(2)
+        .map(|at| u8::from_str_radix(&body[at..at + 2], 16).unwrap());
     (held, bytes.collect())
 }
 
@@ -123,7 +176,9 @@ fn hex(bytes: &[u8]) -> String {
 #[test]
 fn a_batch_in_an_outbox_of_format_1_is_finished() {
     let ((held, frame), mut parcel) = (staged_parcel(), Vec::new());
-    lz4_flex::frame::FrameDecoder::new(&frame[..]).read_to_end(&mut parcel).unwrap();
+    lz4_flex::frame::FrameDecoder::new(&frame[..])
+        .read_to_end(&mut parcel)
+        .unwrap();
     let case = &held.case;
     case.sql("RENAME TABLE wasmhouse_outbox TO newer");
     case.sql(
@@ -139,7 +194,10 @@ fn a_batch_in_an_outbox_of_format_1_is_finished() {
     assert_mentions(&held.finish(), &["finishing the batch"]);
     kafka::produce(&held.topic, (100..110).map(Event::numbered));
     case.run(&["run", "--until-end"]).ok();
-    assert_eq!((held.ids("a").as_str(), case.count("wasmhouse_outbox")), ("110\t110", 0));
+    assert_eq!(
+        (held.ids("a").as_str(), case.count("wasmhouse_outbox")),
+        ("110\t110", 0)
+    );
 }
 
 #[test]
@@ -160,23 +218,37 @@ fn a_parcel_with_a_changed_byte_pauses_its_topic() {
 fn a_crash_while_recovering_repeats_nothing() {
     let mut held = Held::in_table("id Int64", "INTO @a", Fault::HoldRequest);
     held.crash();
-    held.proxy.once(&format!("INTO {}.a", held.case.name), Fault::HoldReply);
-    held.case.start(&["run", "--clickhouse", &held.proxy.url]).wait_until("the insert", || held.proxy.struck() == 2);
+    held.proxy
+        .once(&format!("INTO {}.a", held.case.name), Fault::HoldReply);
+    held.case
+        .start(&["run", "--clickhouse", &held.proxy.url])
+        .wait_until("the insert", || held.proxy.struck() == 2);
     assert_mentions(&held.finish(), &["finishing the batch"]);
-    assert_eq!((held.ids("a").as_str(), held.case.count("wasmhouse_outbox")), ("100\t100", 0));
+    assert_eq!(
+        (held.ids("a").as_str(), held.case.count("wasmhouse_outbox")),
+        ("100\t100", 0)
+    );
 }
 
 #[test]
 fn exactly_once_goes_on_where_at_least_once_stopped() {
-    let case = Case::with_table(&format!("(id Int64) ENGINE = MergeTree ORDER BY id {WINDOW}"));
+    let case = Case::with_table(&format!(
+        "(id Int64) ENGINE = MergeTree ORDER BY id {WINDOW}"
+    ));
     let topic = case.topic("t", 3);
     for (round, delivery) in ["", ONCE, "", ONCE].iter().enumerate() {
         kafka::produce(&topic, (round * 50..round * 50 + 50).map(Event::numbered));
         case.configure_kafka(delivery);
-        assert_mentions(&case.run(&["run", "--until-end"]).ok().out, &["50 records: 50 rows stored"]);
+        assert_mentions(
+            &case.run(&["run", "--until-end"]).ok().out,
+            &["50 records: 50 rows stored"],
+        );
     }
     assert_eq!(
-        (case.sql("SELECT count(), uniqExact(id) FROM t").as_str(), case.count("wasmhouse_outbox")),
+        (
+            case.sql("SELECT count(), uniqExact(id) FROM t").as_str(),
+            case.count("wasmhouse_outbox")
+        ),
         ("200\t200", 0)
     );
 }
@@ -196,13 +268,15 @@ fn an_insert_that_arrives_after_its_owner_was_replaced_is_not_stored_again() {
 
 #[test]
 fn an_orphan_is_swept_once_it_is_old_and_a_named_batch_never() {
-    for (statement, fault, left) in
-        [("INTO @wasmhouse_outbox", Fault::HoldReply, 0), ("INTO @a", Fault::HoldRequest, 1)]
-    {
+    for (statement, fault, left) in [
+        ("INTO @wasmhouse_outbox", Fault::HoldReply, 0),
+        ("INTO @a", Fault::HoldRequest, 1),
+    ] {
         let mut held = Held::in_table("id Int64", statement, fault);
         held.crash();
         let (case, batches) = (&held.case, || {
-            held.case.count("(SELECT DISTINCT batch FROM wasmhouse_outbox WHERE staged < now() - 3000)")
+            held.case
+                .count("(SELECT DISTINCT batch FROM wasmhouse_outbox WHERE staged < now() - 3000)")
         });
         case.sql("ALTER TABLE wasmhouse_outbox UPDATE staged = staged - 3600 WHERE 1 SETTINGS mutations_sync = 1");
         // One whose sweep comes later, and shows that the first has had its turn.
@@ -212,7 +286,9 @@ fn an_orphan_is_swept_once_it_is_old_and_a_named_batch_never() {
         ));
         case.sql("RENAME TABLE a TO away");
         let running = case.start(&["run"]);
-        running.wait_until("the sweep", || case.count("wasmhouse_outbox WHERE entry = 'done'") == 0);
+        running.wait_until("the sweep", || {
+            case.count("wasmhouse_outbox WHERE entry = 'done'") == 0
+        });
         assert_eq!(batches(), left);
         case.sql("RENAME TABLE away TO a");
         running.stop();
@@ -234,14 +310,20 @@ fn a_committed_batch_that_is_not_in_the_outbox_pauses_its_topic() {
 
 #[test]
 fn rows_are_converted_for_a_table_that_is_altered_after_their_commit() {
-    let mut held =
-        Held::in_table("id Int64, n Int64, old String, d Int32 DEFAULT id + 1", "INTO @a", Fault::HoldRequest);
+    let mut held = Held::in_table(
+        "id Int64, n Int64, old String, d Int32 DEFAULT id + 1",
+        "INTO @a",
+        Fault::HoldRequest,
+    );
     held.crash();
-    held.case.sql("ALTER TABLE a MODIFY COLUMN n Int8, DROP COLUMN old, ADD COLUMN z Int8 FIRST");
+    held.case
+        .sql("ALTER TABLE a MODIFY COLUMN n Int8, DROP COLUMN old, ADD COLUMN z Int8 FIRST");
     held.finish();
     assert_eq!(held.ids("a WHERE n = id * 2 AND d = id + 1"), "64\t64");
     assert_eq!(
-        held.case.sql("SELECT count(), min(JSONExtractInt(value, 'n')) FROM wasmhouse_dead_letters FINAL"),
+        held.case.sql(
+            "SELECT count(), min(JSONExtractInt(value, 'n')) FROM wasmhouse_dead_letters FINAL"
+        ),
         "36\t128"
     );
 }
@@ -252,7 +334,9 @@ fn a_column_that_the_recovering_instance_has_not_seen_yet_keeps_its_values() {
     held.crash();
     held.case.sql("ALTER TABLE a DROP COLUMN n");
     held.proxy.once("SELECT entry", Fault::Delay);
-    let running = held.case.start(&["run", "--until-end", "--clickhouse", &held.proxy.url]);
+    let running = held
+        .case
+        .start(&["run", "--until-end", "--clickhouse", &held.proxy.url]);
     running.wait_until("the batch to be fetched", || held.proxy.struck() == 2);
     held.case.sql("ALTER TABLE a ADD COLUMN n Int64");
     held.proxy.release();
@@ -271,11 +355,18 @@ fn converted_rows_keep_their_token() {
 
 #[test]
 fn a_split_is_continued_after_a_crash_though_the_table_would_now_take_it_whole() {
-    let mut held =
-        Held::in_table("id Int64, CONSTRAINT odd CHECK id != 77", "INTO @wasmhouse_dead_letters", Fault::HoldReply);
+    let mut held = Held::in_table(
+        "id Int64, CONSTRAINT odd CHECK id != 77",
+        "INTO @wasmhouse_dead_letters",
+        Fault::HoldReply,
+    );
     held.crash();
     assert!(held.case.count("a") > 0);
-    assert_eq!(held.case.sql("SELECT value FROM wasmhouse_dead_letters FORMAT TSVRaw"), r#"{"id":77,"n":154}"#);
+    assert_eq!(
+        held.case
+            .sql("SELECT value FROM wasmhouse_dead_letters FORMAT TSVRaw"),
+        r#"{"id":77,"n":154}"#
+    );
     held.case.sql("ALTER TABLE a DROP CONSTRAINT odd");
     held.finish();
     assert_eq!(held.ids("a"), "100\t100");
@@ -304,8 +395,12 @@ fn a_token_that_outlives_its_part_loses_no_rows() {
         ("ReplacingMergeTree", true, false),
     ] {
         let case = Case::on(server.http.clone());
-        case.sql(&format!("CREATE TABLE a ({columns}) ENGINE = {engine} ORDER BY id {WINDOW}"));
-        let mut held = Held::at(case, "INTO @a", Fault::HoldReply, |id| format!(r#"{{"id":{id}}}"#));
+        case.sql(&format!(
+            "CREATE TABLE a ({columns}) ENGINE = {engine} ORDER BY id {WINDOW}"
+        ));
+        let mut held = Held::at(case, "INTO @a", Fault::HoldReply, |id| {
+            format!(r#"{{"id":{id}}}"#)
+        });
         die_during_an_insert(&mut server, &held.case, "a", is_lost);
         assert_eq!(held.case.count("a") < 100, is_lost);
         if crashes {
@@ -318,10 +413,18 @@ fn a_token_that_outlives_its_part_loses_no_rows() {
     }
 
     let case = Case::on(server.http.clone());
-    case.sql(&format!("CREATE TABLE t (id Int64) ENGINE = MergeTree ORDER BY id {WINDOW}"));
+    case.sql(&format!(
+        "CREATE TABLE t (id Int64) ENGINE = MergeTree ORDER BY id {WINDOW}"
+    ));
     let proxy = Proxy::to(&case.server);
     proxy.once("INSERT INTO", Fault::HoldReply);
-    let running = case.start(&["run", "--clickhouse", &proxy.url, "--input", case.write_events(&[Event::numbered(1)])]);
+    let running = case.start(&[
+        "run",
+        "--clickhouse",
+        &proxy.url,
+        "--input",
+        case.write_events(&[Event::numbered(1)]),
+    ]);
     running.wait_until("the insert", || proxy.struck() == 1);
     die_during_an_insert(&mut server, &case, "t", true);
     proxy.release();
@@ -344,52 +447,94 @@ fn it_refuses_to_start_with_the_statements_that_it_needs() {
     // Only a replicated table has a window by default.
     let order = "ORDER BY id SETTINGS replicated_deduplication_window = 0";
     let case = Case::with_table(&format!("(id Int64) ENGINE = MergeTree {order}"));
-    case.sql(&format!("CREATE TABLE copy (id Int64) ENGINE = SummingMergeTree {order}"));
+    case.sql(&format!(
+        "CREATE TABLE copy (id Int64) ENGINE = SummingMergeTree {order}"
+    ));
     case.sql("CREATE MATERIALIZED VIEW first TO copy AS SELECT id FROM t");
-    case.sql(&format!("CREATE MATERIALIZED VIEW second ENGINE = MergeTree {order} AS SELECT id FROM copy"));
+    case.sql(&format!(
+        "CREATE MATERIALIZED VIEW second ENGINE = MergeTree {order} AS SELECT id FROM copy"
+    ));
     let topic = case.topic("t", 1);
     kafka::produce(&topic, (0..10).map(Event::numbered));
     case.configure_kafka(ONCE);
-    assert_mentions(&case.run(&["check"]).with_status(1).out, &["MODIFY SETTING"]);
+    assert_mentions(
+        &case.run(&["check"]).with_status(1).out,
+        &["MODIFY SETTING"],
+    );
     let log = case.run(&["run"]).with_status(1).log;
-    let statements = log.lines().filter_map(|line| Some(&line[line.find("ALTER TABLE")?..]));
-    assert_eq!(statements.map(|statement| case.verbatim(statement)).collect::<Vec<_>>(), [""; 3], "{log}");
+    let statements = log
+        .lines()
+        .filter_map(|line| Some(&line[line.find("ALTER TABLE")?..]));
+    assert_eq!(
+        statements
+            .map(|statement| case.verbatim(statement))
+            .collect::<Vec<_>>(),
+        [""; 3],
+        "{log}"
+    );
     let proxy = Proxy::to(&case.server);
     proxy.once(&format!("INTO {}.t", case.name), Fault::LoseReply);
-    case.run(&["run", "--until-end", "--clickhouse", &proxy.url]).ok();
-    assert_eq!((proxy.struck(), ["t", "copy", "second"].map(|table| case.count(table))), (1, [10; 3]));
+    case.run(&["run", "--until-end", "--clickhouse", &proxy.url])
+        .ok();
+    assert_eq!(
+        (
+            proxy.struck(),
+            ["t", "copy", "second"].map(|table| case.count(table))
+        ),
+        (1, [10; 3])
+    );
 
     for (definition, reason) in [
         ("ENGINE = Log", "cannot deduplicate"),
-        (&format!("ENGINE = MergeTree PARTITION BY day ORDER BY id {WINDOW}"), "is partitioned by day"),
+        (
+            &format!("ENGINE = MergeTree PARTITION BY day ORDER BY id {WINDOW}"),
+            "is partitioned by day",
+        ),
     ] {
         case.sql(&format!(
             "CREATE OR REPLACE TABLE t (id Int64, at DateTime DEFAULT now(), day Date MATERIALIZED at) {definition}"
         ));
-        assert_mentions(&case.run(&["run", "--clickhouse", &case.server.url]).with_status(1).log, &[reason]);
+        assert_mentions(
+            &case
+                .run(&["run", "--clickhouse", &case.server.url])
+                .with_status(1)
+                .log,
+            &[reason],
+        );
     }
 }
 
 #[test]
 fn a_table_that_breaks_after_the_commit_holds_back_only_its_own_topic() {
-    let case = Case::with_table(&format!("(id Int64) ENGINE = MergeTree ORDER BY id {WINDOW}"));
+    let case = Case::with_table(&format!(
+        "(id Int64) ENGINE = MergeTree ORDER BY id {WINDOW}"
+    ));
     case.sql("CREATE TABLE broken AS t");
     case.sql(&format!("CREATE MATERIALIZED VIEW view ENGINE = MergeTree ORDER BY id {WINDOW} AS SELECT throwIf(id = 5) AS id FROM broken"));
     let [good, bad] = ["t", "broken"].map(|table| case.topic(table, 2));
-    [&good, &bad].iter().for_each(|topic| kafka::produce(topic, (0..10).map(Event::numbered)));
+    [&good, &bad]
+        .iter()
+        .for_each(|topic| kafka::produce(topic, (0..10).map(Event::numbered)));
     case.configure_kafka(&format!("{ONCE}{QUICK_GROUP}batch.max_wait = '500ms'"));
     let mut running = case.start(&["run"]);
     for round in 1..3 {
         running.wait_for_log(&format!("the topic {bad} is paused"));
-        [&good, &bad]
-            .iter()
-            .for_each(|topic| kafka::produce(topic, (round * 10..round * 10 + 10).map(Event::numbered)));
+        [&good, &bad].iter().for_each(|topic| {
+            kafka::produce(topic, (round * 10..round * 10 + 10).map(Event::numbered))
+        });
         running.wait_until("the other topic", || case.count("t") == round * 10 + 10);
-        assert!(!running.log().contains(&format!("the topic {good} is paused")));
+        assert!(
+            !running
+                .log()
+                .contains(&format!("the topic {good} is paused"))
+        );
         running = case.start(&["run"]);
     }
     case.sql("DROP VIEW view");
     running.wait_until("the paused topic", || case.count("broken") >= 30);
     running.stop().ok();
-    assert_eq!(case.sql("SELECT count(), uniqExact(id) FROM merge('^(t|broken)$')"), "60\t30");
+    assert_eq!(
+        case.sql("SELECT count(), uniqExact(id) FROM merge('^(t|broken)$')"),
+        "60\t30"
+    );
 }

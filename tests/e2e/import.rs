@@ -10,34 +10,51 @@ use wasmhouse_tests::clickhouse::ClickHouse;
 use wasmhouse_tests::process::{Ended, Running};
 use wasmhouse_tests::{assert_mentions, kafka, source};
 
-const UNWRAP: &str = "transforms=u\ntransforms.u.type=io.debezium.transforms.ExtractNewRecordState\n";
+const UNWRAP: &str =
+    "transforms=u\ntransforms.u.type=io.debezium.transforms.ExtractNewRecordState\n";
 
 /// Imports a sink of these properties on the case's ClickHouse, and makes the result the case's config.
 fn import(case: &Case, properties: &str, others: &[&str]) -> Ended {
-    let (host, port) = case.server.url.trim_start_matches("http://").split_once(':').unwrap();
+    let (host, port) = case
+        .server
+        .url
+        .trim_start_matches("http://")
+        .split_once(':')
+        .unwrap();
     let name = &case.name;
     let class = "connector.class=com.clickhouse.kafka.connect.ClickHouseSinkConnector";
     case.write(
         "sink.properties",
-        format!("name={name}\n{class}\nhostname={host}\nport={port}\ndatabase={name}\n{properties}"),
+        format!(
+            "name={name}\n{class}\nhostname={host}\nport={port}\ndatabase={name}\n{properties}"
+        ),
     );
-    let ended = case.run(&[&["import", "sink.properties"], others].concat()).ok();
+    let ended = case
+        .run(&[&["import", "sink.properties"], others].concat())
+        .ok();
     case.write("wasmhouse.toml", &ended.out);
     ended
 }
 
 fn preview(case: &Case, events: &[Event]) -> Vec<Value> {
-    case.run(&["preview", "--input", case.write_events(events)]).ok().json()
+    case.run(&["preview", "--input", case.write_events(events)])
+        .ok()
+        .json()
 }
 
 #[test]
 fn an_exactly_once_sink_imports_and_loads_the_unwrapped_people_given_only_brokers_and_password() {
     let folder = tempfile::tempdir().unwrap();
     let users = folder.path().join("users.xml");
-    let user = |name, password| format!("<{name}><password>{password}</password><profile>default</profile></{name}>");
+    let user = |name, password| {
+        format!("<{name}><password>{password}</password><profile>default</profile></{name}>")
+    };
     let all = user("default", "") + &user("loader", "s3cr$t");
-    std::fs::write(&users, format!("<clickhouse><profiles><default/></profiles><users>{all}</users></clickhouse>"))
-        .unwrap();
+    std::fs::write(
+        &users,
+        format!("<clickhouse><profiles><default/></profiles><users>{all}</users></clickhouse>"),
+    )
+    .unwrap();
     let server = ClickHouse::start(&format!("<users_config>{}</users_config>", users.display()));
     let case = Case::on(server.http.clone());
     case.sql(
@@ -53,21 +70,36 @@ fn an_exactly_once_sink_imports_and_loads_the_unwrapped_people_given_only_broker
         "transforms": "flatten", "transforms.flatten.type": "org.apache.kafka.connect.transforms.Flatten$Value",
         "transforms.flatten.delimiter": "_",
     });
-    case.write("sink.json", json!({"name": case.name, "config": config}).to_string());
+    case.write(
+        "sink.json",
+        json!({"name": case.name, "config": config}).to_string(),
+    );
     let imported = case.run(&["import", "sink.json"]).ok();
-    assert_mentions(&imported.out, &["delivery = \"exactly-once\"", "delimiter = \"_\""]);
-    assert!(!imported.out.contains("s3cr") && !imported.out.contains("unsupported"), "{}", imported.out);
+    assert_mentions(
+        &imported.out,
+        &["delivery = \"exactly-once\"", "delimiter = \"_\""],
+    );
+    assert!(
+        !imported.out.contains("s3cr") && !imported.out.contains("unsupported"),
+        "{}",
+        imported.out
+    );
     case.write("wasmhouse.toml", imported.out);
 
     kafka::create_topic("person", 1);
     kafka::produce("person", cdc::events("person/events.unwrapped.plain.jsonl"));
     let mut run = case.command(&["run", "--until-end", "--brokers", &kafka::brokers()]);
-    Running::start(run.env("CLICKHOUSE_PASSWORD", "s3cr$t")).wait().ok();
+    Running::start(run.env("CLICKHOUSE_PASSWORD", "s3cr$t"))
+        .wait()
+        .ok();
     kafka::delete_topic("person");
     let rows = case.rows(
         "SELECT toDateTime64(created_at, 6) AS created_at, toString(id) AS id, name FROM person FINAL ORDER BY id",
     );
-    assert_eq!(rows, cdc::json_lines(&cdc::read("person/truth.person.jsonl")));
+    assert_eq!(
+        rows,
+        cdc::json_lines(&cdc::read("person/truth.person.jsonl"))
+    );
 }
 
 #[test]
@@ -75,36 +107,85 @@ fn a_run_goes_on_from_the_connector_s_offsets() {
     let case = Case::with_table("(id Int64) ENGINE = MergeTree ORDER BY id");
     let topic = case.topic("in", 1);
     kafka::produce(&topic, (0..10).map(Event::numbered));
-    let connector: BaseConsumer = kafka::client().set("group.id", format!("connect-{}", case.name)).create().unwrap();
+    let connector: BaseConsumer = kafka::client()
+        .set("group.id", format!("connect-{}", case.name))
+        .create()
+        .unwrap();
     let mut offsets = TopicPartitionList::new();
-    offsets.add_partition_offset(&topic, 0, Offset::Offset(6)).unwrap();
-    wasmhouse_tests::wait_for("the commit", || connector.commit(&offsets, CommitMode::Sync).is_ok());
-    case.write("worker.properties", format!("bootstrap.servers={}\ngroup.id=connect-cluster", kafka::brokers()));
-    import(&case, &format!("topics={topic}\ntopic2TableMap={topic}=t"), &["worker.properties"]);
+    offsets
+        .add_partition_offset(&topic, 0, Offset::Offset(6))
+        .unwrap();
+    wasmhouse_tests::wait_for("the commit", || {
+        connector.commit(&offsets, CommitMode::Sync).is_ok()
+    });
+    case.write(
+        "worker.properties",
+        format!(
+            "bootstrap.servers={}\ngroup.id=connect-cluster",
+            kafka::brokers()
+        ),
+    );
+    import(
+        &case,
+        &format!("topics={topic}\ntopic2TableMap={topic}=t"),
+        &["worker.properties"],
+    );
     case.run(&["run", "--until-end"]).ok();
     assert_eq!(case.sql("SELECT groupArray(id) FROM t"), "[6,7,8,9]");
 }
 
 #[test]
 fn every_option_gets_a_verdict_and_no_secret_is_shown() {
-    let (case, file) = (Case::default(), source("tests/connect/everything.properties"));
+    let (case, file) = (
+        Case::default(),
+        source("tests/connect/everything.properties"),
+    );
     let Ended { out, log, .. } = case.run(&["import", file.to_str().unwrap()]).ok();
-    assert!(!out.contains("hunter2") && !log.contains("hunter2"), "{out}{log}");
+    assert!(
+        !out.contains("hunter2") && !log.contains("hunter2"),
+        "{out}{log}"
+    );
     assert_loads("the imported config", &out);
     let ledger = out.split_once("# The sink in").unwrap().1;
     let named = |verdict: &str, option: &str| {
-        let lines = ledger.lines().filter_map(|line| line.strip_prefix(&format!("#   {verdict}")));
-        lines.flat_map(|line| line.split([' ', ',', ':', '['])).any(|word| word == option)
+        let lines = ledger
+            .lines()
+            .filter_map(|line| line.strip_prefix(&format!("#   {verdict}")));
+        lines
+            .flat_map(|line| line.split([' ', ',', ':', '[']))
+            .any(|word| word == option)
     };
     let text = std::fs::read_to_string(file).unwrap();
-    for (option, _) in text.lines().filter(|line| !line.starts_with([' ', '#'])).filter_map(|it| it.split_once('=')) {
+    for (option, _) in text
+        .lines()
+        .filter(|line| !line.starts_with([' ', '#']))
+        .filter_map(|it| it.split_once('='))
+    {
         assert!(
-            ["translated", "needless", "unsupported"].iter().any(|it| named(it, option)),
+            ["translated", "needless", "unsupported"]
+                .iter()
+                .any(|it| named(it, option)),
             "{option} vanished:\n{out}"
         );
     }
-    assert_mentions(&log, &["misspelt.option: wasmhouse does not know", "InsertField is not", "clickhouseSettings[3]"]);
-    assert_mentions(&log, &["trust", "keytool", "dateTimeFormats[odd]", "KAFKA_SASL_PASSWORD", "REGISTRY_PASSWORD"]);
+    assert_mentions(
+        &log,
+        &[
+            "misspelt.option: wasmhouse does not know",
+            "InsertField is not",
+            "clickhouseSettings[3]",
+        ],
+    );
+    assert_mentions(
+        &log,
+        &[
+            "trust",
+            "keytool",
+            "dateTimeFormats[odd]",
+            "KAFKA_SASL_PASSWORD",
+            "REGISTRY_PASSWORD",
+        ],
+    );
     assert_eq!(log.matches("does not know").count(), 1, "{log}");
     let expected = toml::toml! {
         delivery = "at-least-once"
@@ -145,24 +226,44 @@ fn every_option_gets_a_verdict_and_no_secret_is_shown() {
 #[test]
 fn topics_reach_the_tables_that_the_connector_chose() {
     let router = |regex: &str, to: &str| {
-        let kind = "transforms=r\ntransforms.r.type=org.apache.kafka.connect.transforms.RegexRouter";
+        let kind =
+            "transforms=r\ntransforms.r.type=org.apache.kafka.connect.transforms.RegexRouter";
         format!("{kind}\ntransforms.r.regex={regex}\ntransforms.r.replacement={to}")
     };
     let split = "enableDbTopicSplit=true\ndbTopicSplitChar=.\ntopic2TableMap=b=mapped";
     for (options, expected) in [
-        (router(r"shop\\.(\\w+)", "$1_raw"), [("shop.a", "a_raw"), ("myshop.b", "b")]),
-        (router(r"s\\d\\.(?<name>.*)", "${name}"), [("s1.a", "a"), ("s2.a", "a")]),
+        (
+            router(r"shop\\.(\\w+)", "$1_raw"),
+            [("shop.a", "a_raw"), ("myshop.b", "b")],
+        ),
+        (
+            router(r"s\\d\\.(?<name>.*)", "${name}"),
+            [("s1.a", "a"), ("s2.a", "a")],
+        ),
         (router("(a|b)", "x.$1"), [("a", "x.a"), ("ab", "ab")]),
-        ("topic2TableMap=a=c,b=c".to_owned(), [("a", "c"), ("b", "c")]),
+        (
+            "topic2TableMap=a=c,b=c".to_owned(),
+            [("a", "c"), ("b", "c")],
+        ),
         (split.to_owned(), [("db.a", "db.a"), ("db.b", "db.mapped")]),
     ] {
-        for topics in [format!("topics={},{}", expected[0].0, expected[1].0), "topics.regex=.*".to_owned()] {
+        for topics in [
+            format!("topics={},{}", expected[0].0, expected[1].0),
+            "topics.regex=.*".to_owned(),
+        ] {
             let case = Case::default();
-            assert!(!import(&case, &format!("{topics}\n{options}"), &[]).log.contains("unsupported"));
-            let mut tables: Vec<_> = preview(&case, &expected.map(|(topic, _)| Event::numbered(1).on(topic)))
-                .iter()
-                .map(|line| line["table"].as_str().unwrap().to_owned())
-                .collect();
+            assert!(
+                !import(&case, &format!("{topics}\n{options}"), &[])
+                    .log
+                    .contains("unsupported")
+            );
+            let mut tables: Vec<_> = preview(
+                &case,
+                &expected.map(|(topic, _)| Event::numbered(1).on(topic)),
+            )
+            .iter()
+            .map(|line| line["table"].as_str().unwrap().to_owned())
+            .collect();
             let mut wanted = expected.map(|(_, table)| table);
             (_, _) = (tables.sort(), wanted.sort_unstable());
             assert_eq!(tables, wanted, "{topics}\n{options}");
@@ -175,34 +276,73 @@ fn deletes_reach_the_table_only_in_the_modes_old_and_new_that_rewrote_them() {
     let events = cdc::events("person/events.schema.jsonl");
     for (options, deletes) in [
         (&[][..], 0),
-        (&["delete.handling.mode=rewrite", "drop.tombstones=false"], 1),
+        (
+            &["delete.handling.mode=rewrite", "drop.tombstones=false"],
+            1,
+        ),
         (&["delete.handling.mode=none"], 0),
-        (&["delete.tombstone.handling.mode=rewrite-with-tombstone"], 1),
-        (&["delete.tombstone.handling.mode=drop", "delete.handling.mode=rewrite"], 0),
+        (
+            &["delete.tombstone.handling.mode=rewrite-with-tombstone"],
+            1,
+        ),
+        (
+            &[
+                "delete.tombstone.handling.mode=drop",
+                "delete.handling.mode=rewrite",
+            ],
+            0,
+        ),
     ] {
         let case = Case::default();
-        let options: String = options.iter().map(|option| format!("transforms.u.{option}\n")).collect();
-        import(&case, &format!("topics=mysql_person.testdb.person\n{UNWRAP}{options}"), &[]);
+        let options: String = options
+            .iter()
+            .map(|option| format!("transforms.u.{option}\n"))
+            .collect();
+        import(
+            &case,
+            &format!("topics=mysql_person.testdb.person\n{UNWRAP}{options}"),
+            &[],
+        );
         let rows = preview(&case, &events);
-        let deleted = rows.iter().filter(|line| line["row"]["__deleted"] == 1).count();
+        let deleted = rows
+            .iter()
+            .filter(|line| line["row"]["__deleted"] == 1)
+            .count();
         assert_eq!((rows.len() - deleted, deleted), (4, deletes), "{options}");
     }
 }
 
 #[test]
 fn a_sink_that_stored_whole_envelopes_still_does() {
-    let case = Case::with_table("(`before.id` Nullable(Int64), `after.id` Nullable(Int64), op String) ENGINE = Log");
-    import(&case, "topics=t\ntransforms=f\ntransforms.f.type=org.apache.kafka.connect.transforms.Flatten$Value", &[]);
-    case.load(&[cdc::change("c", "null", r#"{"id":1}"#), cdc::change("d", r#"{"id":1}"#, "null")]).ok();
-    assert_eq!(case.sql("SELECT * FROM t FORMAT CSV"), "\\N,1,\"c\"\n1,\\N,\"d\"");
+    let case = Case::with_table(
+        "(`before.id` Nullable(Int64), `after.id` Nullable(Int64), op String) ENGINE = Log",
+    );
+    import(
+        &case,
+        "topics=t\ntransforms=f\ntransforms.f.type=org.apache.kafka.connect.transforms.Flatten$Value",
+        &[],
+    );
+    case.load(&[
+        cdc::change("c", "null", r#"{"id":1}"#),
+        cdc::change("d", r#"{"id":1}"#, "null"),
+    ])
+    .ok();
+    assert_eq!(
+        case.sql("SELECT * FROM t FORMAT CSV"),
+        "\\N,1,\"c\"\n1,\\N,\"d\""
+    );
 }
 
 #[test]
 fn times_and_decimals_are_read_as_the_transforms_and_the_source_say() {
     for (mode, price) in [("", "BNI="), ("decimal.handling.mode=string", "12.34")] {
-        let case =
-            Case::with_table("(price Decimal(9, 2), a DateTime64(3, 'UTC'), b DateTime('Asia/Seoul')) ENGINE = Log");
-        case.write("source.properties", cdc::read("orders/connector.properties") + mode);
+        let case = Case::with_table(
+            "(price Decimal(9, 2), a DateTime64(3, 'UTC'), b DateTime('Asia/Seoul')) ENGINE = Log",
+        );
+        case.write(
+            "source.properties",
+            cdc::read("orders/connector.properties") + mode,
+        );
         let converter = "type=org.apache.kafka.connect.transforms.TimestampConverter$Value";
         let sink = format!(
             "topics=t\n{UNWRAP}transforms=u,a,b\ntransforms.a.{converter}\ntransforms.b.{converter}\n\
@@ -211,17 +351,28 @@ fn times_and_decimals_are_read_as_the_transforms_and_the_source_say() {
         );
         import(&case, &sink, &["source.properties"]);
         let after = json!({"price": price, "a": 1710504000, "b": "15.03.2024 à 12:00"});
-        case.load(&[cdc::change("c", "null", &after.to_string())]).ok();
-        assert_eq!(case.sql("SELECT * FROM t"), "12.34\t2024-03-15 12:00:00.000\t2024-03-15 21:00:00");
+        case.load(&[cdc::change("c", "null", &after.to_string())])
+            .ok();
+        assert_eq!(
+            case.sql("SELECT * FROM t"),
+            "12.34\t2024-03-15 12:00:00.000\t2024-03-15 21:00:00"
+        );
     }
 }
 
 #[test]
 fn nothing_runs_without_the_mask_that_the_connector_had() {
     let case = Case::with_table("(id Int64) ENGINE = Log");
-    let mask = "transforms=hide\ntransforms.hide.type=org.apache.kafka.connect.transforms.MaskField$Value";
-    assert_mentions(&import(&case, &format!("topics=t\n{mask}"), &[]).log, &["MaskField is not translated"]);
-    assert_mentions(&case.load(&[Event::numbered(1)]).with_status(2).log, &["hide/plugin.wasm"]);
+    let mask =
+        "transforms=hide\ntransforms.hide.type=org.apache.kafka.connect.transforms.MaskField$Value";
+    assert_mentions(
+        &import(&case, &format!("topics=t\n{mask}"), &[]).log,
+        &["MaskField is not translated"],
+    );
+    assert_mentions(
+        &case.load(&[Event::numbered(1)]).with_status(2).log,
+        &["hide/plugin.wasm"],
+    );
     assert_eq!(case.count("t"), 0);
 }
 
@@ -237,8 +388,14 @@ fn text_stays_text_and_what_a_config_provider_gave_becomes_a_variable() {
     let imported: toml::Table = case.run(&["import", "sink.json"]).ok().out.parse().unwrap();
     let clickhouse = |key: &str| imported["clickhouse"][key].as_str().unwrap();
     assert_eq!(clickhouse("database"), odd.replace('$', "$$"));
-    assert_eq!([clickhouse("url"), clickhouse("user")], ["http://${CH_HOST}:8123", "${CONNECT_CH_USER}"]);
-    assert_eq!(imported["clickhouse"]["settings"]["a\"\nb"].as_str(), Some("1"));
+    assert_eq!(
+        [clickhouse("url"), clickhouse("user")],
+        ["http://${CH_HOST}:8123", "${CONNECT_CH_USER}"]
+    );
+    assert_eq!(
+        imported["clickhouse"]["settings"]["a\"\nb"].as_str(),
+        Some("1")
+    );
     assert_eq!(imported["plugin"].as_array().unwrap().len(), 1);
 }
 
@@ -249,20 +406,38 @@ fn what_cannot_be_imported_is_refused_with_its_cause() {
         ("", "no connector.class"),
         ("{\"topics\": \"t\",}", "no JSON: trailing comma at line 1"),
         ("{\"topics\": [\"t\"]}", "\"topics\" is a list"),
-        ("connector.class=io.confluent.connect.jdbc.JdbcSinkConnector", "only ClickHouse's own sink"),
-        ("connector.class=io.debezium.connector.mysql.MySqlConnector", "none of the files holds a sink"),
-        ("[{\"topics\": \"a\"}, {\"topics\": \"b\"}]", "a second sink"),
+        (
+            "connector.class=io.confluent.connect.jdbc.JdbcSinkConnector",
+            "only ClickHouse's own sink",
+        ),
+        (
+            "connector.class=io.debezium.connector.mysql.MySqlConnector",
+            "none of the files holds a sink",
+        ),
+        (
+            "[{\"topics\": \"a\"}, {\"topics\": \"b\"}]",
+            "a second sink",
+        ),
         ("topics=a\ntopics.regex=b.*", "not both"),
         ("topics=a b", "commas between"),
         ("topics=a\nport=http", "port has to be"),
-        ("topics=a\nhostname=https://user:hunter2@example.com", "hostname has to be"),
+        (
+            "topics=a\nhostname=https://user:hunter2@example.com",
+            "hostname has to be",
+        ),
         ("topics=a\nssl=yes", "ssl has to be true or false"),
-        ("topics=a\nbufferCount=1,000", "bufferCount is no whole number"),
+        (
+            "topics=a\nbufferCount=1,000",
+            "bufferCount is no whole number",
+        ),
     ] {
         case.write("sink", text);
         let ended = case.run(&["import", "sink"]).with_status(2);
         assert_mentions(&ended.log, &[cause, "help: "]);
         assert!(ended.out.is_empty() && !ended.log.contains("hunter2"));
     }
-    assert_mentions(&case.run(&["import", "absent.json"]).with_status(2).log, &["cannot read absent.json"]);
+    assert_mentions(
+        &case.run(&["import", "absent.json"]).with_status(2).log,
+        &["cannot read absent.json"],
+    );
 }

@@ -39,32 +39,49 @@ fn with_conformance(language: &str, settings: &str) -> Case {
 }
 
 fn an_empty_folder_becomes_a_plugin_on_live_traffic(language: &str) {
-    let case = Case::with_table("(id Int64, email String, __generation String) ENGINE = MergeTree ORDER BY id");
+    let case = Case::with_table(
+        "(id Int64, email String, __generation String) ENGINE = MergeTree ORDER BY id",
+    );
     let (folder, topic) = (case.path("my plugin's folder"), case.topic("t", 1));
     plugin(&["new", "--lang", language], &folder).ok();
     std::fs::write(folder.join("plugin.wasm"), probe("0000")).unwrap();
     case.configure_kafka("[[plugin]]\nuse = \"my plugin's folder/plugin.wasm\"");
     let running = case.start(&["run"]);
     let store = |id: usize| {
-        kafka::produce(&topic, [Event::of(json!({"id": id, "email": "ada@example.com"}))]);
+        kafka::produce(
+            &topic,
+            [Event::of(json!({"id": id, "email": "ada@example.com"}))],
+        );
         running.wait_until("the row", || case.count("t") == id);
     };
     store(1);
     plugin(&["build"], &folder).ok();
-    assert_mentions(&plugin(&["test"], &folder).ok().out, &["1 passed, 0 failed"]);
+    assert_mentions(
+        &plugin(&["test"], &folder).ok().out,
+        &["1 passed, 0 failed"],
+    );
     running.wait_for_log("swapped to");
     store(2);
-    assert_eq!(case.sql("SELECT email FROM t ORDER BY id"), "ada@example.com\n***");
+    assert_eq!(
+        case.sql("SELECT email FROM t ORDER BY id"),
+        "ada@example.com\n***"
+    );
     let generation = case.sql("SELECT __generation FROM t WHERE id = 2");
     assert_mentions(
         &running.stop().ok().log,
-        &[&format!("swapped to generation {generation} "), "plugin.wasm sha256:"],
+        &[
+            &format!("swapped to generation {generation} "),
+            "plugin.wasm sha256:",
+        ],
     );
 }
 
 fn the_conformance_suite_passes(language: &str) {
     let folder = tempfile::tempdir().unwrap();
-    guests::copy(&checked_in("tests/plugins/conformance/tests"), &folder.path().join("tests"));
+    guests::copy(
+        &checked_in("tests/plugins/conformance/tests"),
+        &folder.path().join("tests"),
+    );
     std::fs::write(folder.path().join("plugin.wasm"), conformance(language)).unwrap();
     let ended = plugin(&["test"], folder.path()).ok();
     assert_mentions(&ended.out, &["1 passed, 0 failed"]);
@@ -75,27 +92,57 @@ fn large_and_long_values_reach_clickhouse_exactly(language: &str) {
     let case = with_conformance(language, "timeout = '1m'");
     case.sql("CREATE TABLE t (id Int64, `from` Decimal(65, 25), `to` Decimal(65, 25), text String) ENGINE = MergeTree ORDER BY id");
     let repeats = (10 << 20) / "é😀\\n-0123456".len() + 1;
-    let long = Event::of(format!(r#"{{"id":9007199254740993,"do":"copy","from":{DECIMAL}}}"#));
-    case.load(&[long, Event::of(json!({"id": 1, "do": "echo", "text": "é😀\n-0123456".repeat(repeats)}))]).ok();
+    let long = Event::of(format!(
+        r#"{{"id":9007199254740993,"do":"copy","from":{DECIMAL}}}"#
+    ));
+    case.load(&[
+        long,
+        Event::of(json!({"id": 1, "do": "echo", "text": "é😀\n-0123456".repeat(repeats)})),
+    ])
+    .ok();
     assert_eq!(case.dead_letters(), [""; 0]);
     assert_eq!(
         case.sql("SELECT id, `from`, `to` FROM t WHERE id > 1"),
         format!("9007199254740993\t{DECIMAL}\t{DECIMAL}")
     );
-    assert_eq!(case.count(&format!("t WHERE text = repeat('é😀\\n-0123456', {repeats}) || '!'")), 1);
+    assert_eq!(
+        case.count(&format!(
+            "t WHERE text = repeat('é😀\\n-0123456', {repeats}) || '!'"
+        )),
+        1
+    );
 }
 
 fn created_tables_follow_what_the_plugin_did(language: &str) {
     let case = with_conformance(language, "");
     let uuid = "\"61f0c404-5cb3-11e7-907b-a6006ad3dba0\"";
     let change = |table: &str, row: String, fields: &[(&str, &str)]| {
-        cdc::change("c", "null", &format!(r#"{{"id":1,{row}}}"#)).with_schema(fields).on(table)
+        cdc::change("c", "null", &format!(r#"{{"id":1,{row}}}"#))
+            .with_schema(fields)
+            .on(table)
     };
-    let edited = [("do", "string"), ("text", "string data.Uuid"), ("gone", "int32"), ("old", "string data.Uuid")];
-    let parent = change("parent", r#""do":"explode","items":[{"sku":"a","n":2}]"#.into(), &[("do", "string")]);
+    let edited = [
+        ("do", "string"),
+        ("text", "string data.Uuid"),
+        ("gone", "int32"),
+        ("old", "string data.Uuid"),
+    ];
+    let parent = change(
+        "parent",
+        r#""do":"explode","items":[{"sku":"a","n":2}]"#.into(),
+        &[("do", "string")],
+    );
     case.load(&[
-        change("edited", format!(r#""do":"edit","text":{uuid},"gone":1,"old":{uuid}"#), &edited),
-        change("copied", r#""do":"twins","n":1"#.into(), &[("do", "string"), ("n", "!int8")]),
+        change(
+            "edited",
+            format!(r#""do":"edit","text":{uuid},"gone":1,"old":{uuid}"#),
+            &edited,
+        ),
+        change(
+            "copied",
+            r#""do":"twins","n":1"#.into(),
+            &[("do", "string"), ("n", "!int8")],
+        ),
         parent,
     ])
     .ok();
@@ -108,34 +155,61 @@ fn created_tables_follow_what_the_plugin_did(language: &str) {
     };
     let expected = "id Int64 key, do String?, text String?, integer Int64?, float Float64?, truth Bool?, new UUID?";
     assert_eq!(columns("edited"), expected);
-    assert_eq!(columns("twins"), "id Int64 key, do String?, n Int8, twin Int64?");
+    assert_eq!(
+        columns("twins"),
+        "id Int64 key, do String?, n Int8, twin Int64?"
+    );
     assert_eq!(columns("items"), "sku String key, n Int64?, parent Int64?");
     assert_eq!(case.sql("SELECT sku, n, parent FROM items"), "a\t2\t1");
-    assert_eq!(case.count(&format!("edited WHERE new = {} AND text LIKE 'Zoë%'", uuid.replace('"', "'"))), 1);
+    assert_eq!(
+        case.count(&format!(
+            "edited WHERE new = {} AND text LIKE 'Zoë%'",
+            uuid.replace('"', "'")
+        )),
+        1
+    );
 }
 
 fn a_wrong_config_is_refused(language: &str) {
-    for (config, reason) in [("mrak = 'x'", "unknown option \"mrak\""), ("mark = 'refuse'", "told to refuse")] {
-        let ended = with_conformance(language, &format!("config = {{ {config} }}")).load(&[]).with_status(2);
-        assert_mentions(&ended.log, &[&format!("plugin plugin.wasm refuses its config: {reason}")]);
+    for (config, reason) in [
+        ("mrak = 'x'", "unknown option \"mrak\""),
+        ("mark = 'refuse'", "told to refuse"),
+    ] {
+        let ended = with_conformance(language, &format!("config = {{ {config} }}"))
+            .load(&[])
+            .with_status(2);
+        assert_mentions(
+            &ended.log,
+            &[&format!("plugin plugin.wasm refuses its config: {reason}")],
+        );
     }
 }
 
 fn each_misbehaviour_costs_one_dead_letter(language: &str) {
     let time = ("timeout = '1s'", "ran longer than its limit of 1s");
     let memory = "memory = '64MiB'\ntimeout = '1m'";
-    let mut orders = vec![("raise", ("", "told to raise")), ("loop", time), ("eat", (memory, "limit is 64.0 MiB"))];
+    let mut orders = vec![
+        ("raise", ("", "told to raise")),
+        ("loop", time),
+        ("eat", (memory, "limit is 64.0 MiB")),
+    ];
     // What runs out first, and whether the language catches it, differs.
     orders.push(("recurse", (memory, "")));
     // Rust's target and QuickJS have no way to sleep.
-    orders.extend(["go", "python", "c"].contains(&language).then_some(("sleep", time)));
+    orders.extend(
+        ["go", "python", "c"]
+            .contains(&language)
+            .then_some(("sleep", time)),
+    );
     for (order, (limits, cause)) in orders {
         let case = with_conformance(language, limits);
         case.sql("CREATE TABLE t (id Int64) ENGINE = MergeTree ORDER BY id");
         let told = |id: usize, order: &str| Event::of(json!({"id": id, "do": order}));
         let ended = case.load(&[told(0, ""), told(1, order), told(2, "")]).ok();
         assert_eq!(case.sql("SELECT id FROM t ORDER BY id"), "0\n2", "{order}");
-        let [letter] = &case.dead_letters()[..] else { panic!("{order}: {:?}", case.dead_letters()) };
+        let [letter] = &case.dead_letters()[..] else {
+            panic!("{order}: {:?}", case.dead_letters())
+        };
         assert_mentions(letter, &["1: plugin plugin.wasm", cause]);
         assert_mentions(&ended.log, &["t[0]@1", cause]);
     }
@@ -151,10 +225,20 @@ fn a_plugin_reaches_no_file_no_socket_and_no_environment() {
         case.sql("CREATE TABLE t (reached Nullable(Bool)) ENGINE = MergeTree ORDER BY ()");
         let port = listener.local_addr().unwrap().port();
         let reach = |file| Event::of(json!({"do": "reach", "file": file, "port": port}));
-        let events = case.write_events(&[reach(case.path("wasmhouse.toml")), reach("wasmhouse.toml".into())]);
+        let events = case.write_events(&[
+            reach(case.path("wasmhouse.toml")),
+            reach("wasmhouse.toml".into()),
+        ]);
         let mut command = case.command(&["run", "--input", events]);
-        wasmhouse_tests::process::Running::start(command.env("WASMHOUSE_TEST_SECRET", "1")).wait().ok();
-        assert_eq!(case.sql("SELECT reached FROM t"), "false\nfalse", "{language}: {:?}", case.dead_letters());
+        wasmhouse_tests::process::Running::start(command.env("WASMHOUSE_TEST_SECRET", "1"))
+            .wait()
+            .ok();
+        assert_eq!(
+            case.sql("SELECT reached FROM t"),
+            "false\nfalse",
+            "{language}: {:?}",
+            case.dead_letters()
+        );
     }
     assert!(listener.accept().is_err());
 }
@@ -169,6 +253,13 @@ fn a_restart_compiles_none_of_five_unchanged_plugins() {
     case.configure(&guests::LANGUAGES.map(entry).concat());
     case.load(&[Event::numbered(1)]).ok();
     let log = case.load(&[Event::numbered(2)]).ok().log;
-    assert_eq!((log.matches("came from the cache").count(), log.contains("was compiled")), (5, false), "{log}");
+    assert_eq!(
+        (
+            log.matches("came from the cache").count(),
+            log.contains("was compiled")
+        ),
+        (5, false),
+        "{log}"
+    );
     assert_eq!(case.count("t"), 2);
 }

@@ -13,26 +13,75 @@ fn a_wrong_config_points_at_its_line_and_says_what_is_right() {
     let case = Case::default();
     let input = case.write_events(&[]);
     for (config, parts) in [
-        ("[kafka]\nbrokerz = 'x'", &["wasmhouse.toml:2: unknown key `brokerz`", "did you mean `brokers`?"][..]),
-        ("[clickhous]", &["wasmhouse.toml:1: unknown key `clickhous`", "did you mean `clickhouse`?"]),
-        ("[tables]\ntruncates = 'aply'", &[":2: unknown value `aply`", "pause, apply, skip"]),
+        (
+            "[kafka]\nbrokerz = 'x'",
+            &[
+                "wasmhouse.toml:2: unknown key `brokerz`",
+                "did you mean `brokers`?",
+            ][..],
+        ),
+        (
+            "[clickhous]",
+            &[
+                "wasmhouse.toml:1: unknown key `clickhous`",
+                "did you mean `clickhouse`?",
+            ],
+        ),
+        (
+            "[tables]\ntruncates = 'aply'",
+            &[":2: unknown value `aply`", "pause, apply, skip"],
+        ),
         ("[batch]\nmax_wait = 5", &[":2: 5 is no duration", "\"5s\""]),
         ("[batch]\nmax_rows = 0", &[":2: max_rows has to be from 1"]),
         ("[kafka]\ntopics = ['^a(']", &[":2:", "unclosed group"]),
         ("[kafka]\ntopics = ['a,b']", &["is no topic's name"]),
-        ("[clickhouse]\nurl = 'localhost:8123'", &[":2:", "http://localhost:8123"]),
-        ("[clickhouse]\npassword = '${WASMHOUSE_UNSET}'", &[":2: the environment variable WASMHOUSE_UNSET is not set"]),
-        ("[datetime]\ntimezone = 'Seoul'", &["plugin datetime", "timezone \"Seoul\" is unknown", "Asia/Seoul"]),
-        ("[unwrap]\ndelete = 'drop'", &["unknown option \"delete\"", "deletes, tombstones, add_fields"]),
-        ("[[plugin]]\nuse = 'absent.wasm'", &["absent.wasm cannot be read", "relative to the config"]),
-        ("default_plugins = false\n[flatten]\ndelimiter = '.'", &["not in the chain"]),
+        (
+            "[clickhouse]\nurl = 'localhost:8123'",
+            &[":2:", "http://localhost:8123"],
+        ),
+        (
+            "[clickhouse]\npassword = '${WASMHOUSE_UNSET}'",
+            &[":2: the environment variable WASMHOUSE_UNSET is not set"],
+        ),
+        (
+            "[datetime]\ntimezone = 'Seoul'",
+            &[
+                "plugin datetime",
+                "timezone \"Seoul\" is unknown",
+                "Asia/Seoul",
+            ],
+        ),
+        (
+            "[unwrap]\ndelete = 'drop'",
+            &[
+                "unknown option \"delete\"",
+                "deletes, tombstones, add_fields",
+            ],
+        ),
+        (
+            "[[plugin]]\nuse = 'absent.wasm'",
+            &["absent.wasm cannot be read", "relative to the config"],
+        ),
+        (
+            "default_plugins = false\n[flatten]\ndelimiter = '.'",
+            &["not in the chain"],
+        ),
     ] {
         case.write("wasmhouse.toml", config);
-        assert_mentions(&case.run(&["preview", "--input", input]).with_status(2).log, parts);
+        assert_mentions(
+            &case.run(&["preview", "--input", input]).with_status(2).log,
+            parts,
+        );
     }
-    assert_mentions(&case.run(&["run", "-c", "absent.toml"]).with_status(2).log, &["cannot read absent.toml"]);
+    assert_mentions(
+        &case.run(&["run", "-c", "absent.toml"]).with_status(2).log,
+        &["cannot read absent.toml"],
+    );
     std::fs::remove_file(case.path("wasmhouse.toml")).unwrap();
-    assert_mentions(&case.run(&["run"]).with_status(2).log, &["there is no wasmhouse.toml", "--topic"]);
+    assert_mentions(
+        &case.run(&["run"]).with_status(2).log,
+        &["there is no wasmhouse.toml", "--topic"],
+    );
 }
 
 #[test]
@@ -43,12 +92,22 @@ fn a_mistake_beside_a_secret_does_not_show_it() {
         format!("clickhouse = 'http://user:{SECRET}@host'"),
         format!("[clickhouse]\npasword = '{SECRET}'"),
         format!("[clickhouse]\nurl = 'tcp://user:{SECRET}@host'"),
-        format!("[clickhouse]\nurl = 'http://user:{SECRET}@127.0.0.1:{}'", free_port()),
-        format!("kafka.properties = {{ 'sasl.pasword' = '{SECRET}' }}\nclickhouse.url = '{}'", case.server.url),
+        format!(
+            "[clickhouse]\nurl = 'http://user:{SECRET}@127.0.0.1:{}'",
+            free_port()
+        ),
+        format!(
+            "kafka.properties = {{ 'sasl.pasword' = '{SECRET}' }}\nclickhouse.url = '{}'",
+            case.server.url
+        ),
     ] {
         case.write("wasmhouse.toml", &config);
         let ended = case.run(&["run", "--topic", "t"]);
-        assert!(ended.log.contains("error: ") && !ended.log.contains(SECRET), "{config}\n{}", ended.log);
+        assert!(
+            ended.log.contains("error: ") && !ended.log.contains(SECRET),
+            "{config}\n{}",
+            ended.log
+        );
     }
 }
 
@@ -56,10 +115,16 @@ fn a_mistake_beside_a_secret_does_not_show_it() {
 fn an_unreachable_server_is_named_with_the_key_to_check() {
     let (case, nowhere) = (Case::default(), format!("127.0.0.1:{}", free_port()));
     for command in ["run", "check"] {
-        let ended = case.run(&[command, "--topic", "t", "--brokers", &nowhere]).with_status(1);
+        let ended = case
+            .run(&[command, "--topic", "t", "--brokers", &nowhere])
+            .with_status(1);
         assert_mentions(
             &(ended.log + &ended.out),
-            &[&format!("cannot reach Kafka at {nowhere}"), "refused", "`brokers`"],
+            &[
+                &format!("cannot reach Kafka at {nowhere}"),
+                "refused",
+                "`brokers`",
+            ],
         );
         let ended = case.run(&[
             command,
@@ -73,7 +138,11 @@ fn an_unreachable_server_is_named_with_the_key_to_check() {
         let ended = ended.with_status(1);
         assert_mentions(
             &(ended.log + &ended.out),
-            &[&format!("cannot reach ClickHouse at http://{nowhere}"), "refused", "`url`"],
+            &[
+                &format!("cannot reach ClickHouse at http://{nowhere}"),
+                "refused",
+                "`url`",
+            ],
         );
     }
 }
@@ -81,9 +150,26 @@ fn an_unreachable_server_is_named_with_the_key_to_check() {
 #[test]
 fn a_missing_database_or_topic_is_named() {
     let case = Case::default();
-    let ended = case.run(&["run", "--topic", "t", "--database", "absent"]).with_status(1);
-    assert_mentions(&ended.log, &["the database absent does not exist", "CREATE DATABASE `absent`"]);
-    let ended = case.run(&["run", "--until-end", "--topic", "absent", "--brokers", &kafka::brokers()]).with_status(1);
+    let ended = case
+        .run(&["run", "--topic", "t", "--database", "absent"])
+        .with_status(1);
+    assert_mentions(
+        &ended.log,
+        &[
+            "the database absent does not exist",
+            "CREATE DATABASE `absent`",
+        ],
+    );
+    let ended = case
+        .run(&[
+            "run",
+            "--until-end",
+            "--topic",
+            "absent",
+            "--brokers",
+            &kafka::brokers(),
+        ])
+        .with_status(1);
     assert_mentions(&ended.log, &["the topic absent does not exist", "`topics`"]);
 }
 
@@ -94,12 +180,18 @@ fn a_missing_table_comes_with_a_statement_that_works() {
     kafka::produce(&topic, cdc::events("person/events.plain.jsonl"));
     case.configure_kafka("");
     let missing = format!("the table {}.person does not exist", case.name);
-    assert_mentions(&case.run(&["check"]).with_status(1).out, &["FAIL", &missing]);
+    assert_mentions(
+        &case.run(&["check"]).with_status(1).out,
+        &["FAIL", &missing],
+    );
     let ended = case.run(&["run", "--until-end"]).with_status(1);
     assert_mentions(&ended.log, &[&missing, "no schema"]);
     assert_eq!(case.committed(&topic, 1), 0);
-    let statement =
-        ended.log.lines().skip_while(|line| !line.contains("CREATE TABLE")).take_while(|line| line.starts_with(' '));
+    let statement = ended
+        .log
+        .lines()
+        .skip_while(|line| !line.contains("CREATE TABLE"))
+        .take_while(|line| line.starts_with(' '));
     case.sql(&statement.collect::<String>());
     case.run(&["check"]).ok();
     case.run(&["run", "--until-end"]).ok();
@@ -109,8 +201,17 @@ fn a_missing_table_comes_with_a_statement_that_works() {
 #[test]
 fn a_line_that_is_no_event_stops_the_run_after_those_before_it() {
     let case = Case::with_table("(id Int64) ENGINE = Memory");
-    case.write("events.jsonl", format!("{}\n{{\"id\":2}}\n", Event::numbered(1).to_line(0)));
-    assert_mentions(&case.run(&["run", "--input", "events.jsonl"]).with_status(1).log, &["events.jsonl:2", "--topic"]);
+    case.write(
+        "events.jsonl",
+        format!("{}\n{{\"id\":2}}\n", Event::numbered(1).to_line(0)),
+    );
+    assert_mentions(
+        &case
+            .run(&["run", "--input", "events.jsonl"])
+            .with_status(1)
+            .log,
+        &["events.jsonl:2", "--topic"],
+    );
     assert_eq!(case.count("t"), 1);
 }
 
@@ -118,18 +219,33 @@ fn a_line_that_is_no_event_stops_the_run_after_those_before_it() {
 fn a_password_comes_from_the_environment_and_a_wrong_one_is_named() {
     let folder = tempfile::tempdir().unwrap();
     let user = |password: &str| {
-        format!("<password>{password}</password><networks><ip>127.0.0.1</ip></networks><profile>default</profile>")
+        format!(
+            "<password>{password}</password><networks><ip>127.0.0.1</ip></networks><profile>default</profile>"
+        )
     };
-    let users = format!("<users><default>{}</default><loader>{}</loader></users>", user(""), user(SECRET));
+    let users = format!(
+        "<users><default>{}</default><loader>{}</loader></users>",
+        user(""),
+        user(SECRET)
+    );
     let file = folder.path().join("users.xml");
-    std::fs::write(&file, format!("<clickhouse><profiles><default/></profiles>{users}</clickhouse>")).unwrap();
+    std::fs::write(
+        &file,
+        format!("<clickhouse><profiles><default/></profiles>{users}</clickhouse>"),
+    )
+    .unwrap();
     let server = ClickHouse::start(&format!("<users_config>{}</users_config>", file.display()));
     let case = Case::on(server.http.clone());
     case.sql("CREATE TABLE t (id Int64) ENGINE = Memory");
     case.configure("clickhouse.user = 'loader'\nclickhouse.password = '${PASSWORD}'");
     let input = case.write_events(&[Event::numbered(1)]);
-    let run =
-        |password: &str| Running::start(case.command(&["run", "--input", input]).env("PASSWORD", password)).wait();
+    let run = |password: &str| {
+        Running::start(
+            case.command(&["run", "--input", input])
+                .env("PASSWORD", password),
+        )
+        .wait()
+    };
     let refused = run("wrong-secret").with_status(1).log;
     assert_mentions(&refused, &["Authentication failed", "`password`"]);
     assert!(!refused.contains("wrong-secret") && !run(SECRET).ok().log.contains(SECRET));

@@ -8,11 +8,17 @@ use wasmhouse_tests::{assert_mentions, kafka};
 fn mirror(table: &str, create: &str, file: &str, partitions: i32, config: &str) -> Case {
     let case = Case::default();
     case.sql(create);
-    let (topic, events) = (case.topic(table, partitions), cdc::events(&format!("{table}/events.{file}.jsonl")));
+    let (topic, events) = (
+        case.topic(table, partitions),
+        cdc::events(&format!("{table}/events.{file}.jsonl")),
+    );
     kafka::produce(&topic, events.clone());
     case.configure_kafka(config);
     let ended = case.run(&["run", "--until-end"]).ok();
-    assert_mentions(&ended.out, &[&format!("{} records", events.len()), "0 dead letters"]);
+    assert_mentions(
+        &ended.out,
+        &[&format!("{} records", events.len()), "0 dead letters"],
+    );
     assert_eq!(case.committed(&topic, partitions), events.len() as i64);
     case
 }
@@ -52,7 +58,10 @@ fn orders_with_schemas_equal_the_source() {
 
 #[test]
 fn orders_without_schemas_equal_the_source() {
-    assert_equals_source(&mirror("orders", ORDERS, "plain", 4, BASE64_ROUTE), "orders");
+    assert_equals_source(
+        &mirror("orders", ORDERS, "plain", 4, BASE64_ROUTE),
+        "orders",
+    );
 }
 
 #[test]
@@ -61,5 +70,8 @@ fn base64_decimals_are_not_guessed_at() {
     case.sql(ORDERS);
     case.load(&cdc::events("orders/events.plain.jsonl")).ok();
     assert_eq!(case.count("orders WHERE NOT __deleted"), 0);
-    assert_mentions(&case.dead_letters()[0], &["\"total\" is \"AP3r\"", "decimals = \"base64\""]);
+    assert_mentions(
+        &case.dead_letters()[0],
+        &["\"total\" is \"AP3r\"", "decimals = \"base64\""],
+    );
 }

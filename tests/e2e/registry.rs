@@ -10,7 +10,10 @@ use wasmhouse_tests::{assert_mentions, kafka};
 
 fn orders_registry(authorization: Option<&'static str>) -> Registry {
     let answer = |id: u32| json!({"schema": cdc::read(&format!("orders/avro-schemas/{id}.avsc"))});
-    Registry::start(json!({"/schemas/ids/1": answer(1), "/schemas/ids/2": answer(2)}), authorization)
+    Registry::start(
+        json!({"/schemas/ids/1": answer(1), "/schemas/ids/2": answer(2)}),
+        authorization,
+    )
 }
 
 fn with_avro_orders() -> (Case, String) {
@@ -22,22 +25,38 @@ fn with_avro_orders() -> (Case, String) {
 
 #[test]
 fn orders_in_avro_give_the_same_table_and_the_same_json() {
-    let ((avro, _), registry) = (with_avro_orders(), orders_registry(Some("Basic dTpzM2NyZXQ=")));
-    avro.configure_kafka(&format!("registry = {{ url = '{}', user = 'u', password = 's3cret' }}", registry.url));
+    let ((avro, _), registry) = (
+        with_avro_orders(),
+        orders_registry(Some("Basic dTpzM2NyZXQ=")),
+    );
+    avro.configure_kafka(&format!(
+        "registry = {{ url = '{}', user = 'u', password = 's3cret' }}",
+        registry.url
+    ));
     avro.run(&["run", "--until-end"]).ok();
     assert_equals_source(&avro, "orders");
     assert_eq!(registry.asked.lock().unwrap().len(), 2);
 
     let json = Case::default();
     json.load(&cdc::events("orders/events.schema.jsonl")).ok();
-    let [avro_table, json_table] = [&avro, &json].map(|case| case.sql("SHOW CREATE orders").replace(&case.name, ""));
+    let [avro_table, json_table] =
+        [&avro, &json].map(|case| case.sql("SHOW CREATE orders").replace(&case.name, ""));
     assert_eq!(avro_table, json_table);
     let rows = |case: &Case, arguments: &[&str]| {
-        let mut rows: Vec<_> = case.run(arguments).ok().out.lines().map(String::from).collect();
+        let mut rows: Vec<_> = case
+            .run(arguments)
+            .ok()
+            .out
+            .lines()
+            .map(String::from)
+            .collect();
         rows.sort();
         rows
     };
-    assert_eq!(rows(&avro, &["preview"]), rows(&json, &["preview", "--input", "events.jsonl"]));
+    assert_eq!(
+        rows(&avro, &["preview"]),
+        rows(&json, &["preview", "--input", "events.jsonl"])
+    );
 }
 
 #[test]
@@ -60,10 +79,16 @@ fn a_registry_that_is_down_is_waited_for() {
 
 #[test]
 fn a_wrong_password_or_address_pauses_and_is_no_dead_letter() {
-    let ((case, topic), registry) = (with_avro_orders(), orders_registry(Some("Basic dTpzM2NyZXQ=")));
+    let ((case, topic), registry) = (
+        with_avro_orders(),
+        orders_registry(Some("Basic dTpzM2NyZXQ=")),
+    );
     for (url, status) in [
         (registry.url.replace("//", "//u:wr0ng@"), "401"),
-        (registry.url.replace("//", "//u:s3cret@") + "/nowhere", "404"),
+        (
+            registry.url.replace("//", "//u:s3cret@") + "/nowhere",
+            "404",
+        ),
     ] {
         case.configure_kafka(&format!("registry.url = '{url}'"));
         let log = case.run(&["run", "--until-end"]).with_status(1).log;
@@ -71,7 +96,10 @@ fn a_wrong_password_or_address_pauses_and_is_no_dead_letter() {
         assert_mentions(&case.run(&["check"]).with_status(1).out, &["FAIL", status]);
         assert!(!log.contains("wr0ng") && !log.contains("s3cret"), "{log}");
     }
-    assert_eq!((case.committed(&topic, 3), case.dead_letters().len()), (0, 0));
+    assert_eq!(
+        (case.committed(&topic, 3), case.dead_letters().len()),
+        (0, 0)
+    );
 }
 
 #[test]
@@ -79,27 +107,47 @@ fn records_that_cannot_be_read_are_dead_letters_and_replay_once_they_can() {
     let (case, registry) = (Case::default(), orders_registry(None));
     let good = cdc::binary_events("orders/events.avro.jsonl").remove(0);
     let bytes = good.value.clone().unwrap();
-    let bad = [bytes[..40].to_vec(), [&bytes[..], b"x"].concat(), [&[0, 0, 0, 0, 9], &bytes[5..]].concat()];
+    let bad = [
+        bytes[..40].to_vec(),
+        [&bytes[..], b"x"].concat(),
+        [&[0, 0, 0, 0, 9], &bytes[5..]].concat(),
+    ];
     kafka::produce(
         &case.topic("orders", 1),
-        [good.clone()].into_iter().chain(bad.map(|value| Event { value: Some(value), ..good.clone() })),
+        [good.clone()].into_iter().chain(bad.map(|value| Event {
+            value: Some(value),
+            ..good.clone()
+        })),
     );
     case.configure_kafka("");
     case.run(&["run", "--until-end"]).ok();
-    assert_mentions(&case.dead_letters()[0], &["the schema 2 of a registry", "`url` under [registry]"]);
+    assert_mentions(
+        &case.dead_letters()[0],
+        &["the schema 2 of a registry", "`url` under [registry]"],
+    );
     case.configure_kafka(&format!("registry.url = '{}'", registry.url));
     case.run(&["dead-letters", "replay"]).ok();
     assert_eq!(case.count("orders"), 1);
     assert_mentions(
         &case.dead_letters().concat(),
-        &["1: the record cannot be read", "ends too early", "left over", "has no schema 9"],
+        &[
+            "1: the record cannot be read",
+            "ends too early",
+            "left over",
+            "has no schema 9",
+        ],
     );
 }
 
 #[test]
 fn what_confluents_serializers_write_arrives_as_it_was_given_to_them() {
-    let (case, registry) =
-        (Case::default(), Registry::start(serde_json::from_str(&cdc::read("framed/registry.json")).unwrap(), None));
+    let (case, registry) = (
+        Case::default(),
+        Registry::start(
+            serde_json::from_str(&cdc::read("framed/registry.json")).unwrap(),
+            None,
+        ),
+    );
     for event in cdc::binary_events("framed/events.jsonl") {
         kafka::produce(&case.topic(event.topic.as_ref().unwrap(), 1), [event]);
     }
@@ -124,7 +172,10 @@ fn what_confluents_serializers_write_arrives_as_it_was_given_to_them() {
         );
     }
     assert_eq!(
-        row("colour, hex(raw), price, day, uuid, either_int, either_string", "avro"),
+        row(
+            "colour, hex(raw), price, day, uuid, either_int, either_string",
+            "avro"
+        ),
         json!([
             "BLUE",
             "00FF",
@@ -136,7 +187,10 @@ fn what_confluents_serializers_write_arrives_as_it_was_given_to_them() {
         ])
     );
     assert_eq!(
-        row("colour, hex(raw), big, zero, names, number, word", "protobuf"),
+        row(
+            "colour, hex(raw), big, zero, names, number, word",
+            "protobuf"
+        ),
         json!(["BLUE", "00FF", u64::MAX, 0, {"1": "a", "2": "b"}, null, "w"])
     );
 }

@@ -15,23 +15,45 @@ fn row(id: i32, n: i32) -> Event {
 #[test]
 fn letters_are_listed_by_cause_and_replayed_with_their_own_versions() {
     let case = Case::with_table(VERSIONED);
-    assert_mentions(&case.run(&["dead-letters", "list"]).ok().out, &["0 dead letters"]);
-    case.load(&[row(1, 1000), row(2, 2000), row(3, 70_000), Event::of("{oops"), row(2, 5)]).ok();
+    assert_mentions(
+        &case.run(&["dead-letters", "list"]).ok().out,
+        &["0 dead letters"],
+    );
+    case.load(&[
+        row(1, 1000),
+        row(2, 2000),
+        row(3, 70_000),
+        Event::of("{oops"),
+        row(2, 5),
+    ])
+    .ok();
     let listed = case.run(&["dead-letters", "list"]).ok().out;
     assert_mentions(
         &listed,
-        &["3 dead letters in t (encode)", "t[0]@2: \"n\" is 70000", "1 dead letter in t (decode)", "4 dead letters of"],
+        &[
+            "3 dead letters in t (encode)",
+            "t[0]@2: \"n\" is 70000",
+            "1 dead letter in t (decode)",
+            "4 dead letters of",
+        ],
     );
 
     case.sql("ALTER TABLE t MODIFY COLUMN n Int16");
-    for summary in
-        ["4 dead letters replayed: 2 rows stored, 0 dropped, 2 failed again", "2 dead letters replayed: 0 rows"]
-    {
+    for summary in [
+        "4 dead letters replayed: 2 rows stored, 0 dropped, 2 failed again",
+        "2 dead letters replayed: 0 rows",
+    ] {
         assert_mentions(&case.run(&["dead-letters", "replay"]).ok().out, &[summary]);
-        assert_eq!(case.sql("SELECT id, n FROM t FINAL ORDER BY id"), "1\t1000\n2\t5");
+        assert_eq!(
+            case.sql("SELECT id, n FROM t FINAL ORDER BY id"),
+            "1\t1000\n2\t5"
+        );
     }
     assert_eq!(case.dead_letters().len(), 2);
-    assert_mentions(&case.dead_letters()[0], &["2: \"n\" is 70000, which does not fit Int16"]);
+    assert_mentions(
+        &case.dead_letters()[0],
+        &["2: \"n\" is 70000, which does not fit Int16"],
+    );
 }
 
 #[test]
@@ -39,13 +61,21 @@ fn an_interrupted_replay_loses_and_repeats_nothing() {
     let case = Case::with_table(
         "(id Int64, n Int8) ENGINE = MergeTree ORDER BY id SETTINGS non_replicated_deduplication_window = 100",
     );
-    case.load(&(0..1500).map(|id| row(id, id % 2 * 1000)).collect::<Vec<_>>()).ok();
+    case.load(
+        &(0..1500)
+            .map(|id| row(id, id % 2 * 1000))
+            .collect::<Vec<_>>(),
+    )
+    .ok();
     case.sql("ALTER TABLE t MODIFY COLUMN n Int16");
     let proxy = Proxy::to(&case.server);
-    for (step, (text, fault)) in
-        [("INSERT INTO", Fault::HoldRequest), ("INSERT INTO", Fault::HoldReply), ("DELETE", Fault::HoldRequest)]
-            .iter()
-            .enumerate()
+    for (step, (text, fault)) in [
+        ("INSERT INTO", Fault::HoldRequest),
+        ("INSERT INTO", Fault::HoldReply),
+        ("DELETE", Fault::HoldRequest),
+    ]
+    .iter()
+    .enumerate()
     {
         proxy.once(text, *fault);
         case.start(&["dead-letters", "replay", "--clickhouse", &proxy.url])
@@ -53,7 +83,10 @@ fn an_interrupted_replay_loses_and_repeats_nothing() {
     }
     case.run(&["dead-letters", "replay"]).ok();
     assert_eq!(
-        (case.sql("SELECT count(), uniqExact(id) FROM t").as_str(), case.dead_letters().len()),
+        (
+            case.sql("SELECT count(), uniqExact(id) FROM t").as_str(),
+            case.dead_letters().len()
+        ),
         ("1500\t1500", 0)
     );
 }
@@ -67,7 +100,13 @@ fn a_replay_does_not_overwrite_rows_that_have_no_version_unless_told_to() {
         &case.run(&["dead-letters", "replay"]).with_status(1).log,
         &["could replace a newer one", "--overwrite"],
     );
-    assert_eq!((case.sql("SELECT n FROM t FINAL").as_str(), case.dead_letters().len()), ("5", 1));
+    assert_eq!(
+        (
+            case.sql("SELECT n FROM t FINAL").as_str(),
+            case.dead_letters().len()
+        ),
+        ("5", 1)
+    );
     case.run(&["dead-letters", "replay", "--overwrite"]).ok();
     assert_eq!(case.sql("SELECT n FROM t FINAL"), "1000");
 }
@@ -76,8 +115,22 @@ fn a_replay_does_not_overwrite_rows_that_have_no_version_unless_told_to() {
 fn a_replay_does_not_undo_a_truncate() {
     let case = Case::with_table(VERSIONED);
     case.configure("tables.truncates = 'apply'");
-    case.load(&[row(1, 1000), Event { key: None, ..change("t", "null", "null") }, row(2, 2000)]).ok();
+    case.load(&[
+        row(1, 1000),
+        Event {
+            key: None,
+            ..change("t", "null", "null")
+        },
+        row(2, 2000),
+    ])
+    .ok();
     case.sql("ALTER TABLE t MODIFY COLUMN n Int16");
     case.run(&["dead-letters", "replay"]).ok();
-    assert_eq!((case.sql("SELECT id FROM t FINAL").as_str(), case.dead_letters().len()), ("2", 0));
+    assert_eq!(
+        (
+            case.sql("SELECT id FROM t FINAL").as_str(),
+            case.dead_letters().len()
+        ),
+        ("2", 0)
+    );
 }

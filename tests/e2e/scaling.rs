@@ -11,12 +11,18 @@ use wasmhouse_tests::proxy::{Fault, Proxy};
 use wasmhouse_tests::{assert_mentions, kafka};
 
 fn plain_table() -> Case {
-    Case::with_table(&format!("(id Int64) ENGINE = MergeTree ORDER BY id {WINDOW}"))
+    Case::with_table(&format!(
+        "(id Int64) ENGINE = MergeTree ORDER BY id {WINDOW}"
+    ))
 }
 
 #[test]
 fn instances_join_and_leave_under_load_without_a_repeat() {
-    for protocol in ["", "'partition.assignment.strategy' = 'cooperative-sticky'", "'group.protocol' = 'consumer'"] {
+    for protocol in [
+        "",
+        "'partition.assignment.strategy' = 'cooperative-sticky'",
+        "'group.protocol' = 'consumer'",
+    ] {
         let case = plain_table();
         let (topic, proxy) = (case.topic("t", 6), Proxy::to(&case.server));
         case.configure_kafka(&format!("{ONCE}kafka.properties = {{ {protocol} }}"));
@@ -27,13 +33,19 @@ fn instances_join_and_leave_under_load_without_a_repeat() {
             proxy.once(&format!("INTO {}.t", case.name), Fault::LoseReply);
             let others = [start(), start()];
             others.iter().for_each(|other| {
-                other.wait_until("its share", || (1..4).any(|it| other.log().contains(&format!("assigned: {it}"))))
+                other.wait_until("its share", || {
+                    (1..4).any(|it| other.log().contains(&format!("assigned: {it}")))
+                })
             });
             others.into_iter().for_each(|other| drop(other.stop().ok()));
         });
         first.wait_until("every row", || case.committed(&topic, 6) == sent as i64);
         first.stop().ok();
-        assert_eq!(case.sql("SELECT count(), uniqExact(id) FROM t"), format!("{sent}\t{sent}"), "{protocol}");
+        assert_eq!(
+            case.sql("SELECT count(), uniqExact(id) FROM t"),
+            format!("{sent}\t{sent}"),
+            "{protocol}"
+        );
     }
 }
 
@@ -48,12 +60,19 @@ fn a_cooperative_handover_in_the_middle_of_a_round_repeats_nothing() {
     let (first, mut second) = (case.start(&["run", "--clickhouse", &proxy.url]), None);
     let sent = under_load(&topic, Event::numbered, || {
         first.wait_until("the insert", || proxy.struck() == 1);
-        second.insert(case.start(&["run"])).wait_for_log("partitions assigned: 2");
+        second
+            .insert(case.start(&["run"]))
+            .wait_for_log("partitions assigned: 2");
         proxy.release();
     });
     first.wait_until("every row", || case.committed(&topic, 4) == sent as i64);
-    [first, second.unwrap()].into_iter().for_each(|running| drop(running.stop().ok()));
-    assert_eq!(case.sql("SELECT count(), uniqExact(id) FROM t"), format!("{sent}\t{sent}"));
+    [first, second.unwrap()]
+        .into_iter()
+        .for_each(|running| drop(running.stop().ok()));
+    assert_eq!(
+        case.sql("SELECT count(), uniqExact(id) FROM t"),
+        format!("{sent}\t{sent}")
+    );
 }
 
 #[test]
@@ -63,27 +82,45 @@ fn instances_race_to_create_and_alter_the_same_table() {
         let topic = case.topic("t", 6);
         case.configure_kafka(delivery);
         let instances = [(); 3].map(|()| case.start(&["run"]));
-        instances.iter().for_each(|instance| instance.wait_for_log("partitions assigned: 2"));
+        instances
+            .iter()
+            .for_each(|instance| instance.wait_for_log("partitions assigned: 2"));
         let event = |id: usize| {
             // Each partition widens `n` at its own pace, and gains its own columns.
             let (stage, partition) = (id / 120, id % 6);
-            let (width, added) =
-                (["!int8", "!int16", "int32", "int64"][(stage + partition) % 4], format!("c{stage}_{}", partition % 2));
+            let (width, added) = (
+                ["!int8", "!int16", "int32", "int64"][(stage + partition) % 4],
+                format!("c{stage}_{}", partition % 2),
+            );
             let event = change(
                 "c",
                 "null",
-                &format!(r#"{{"id":{id},"n":{},"{added}":"x"}}"#, 100_i64 << [0, 8, 24, 56][(stage + partition) % 4]),
+                &format!(
+                    r#"{{"id":{id},"n":{},"{added}":"x"}}"#,
+                    100_i64 << [0, 8, 24, 56][(stage + partition) % 4]
+                ),
             );
             Event {
                 partition: Some(partition as i32),
-                ..event.keyed(format!(r#"{{"id":{id}}}"#)).with_schema(&[("n", width), (&added, "string")])
+                ..event
+                    .keyed(format!(r#"{{"id":{id}}}"#))
+                    .with_schema(&[("n", width), (&added, "string")])
             }
         };
         kafka::produce(&topic, (0..480).map(event));
         instances[0].wait_until("every row", || case.committed(&topic, 6) == 480);
-        instances.into_iter().for_each(|instance| drop(instance.stop().ok()));
+        instances
+            .into_iter()
+            .for_each(|instance| drop(instance.stop().ok()));
         let right = "n = bitShiftLeft(toInt64(100), [0, 8, 24, 56][(intDiv(id, 120) + id % 6) % 4 + 1]) AND coalesce(COLUMNS('^c')) = 'x'";
-        assert_eq!((case.count(&format!("t FINAL WHERE {right}")), case.dead_letters()), (480, vec![]), "{delivery}");
+        assert_eq!(
+            (
+                case.count(&format!("t FINAL WHERE {right}")),
+                case.dead_letters()
+            ),
+            (480, vec![]),
+            "{delivery}"
+        );
     }
 }
 
@@ -92,27 +129,41 @@ fn a_second_url_takes_over_from_the_first() {
     let case = plain_table();
     let (topic, first) = (case.topic("t", 2), Proxy::to(&case.server));
     case.configure_kafka(ONCE);
-    let urls = format!("http://127.0.0.1:{},{},{}", free_port(), first.url, case.server.url);
+    let urls = format!(
+        "http://127.0.0.1:{},{},{}",
+        free_port(),
+        first.url,
+        case.server.url
+    );
     let running = case.start(&["run", "--clickhouse", &urls]);
     let sent = under_load(&topic, Event::numbered, || {
-        running.wait_until("rows through the first", || first.count(&format!("INTO {}.t", case.name)) > 0);
+        running.wait_until("rows through the first", || {
+            first.count(&format!("INTO {}.t", case.name)) > 0
+        });
         first.once(&format!("INTO {}.t", case.name), Fault::LoseReply);
         (0..1000).for_each(|_| first.once("INSERT", Fault::Cut));
         running.wait_for_log(&format!("going on with {}", case.server.url));
     });
     running.wait_until("every row", || case.committed(&topic, 2) == sent as i64);
     running.stop().ok();
-    assert_eq!(case.sql("SELECT count(), uniqExact(id) FROM t"), format!("{sent}\t{sent}"));
+    assert_eq!(
+        case.sql("SELECT count(), uniqExact(id) FROM t"),
+        format!("{sent}\t{sent}")
+    );
 }
 
 /// Two servers that are the shards of the cluster `two`.
 fn two_shards() -> (Vec<ClickHouse>, Case) {
     let (ports, mut servers) = ([free_port(), free_port()], Vec::new());
     let shards = ports
-        .map(|port| format!("<shard><replica><host>127.0.0.1</host><port>{port}</port></replica></shard>"))
+        .map(|port| {
+            format!("<shard><replica><host>127.0.0.1</host><port>{port}</port></replica></shard>")
+        })
         .concat();
     servers.extend(ports.map(|port| {
-        ClickHouse::start(&format!("<tcp_port>{port}</tcp_port><remote_servers><two>{shards}</two></remote_servers>"))
+        ClickHouse::start(&format!(
+            "<tcp_port>{port}</tcp_port><remote_servers><two>{shards}</two></remote_servers>"
+        ))
     }));
     let case = Case::on(servers[0].http.clone());
     on_each(&servers, &case, "SYSTEM START LISTEN TCP");
@@ -122,7 +173,15 @@ fn two_shards() -> (Vec<ClickHouse>, Case) {
 
 /// `@` stands for the case's database.
 fn on_each(servers: &[ClickHouse], case: &Case, sql: &str) -> Vec<String> {
-    servers.iter().map(|server| server.http.try_query("default", &sql.replace('@', &case.name)).unwrap()).collect()
+    servers
+        .iter()
+        .map(|server| {
+            server
+                .http
+                .try_query("default", &sql.replace('@', &case.name))
+                .unwrap()
+        })
+        .collect()
 }
 
 #[test]
@@ -141,12 +200,28 @@ fn a_shard_that_stored_several_blocks_gets_the_same_ones_when_another_refuses_a_
             ),
         );
         on_each(&servers, &case, "SYSTEM STOP MERGES @.local");
-        case.sql(&format!("CREATE OR REPLACE TABLE t ({columns}) ENGINE = Distributed(two, {}, local, id)", case.name));
-        let record = |id| if id % 2 == 0 { Event::numbered(id) } else { Event::of(format!(r#"{{"id":{id},"n":0}}"#)) };
+        case.sql(&format!(
+            "CREATE OR REPLACE TABLE t ({columns}) ENGINE = Distributed(two, {}, local, id)",
+            case.name
+        ));
+        let record = |id| {
+            if id % 2 == 0 {
+                Event::numbered(id)
+            } else {
+                Event::of(format!(r#"{{"id":{id},"n":0}}"#))
+            }
+        };
         kafka::produce(&topic, (0..8).map(record));
         case.configure_kafka(&format!("{delivery}batch.max_wait = '1h'"));
-        assert_mentions(&case.run(&["run", "--until-end"]).ok().out, &["1 dead letter"]);
-        assert_eq!(case.sql("SELECT count(), uniqExact(id) FROM t"), "7\t7", "{delivery}{bad}");
+        assert_mentions(
+            &case.run(&["run", "--until-end"]).ok().out,
+            &["1 dead letter"],
+        );
+        assert_eq!(
+            case.sql("SELECT count(), uniqExact(id) FROM t"),
+            "7\t7",
+            "{delivery}{bad}"
+        );
     }
 }
 
@@ -158,7 +233,10 @@ fn a_distributed_table_gets_each_row_once_on_its_shard() {
         "CREATE TABLE @.local (id Int64, ver UInt128, gone UInt8) ENGINE = ReplacingMergeTree(ver, gone) ORDER BY id",
     );
     let spread = |key: &str| {
-        case.sql(&format!("CREATE OR REPLACE TABLE t AS local ENGINE = Distributed(two, {}, local, {key})", case.name))
+        case.sql(&format!(
+            "CREATE OR REPLACE TABLE t AS local ENGINE = Distributed(two, {}, local, {key})",
+            case.name
+        ))
     };
     let (topic, proxy) = (case.topic("t", 2), Proxy::to(&case.server));
     kafka::produce(&topic, (0..100).map(Event::numbered));
@@ -166,14 +244,21 @@ fn a_distributed_table_gets_each_row_once_on_its_shard() {
     spread("rand()");
     assert_mentions(
         &case.run(&["run"]).with_status(1).log,
-        &["is sharded by rand()", "`local` ON CLUSTER 'two' MODIFY SETTING"],
+        &[
+            "is sharded by rand()",
+            "`local` ON CLUSTER 'two' MODIFY SETTING",
+        ],
     );
     spread("id");
     everywhere("ALTER TABLE @.local MODIFY SETTING non_replicated_deduplication_window = 1000");
     everywhere("SYSTEM STOP MERGES");
     proxy.once(&format!("INTO {}.t", case.name), Fault::LoseReply);
-    case.run(&["run", "--until-end", "--clickhouse", &proxy.url]).ok();
-    assert_eq!(everywhere("SELECT uniqExact(id) FROM @.local WHERE ver > 0"), ["50", "50"]);
+    case.run(&["run", "--until-end", "--clickhouse", &proxy.url])
+        .ok();
+    assert_eq!(
+        everywhere("SELECT uniqExact(id) FROM @.local WHERE ver > 0"),
+        ["50", "50"]
+    );
     kafka::produce(&topic, [change("d", r#"{"id":1}"#, "null")]);
     case.run(&["run", "--until-end"]).ok();
     assert_eq!(case.count("t FINAL"), 99);
@@ -187,7 +272,8 @@ fn too_many_parts_is_waited_out_without_a_repeat() {
         kafka::produce(&case.topic("t", 1), [Event::numbered(1)]);
         case.configure_kafka(delivery);
         (0..5).for_each(|_| proxy.once(&format!("INTO {}.t", case.name), Fault::Refuse(252)));
-        case.run(&["run", "--until-end", "--clickhouse", &proxy.url]).ok();
+        case.run(&["run", "--until-end", "--clickhouse", &proxy.url])
+            .ok();
         assert_eq!((proxy.struck(), case.count("t")), (5, 1));
     }
 }
@@ -200,9 +286,15 @@ fn a_batch_with_too_many_partitions_or_bad_rows_is_split() {
         ));
         kafka::produce(&case.topic("t", 2), (0..240).map(Event::numbered));
         case.configure_kafka(&format!("{delivery}batch.max_wait = '1h'"));
-        assert_mentions(&case.run(&["run", "--until-end"]).ok().out, &["237 rows stored, 0 dropped, 3 dead letters"]);
+        assert_mentions(
+            &case.run(&["run", "--until-end"]).ok().out,
+            &["237 rows stored, 0 dropped, 3 dead letters"],
+        );
         assert_eq!(case.sql("SELECT count(), uniqExact(id) FROM t"), "237\t237");
-        assert_eq!(case.sql("SELECT sum(JSONExtractInt(value, 'id')) FROM wasmhouse_dead_letters"), "321");
+        assert_eq!(
+            case.sql("SELECT sum(JSONExtractInt(value, 'id')) FROM wasmhouse_dead_letters"),
+            "321"
+        );
     }
 }
 
@@ -214,12 +306,16 @@ fn small_bursts_with_restarts_lose_and_repeat_nothing() {
     for round in 0..4 {
         let (running, before) = (case.start(&["run"]), case.count("t"));
         for burst in round * 250..round * 250 + 250 {
-            (burst * 29..burst * 29 + 29).for_each(|id| producer.send(&topic, &Event::numbered(id)));
+            (burst * 29..burst * 29 + 29)
+                .for_each(|id| producer.send(&topic, &Event::numbered(id)));
             producer.0.poll(std::time::Duration::ZERO);
         }
         producer.flush();
         running.wait_until("some rows", || case.count("t") > before);
     }
     case.run(&["run", "--until-end"]).ok();
-    assert_eq!(case.sql("SELECT count(), uniqExact(id) FROM t"), "29000\t29000");
+    assert_eq!(
+        case.sql("SELECT count(), uniqExact(id) FROM t"),
+        "29000\t29000"
+    );
 }

@@ -13,7 +13,10 @@ const APPLY: &str = "tables.truncates = 'apply'\n";
 
 fn load(case: &Case, scenario: &str, form: &str, config: &str) {
     case.configure(&format!("{APPLY}{config}"));
-    case.write("events.jsonl", cdc::read(&format!("{scenario}/events.{form}.jsonl")));
+    case.write(
+        "events.jsonl",
+        cdc::read(&format!("{scenario}/events.{form}.jsonl")),
+    );
     case.run(&["run", "--input", "events.jsonl"]).ok();
 }
 
@@ -31,7 +34,11 @@ fn dead_letters(case: &Case, source: &Source) -> BTreeMap<Vec<String>, String> {
     let letter = |letter: &Value| {
         let key: Value = serde_json::from_str(letter["key"].as_str().unwrap_or("{}")).unwrap();
         let key = key.get("payload").unwrap_or(&key);
-        let parts = source.key.iter().map(|name| key[name].as_str().map_or(key[name].to_string(), String::from));
+        let parts = source.key.iter().map(|name| {
+            key[name]
+                .as_str()
+                .map_or(key[name].to_string(), String::from)
+        });
         (parts.collect(), letter["why"].as_str().unwrap().to_owned())
     };
     letters.iter().map(letter).collect()
@@ -42,56 +49,103 @@ fn compare_with_source(case: &Case, scenario: &str) -> Vec<(String, String, Stri
     let lost = cdc::json_lines(&cdc::read(&format!("{scenario}/differences.jsonl")));
     let (mut wrong, mut dead) = (Vec::new(), Vec::new());
     for source in sources(scenario) {
-        let (stored, truth, letters) =
-            (stored(case, scenario, &source), source.keyed(&source.truth), dead_letters(case, &source));
+        let (stored, truth, letters) = (
+            stored(case, scenario, &source),
+            source.keyed(&source.truth),
+            dead_letters(case, &source),
+        );
         let is_lost = |key: &[String], column: Option<&str>| {
             lost.iter().any(|it| {
-                it["table"] == source.table && it["key"] == Value::from(key) && it["column"].as_str() == column
+                it["table"] == source.table
+                    && it["key"] == Value::from(key)
+                    && it["column"].as_str() == column
             })
         };
         for (key, row) in &truth {
             let Some(ours) = stored.get(key) else {
-                wrong.extend((!letters.contains_key(key)).then(|| format!("{} lacks {key:?}", source.table)));
+                wrong.extend(
+                    (!letters.contains_key(key)).then(|| format!("{} lacks {key:?}", source.table)),
+                );
                 continue;
             };
             // An update that is a dead letter leaves the row as it was.
             let differing = row.iter().filter(|(name, value)| {
                 ours[*name] != **value && !is_lost(key, Some(name)) && !letters.contains_key(key)
             });
-            wrong.extend(
-                differing.map(|(name, value)| format!("{} {key:?} {name}: {} for {value}", source.table, ours[name])),
-            );
+            wrong.extend(differing.map(|(name, value)| {
+                format!(
+                    "{} {key:?} {name}: {} for {value}",
+                    source.table, ours[name]
+                )
+            }));
         }
-        let extra = stored.keys().filter(|key| !truth.contains_key(*key) && !is_lost(key, None));
+        let extra = stored
+            .keys()
+            .filter(|key| !truth.contains_key(*key) && !is_lost(key, None));
         wrong.extend(extra.map(|key| format!("{} still has {key:?}", source.table)));
-        dead.extend(letters.into_iter().map(|(key, why)| (source.table.clone(), key.join(","), why)));
+        dead.extend(
+            letters
+                .into_iter()
+                .map(|(key, why)| (source.table.clone(), key.join(","), why)),
+        );
     }
     assert_eq!(wrong, [""; 0], "{scenario}");
     dead
 }
 
 /// Without schemas, each row is the same as with them, or is a dead letter that names a setting.
-fn compare_plain(case: &Case, scenario: &str, form: &str, config: &str, expected: &[(Source, Rows, usize)]) -> usize {
-    for table in expected.iter().map(|(source, ..)| source.table.as_str()).chain(["wasmhouse_dead_letters"]) {
+fn compare_plain(
+    case: &Case,
+    scenario: &str,
+    form: &str,
+    config: &str,
+    expected: &[(Source, Rows, usize)],
+) -> usize {
+    for table in expected
+        .iter()
+        .map(|(source, ..)| source.table.as_str())
+        .chain(["wasmhouse_dead_letters"])
+    {
         case.sql(&format!("TRUNCATE TABLE {table}"));
     }
     load(case, scenario, form, config);
     let mut more = 0;
     for (source, rows, dead) in expected {
-        let (mut stored, mut rows, letters) =
-            (stored(case, scenario, source), rows.clone(), dead_letters(case, source));
+        let (mut stored, mut rows, letters) = (
+            stored(case, scenario, source),
+            rows.clone(),
+            dead_letters(case, source),
+        );
         for (key, why) in &letters {
             let settings = ["decimals = ", "under [datetime]", "REPLICA IDENTITY"];
-            assert!(settings.iter().any(|it| why.contains(it)), "{}: {why}", source.table);
+            assert!(
+                settings.iter().any(|it| why.contains(it)),
+                "{}: {why}",
+                source.table
+            );
             stored.remove(key);
             rows.remove(key);
         }
         // A key that is itself a decimal in base64 does not say which row its letter is of.
-        let unnamed = letters.keys().flatten().filter(|part| part.ends_with('=')).count();
+        let unnamed = letters
+            .keys()
+            .flatten()
+            .filter(|part| part.ends_with('='))
+            .count();
         for (key, row) in &stored {
-            assert_eq!(rows.get(key), Some(row), "{scenario} {form}: {}", source.table);
+            assert_eq!(
+                rows.get(key),
+                Some(row),
+                "{scenario} {form}: {}",
+                source.table
+            );
         }
-        assert_eq!(stored.len() + unnamed, rows.len(), "{}: {letters:?}", source.table);
+        assert_eq!(
+            stored.len() + unnamed,
+            rows.len(),
+            "{}: {letters:?}",
+            source.table
+        );
         more += letters.len() - dead;
     }
     more
@@ -106,11 +160,23 @@ fn mirror(scenario: &str, decimals: &str, dead: &[(&str, &str, &str)]) -> Case {
         let is_listed = |(of, keys, part): &(&str, &str, &str)| {
             of == table && keys.split(' ').any(|it| it == key) && why.contains(part)
         };
-        assert!(dead.iter().any(is_listed), "{table} {key} is a dead letter: {why}");
+        assert!(
+            dead.iter().any(is_listed),
+            "{table} {key} is a dead letter: {why}"
+        );
     }
-    assert_eq!(found.len(), dead.iter().map(|(_, keys, _)| keys.split(' ').count()).sum::<usize>(), "{found:?}");
+    assert_eq!(
+        found.len(),
+        dead.iter()
+            .map(|(_, keys, _)| keys.split(' ').count())
+            .sum::<usize>(),
+        "{found:?}"
+    );
     let expected = sources(scenario).into_iter().map(|source| {
-        let (rows, dead) = (stored(&case, scenario, &source), dead_letters(&case, &source).len());
+        let (rows, dead) = (
+            stored(&case, scenario, &source),
+            dead_letters(&case, &source).len(),
+        );
         (source, rows, dead)
     });
     let expected: Vec<_> = expected.collect();
@@ -124,7 +190,10 @@ fn mirror(scenario: &str, decimals: &str, dead: &[(&str, &str, &str)]) -> Case {
     );
     assert!(set <= unset);
     if scenario == "mysql-types" {
-        assert_eq!(compare_plain(&case, scenario, "numeric.plain", "", &expected), set);
+        assert_eq!(
+            compare_plain(&case, scenario, "numeric.plain", "", &expected),
+            set
+        );
     }
     case
 }
@@ -136,7 +205,13 @@ fn person_and_orders() {
     let types = case.sql("SELECT arrayStringConcat(groupArray(type), '; ') FROM system.columns WHERE database = currentDatabase() AND table = 'orders' FORMAT TSVRaw");
     wasmhouse_tests::assert_mentions(
         &types,
-        &["Int64; Int32", "Decimal(12, 2)", "DateTime64(3, 'UTC')", "Nullable(Date32)", "LowCardinality(String)"],
+        &[
+            "Int64; Int32",
+            "Decimal(12, 2)",
+            "DateTime64(3, 'UTC')",
+            "Nullable(Date32)",
+            "LowCardinality(String)",
+        ],
     );
 }
 
@@ -149,7 +224,11 @@ fn far_mysql_dates() -> &'static [(&'static str, &'static str, &'static str)] {
     }
     &[
         ("edge_date", "4 5 10 1004 1005 1010", BEYOND),
-        ("edge_datetime", "1 2 8 9 13 14 1001 1002 1008 1009 1013 1014", BEYOND),
+        (
+            "edge_datetime",
+            "1 2 8 9 13 14 1001 1002 1008 1009 1013 1014",
+            BEYOND,
+        ),
     ]
 }
 
@@ -172,16 +251,31 @@ fn mysql_keys_alters_and_truncates() {
 fn postgres_types() {
     let toast = "REPLICA IDENTITY FULL";
     let mut dead = vec![
-        ("edge_temporal", "1 2 6 7 9 10 11 12 1001 1002 1006 1007 1009 1010 1011 1012", BEYOND),
+        (
+            "edge_temporal",
+            "1 2 6 7 9 10 11 12 1001 1002 1006 1007 1009 1010 1011 1012",
+            BEYOND,
+        ),
         ("toasted", "1 1001", toast),
         ("toasted_kinds", "1 1001", toast),
     ];
     if !Release::under_test().has_wide_dates() {
         // These have the years 1 and 9999.
-        dead.push(("edge_temporal", "4 5 8 13 14 1004 1005 1008 1013 1014", BEYOND));
+        dead.push((
+            "edge_temporal",
+            "4 5 8 13 14 1004 1005 1008 1013 1014",
+            BEYOND,
+        ));
     }
     let case = mirror("postgres-types", "base64", &dead);
     // 24.8 has no type for times of day, and 25.8 has it only behind a setting.
-    let time = if Release::under_test() == Release::V26_7 { "Nullable(Time64(6))" } else { "Nullable(String)" };
-    assert_eq!(case.sql("SELECT DISTINCT toTypeName(c_time) FROM all_types"), time);
+    let time = if Release::under_test() == Release::V26_7 {
+        "Nullable(Time64(6))"
+    } else {
+        "Nullable(String)"
+    };
+    assert_eq!(
+        case.sql("SELECT DISTINCT toTypeName(c_time) FROM all_types"),
+        time
+    );
 }

@@ -18,7 +18,10 @@ const SECRET: &str = "s3cr3t";
 
 #[track_caller]
 fn discreet(ended: Ended) -> Ended {
-    assert!(!ended.log.contains(SECRET) && !ended.out.contains(SECRET), "{ended:?}");
+    assert!(
+        !ended.log.contains(SECRET) && !ended.out.contains(SECRET),
+        "{ended:?}"
+    );
     ended
 }
 
@@ -36,10 +39,16 @@ fn openssl(folder: &Path, arguments: &str) -> Vec<u8> {
 fn certificates() -> tempfile::TempDir {
     let folder = tempfile::tempdir().unwrap();
     let new = "req -x509 -newkey rsa:2048 -nodes -days 2";
-    openssl(folder.path(), &format!("{new} -subj /CN=authority -keyout ca.key -out ca.pem"));
+    openssl(
+        folder.path(),
+        &format!("{new} -subj /CN=authority -keyout ca.key -out ca.pem"),
+    );
     for name in ["server", "client"] {
         let signed = "-CA ca.pem -CAkey ca.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
-        openssl(folder.path(), &format!("{new} -subj /CN={name} -keyout {name}.key -out {name}.pem {signed}"));
+        openssl(
+            folder.path(),
+            &format!("{new} -subj /CN={name} -keyout {name}.key -out {name}.pem {signed}"),
+        );
     }
     folder
 }
@@ -49,21 +58,35 @@ fn signed_token(folder: &Path) -> String {
     let encode = |bytes: &[u8]| BASE64_URL_SAFE_NO_PAD.encode(bytes);
     let modulus = String::from_utf8(openssl(folder, "rsa -in ca.key -noout -modulus")).unwrap();
     let digits = modulus.trim().trim_start_matches("Modulus=");
-    let modulus: Vec<_> =
-        (0..digits.len()).step_by(2).map(|at| u8::from_str_radix(&digits[at..at + 2], 16).unwrap()).collect();
+    let modulus: Vec<_> = (0..digits.len())
+        .step_by(2)
+        .map(|at| u8::from_str_radix(&digits[at..at + 2], 16).unwrap())
+        .collect();
     let keys = json!({"keys": [{"kty": "RSA", "kid": "one", "alg": "RS256", "use": "sig", "n": encode(&modulus), "e": "AQAB"}]});
     std::fs::write(folder.join("keys.json"), keys.to_string()).unwrap();
     let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs();
-    let claims = json!({"sub": "sink", "aud": "kafka", "iss": "tests", "iat": now, "exp": now + 3600});
-    let text =
-        [json!({"alg": "RS256", "kid": "one"}), claims].map(|part| encode(part.to_string().as_bytes())).join(".");
+    let claims =
+        json!({"sub": "sink", "aud": "kafka", "iss": "tests", "iat": now, "exp": now + 3600});
+    let text = [json!({"alg": "RS256", "kid": "one"}), claims]
+        .map(|part| encode(part.to_string().as_bytes()))
+        .join(".");
     std::fs::write(folder.join("token"), &text).unwrap();
-    format!("{text}.{}", encode(&openssl(folder, "dgst -sha256 -sign ca.key token")))
+    format!(
+        "{text}.{}",
+        encode(&openssl(folder, "dgst -sha256 -sign ca.key token"))
+    )
 }
 
 fn secured_broker(folder: &Path, [tls, sasl]: &[String; 2]) -> Broker {
-    let (read, at) = (|name: &str| std::fs::read_to_string(folder.join(name)).unwrap(), folder.display());
-    std::fs::write(folder.join("store.pem"), read("server.key") + &read("server.pem")).unwrap();
+    let (read, at) = (
+        |name: &str| std::fs::read_to_string(folder.join(name)).unwrap(),
+        folder.display(),
+    );
+    std::fs::write(
+        folder.join("store.pem"),
+        read("server.key") + &read("server.pem"),
+    )
+    .unwrap();
     let (module, listener) = ("org.apache.kafka.common.security", "listener.name.sasl_ssl");
     let settings = format!(
         "ssl.keystore.type=PEM\nssl.keystore.location={at}/store.pem\nssl.truststore.type=PEM\nssl.truststore.location={at}/ca.pem\n\
@@ -77,7 +100,8 @@ fn secured_broker(folder: &Path, [tls, sasl]: &[String; 2]) -> Broker {
          sasl.oauthbearer.expected.issuer=tests"
     );
     let allowed = format!("-Dorg.apache.kafka.sasl.oauthbearer.allowed.urls=file:{at}/keys.json");
-    let users = [256, 512].map(|bits| format!("--add-scram=SCRAM-SHA-{bits}=[name=sink,password={SECRET}]"));
+    let users = [256, 512]
+        .map(|bits| format!("--add-scram=SCRAM-SHA-{bits}=[name=sink,password={SECRET}]"));
     Broker::start_with(
         &[format!("SSL://{tls}"), format!("SASL_SSL://{sasl}")],
         &settings,
@@ -88,10 +112,15 @@ fn secured_broker(folder: &Path, [tls, sasl]: &[String; 2]) -> Broker {
 
 #[test]
 fn kafka_is_read_over_tls_with_each_way_to_sign_in() {
-    let (folder, listeners) = (certificates(), [(); 2].map(|()| format!("127.0.0.1:{}", free_port())));
+    let (folder, listeners) = (
+        certificates(),
+        [(); 2].map(|()| format!("127.0.0.1:{}", free_port())),
+    );
     let (token, at) = (signed_token(folder.path()), folder.path().display());
     let issuer = http::serve(move |request| match request.header("authorization") {
-        Some(given) if given == format!("Basic {}", BASE64_STANDARD.encode(format!("sink:{SECRET}"))) => {
+        Some(given)
+            if given == format!("Basic {}", BASE64_STANDARD.encode(format!("sink:{SECRET}"))) =>
+        {
             http::response(200, &json!({"access_token": token}).to_string())
         }
         _ => http::response(401, "{}"),
@@ -104,7 +133,10 @@ fn kafka_is_read_over_tls_with_each_way_to_sign_in() {
         case.configure_kafka(&format!("[kafka.properties]\n{properties}"));
         discreet(case.run(&["run", "--until-end", "--brokers", listener]))
     };
-    let (tls, trust) = ("security.protocol = 'ssl'\n", format!("ssl.ca.location = '{at}/ca.pem'\n"));
+    let (tls, trust) = (
+        "security.protocol = 'ssl'\n",
+        format!("ssl.ca.location = '{at}/ca.pem'\n"),
+    );
     let sasl = |mechanism: &str, more: &str| {
         format!("security.protocol = 'sasl_ssl'\n{trust}sasl.mechanism = '{mechanism}'\n{more}")
     };
@@ -112,7 +144,9 @@ fn kafka_is_read_over_tls_with_each_way_to_sign_in() {
     let oidc = format!(
         "sasl.oauthbearer = {{ method = 'oidc', client.id = 'sink', client.secret = '{SECRET}', token.endpoint.url = '{issuer}' }}"
     );
-    let client = format!("ssl.certificate.location = '{at}/client.pem'\nssl.key.location = '{at}/client.key'");
+    let client = format!(
+        "ssl.certificate.location = '{at}/client.pem'\nssl.key.location = '{at}/client.key'"
+    );
     let ways = [
         (0, format!("{tls}{trust}{client}")),
         (1, sasl("PLAIN", &password)),
@@ -131,28 +165,37 @@ fn kafka_is_read_over_tls_with_each_way_to_sign_in() {
         (1, wrong(&ways[2].1), "Authentication failed"),
         (1, wrong(&ways[4].1), "cannot get a token"),
     ] {
-        assert_mentions(&run(&listeners[listener], &properties).with_status(1).log, &[reason, "under [kafka]"]);
+        assert_mentions(
+            &run(&listeners[listener], &properties).with_status(1).log,
+            &[reason, "under [kafka]"],
+        );
     }
 }
 
 /// `grants` limit the user `sink`.
 fn write_users(folder: &Path, grants: &str) {
-    let users = format!("<default><password/></default><sink><password>{SECRET}</password>{grants}</sink>");
-    let config = format!("<clickhouse><profiles><default/></profiles><users>{users}</users></clickhouse>");
+    let users =
+        format!("<default><password/></default><sink><password>{SECRET}</password>{grants}</sink>");
+    let config =
+        format!("<clickhouse><profiles><default/></profiles><users>{users}</users></clickhouse>");
     std::fs::write(folder.join("users.xml"), config).unwrap();
 }
 
 fn guarded_server(folder: &Path) -> ClickHouse {
     write_users(folder, "");
-    ClickHouse::start(&format!("<users_config>{}/users.xml</users_config>", folder.display()))
+    ClickHouse::start(&format!(
+        "<users_config>{}/users.xml</users_config>",
+        folder.display()
+    ))
 }
 
 #[test]
 fn clickhouse_is_written_over_https_with_a_private_authority_and_a_password() {
     let (folder, port) = (certificates(), free_port());
     let (server, at) = (guarded_server(folder.path()), folder.path().display());
-    let temporary =
-        ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path {at};")).concat();
+    let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+        .map(|kind| format!("{kind}_temp_path {at};"))
+        .concat();
     let config = format!(
         "daemon off; master_process off; pid {at}/pid; error_log stderr; events {{}} http {{ access_log off; {temporary}
          server {{ listen 127.0.0.1:{port} ssl; ssl_certificate {at}/server.pem; ssl_certificate_key {at}/server.key;
@@ -160,13 +203,18 @@ fn clickhouse_is_written_over_https_with_a_private_authority_and_a_password() {
         server.http.url
     );
     std::fs::write(folder.path().join("nginx.conf"), config).unwrap();
-    let program = ["/usr/sbin/nginx"].into_iter().find(|path| Path::new(path).exists()).unwrap_or("nginx");
+    let program = ["/usr/sbin/nginx"]
+        .into_iter()
+        .find(|path| Path::new(path).exists())
+        .unwrap_or("nginx");
     let nginx = Server::start(
         Command::new(program).args(["-e", "stderr", "-c", &format!("{at}/nginx.conf")]),
         folder.path().join("log"),
         None,
     );
-    nginx.wait_until("nginx", || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
+    nginx.wait_until("nginx", || {
+        std::net::TcpStream::connect(("127.0.0.1", port)).is_ok()
+    });
 
     let case = Case::on(server.http.clone());
     case.sql(&format!("CREATE TABLE t {IDS}"));
@@ -178,11 +226,26 @@ fn clickhouse_is_written_over_https_with_a_private_authority_and_a_password() {
         case.write("wasmhouse.toml", format!("[clickhouse]\nurl = 'https://{credentials}@127.0.0.1:{port}'\ndatabase = '{database}'\ntls = {{ {tls} }}"));
         discreet(case.load(&[Event::numbered(1)]))
     };
-    let (right, all) = (format!("sink:{SECRET}"), "ca = 'ca.pem', cert = 'client.pem', key = 'client.key'");
-    assert_mentions(&load(&right, "").with_status(1).log, &["certificate", "tls = { ca"]);
-    assert_mentions(&load(&right, "ca = 'ca.pem'").with_status(1).log, &["No required SSL certificate"]);
-    assert_mentions(&load(&right, "ca = 'client.key'").with_status(2).log, &["holds no certificate"]);
-    assert_mentions(&load(&format!("sink:not-{SECRET}"), all).with_status(1).log, &["`user` and `password`"]);
+    let (right, all) = (
+        format!("sink:{SECRET}"),
+        "ca = 'ca.pem', cert = 'client.pem', key = 'client.key'",
+    );
+    assert_mentions(
+        &load(&right, "").with_status(1).log,
+        &["certificate", "tls = { ca"],
+    );
+    assert_mentions(
+        &load(&right, "ca = 'ca.pem'").with_status(1).log,
+        &["No required SSL certificate"],
+    );
+    assert_mentions(
+        &load(&right, "ca = 'client.key'").with_status(2).log,
+        &["holds no certificate"],
+    );
+    assert_mentions(
+        &load(&format!("sink:not-{SECRET}"), all).with_status(1).log,
+        &["`user` and `password`"],
+    );
     load(&right, all).ok();
     assert_eq!(case.count("t"), 1);
 }
@@ -193,26 +256,42 @@ fn a_table_that_the_user_may_not_write_pauses_only_its_topic() {
     let mut server = guarded_server(folder.path());
     for delivery in ["", crate::exactly_once::ONCE] {
         let case = Case::on(server.http.clone());
-        ["t", "locked"]
-            .iter()
-            .for_each(|table| drop(case.sql(&format!("CREATE TABLE {table} {IDS} {}", crate::exactly_once::WINDOW))));
+        ["t", "locked"].iter().for_each(|table| {
+            drop(case.sql(&format!(
+                "CREATE TABLE {table} {IDS} {}",
+                crate::exactly_once::WINDOW
+            )))
+        });
         let engines = "<query>GRANT TABLE ENGINE ON *</query>";
         let mut grant = |but: &str| {
-            let all = format!("<query>GRANT SELECT, INSERT, CREATE TABLE, ALTER ON {}.*</query>{engines}", case.name);
+            let all = format!(
+                "<query>GRANT SELECT, INSERT, CREATE TABLE, ALTER ON {}.*</query>{engines}",
+                case.name
+            );
             write_users(folder.path(), &format!("<grants>{all}{but}</grants>"));
             server.kill();
             server.restart();
         };
-        grant(&format!("<query>REVOKE INSERT ON {}.locked</query>", case.name));
+        grant(&format!(
+            "<query>REVOKE INSERT ON {}.locked</query>",
+            case.name
+        ));
         let [open, locked] = ["t", "locked"].map(|table| case.topic(table, 1));
         kafka::produce(&locked, (0..10).map(Event::numbered));
-        case.configure_kafka(&format!("{delivery}clickhouse.user = 'sink'\nclickhouse.password = '{SECRET}'"));
+        case.configure_kafka(&format!(
+            "{delivery}clickhouse.user = 'sink'\nclickhouse.password = '{SECRET}'"
+        ));
         let running = case.start(&["run"]);
         running.wait_for_log(&format!("the topic {locked} is paused"));
         kafka::produce(&open, (0..10).map(Event::numbered));
-        running.wait_until("the other topic", || case.committed(&open, 1) == 10 && case.count("t") == 10);
+        running.wait_until("the other topic", || {
+            case.committed(&open, 1) == 10 && case.count("t") == 10
+        });
         grant("");
         running.wait_until("the paused topic", || case.count("locked") == 10);
-        assert_mentions(&discreet(running.stop().ok()).log, &["grant the user that right"]);
+        assert_mentions(
+            &discreet(running.stop().ok()).log,
+            &["grant the user that right"],
+        );
     }
 }

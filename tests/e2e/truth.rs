@@ -17,29 +17,50 @@ pub struct Source {
 }
 
 pub fn sources(scenario: &str) -> Vec<Source> {
-    let tables: Row = serde_json::from_str(&cdc::read(&format!("{scenario}/columns.json"))).unwrap();
+    let tables: Row =
+        serde_json::from_str(&cdc::read(&format!("{scenario}/columns.json"))).unwrap();
     let text = |value: &Value| value.as_str().unwrap().to_owned();
     let source = |(table, about): (String, Value)| Source {
         topic: text(&about["topic"]),
-        key: about["primary_key"].as_array().unwrap().iter().map(text).collect(),
+        key: about["primary_key"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(text)
+            .collect(),
         columns: about["columns"]
             .as_array()
             .unwrap()
             .iter()
             .map(|it| (text(&it["name"]), text(&it["type"]).to_lowercase()))
             .collect(),
-        truth: rows(cdc::json_lines(&cdc::read(&format!("{scenario}/truth.{table}.jsonl")))),
+        truth: rows(cdc::json_lines(&cdc::read(&format!(
+            "{scenario}/truth.{table}.jsonl"
+        )))),
         table,
     };
     tables.into_iter().map(source).collect()
 }
 
 fn rows(values: Vec<Value>) -> Vec<Row> {
-    values.into_iter().map(|row| row.as_object().unwrap().clone()).collect()
+    values
+        .into_iter()
+        .map(|row| row.as_object().unwrap().clone())
+        .collect()
 }
 
 pub fn is_binary(kind: &str) -> bool {
-    ["binary", "blob", "bytea", "geometry", "point", "polygon", "linestring"].iter().any(|word| kind.contains(word))
+    [
+        "binary",
+        "blob",
+        "bytea",
+        "geometry",
+        "point",
+        "polygon",
+        "linestring",
+    ]
+    .iter()
+    .any(|word| kind.contains(word))
 }
 
 /// One spelling for each value of a source type.
@@ -48,19 +69,31 @@ pub fn canonical(kind: &str, value: &Value) -> Value {
         // An Array column cannot be NULL.
         Value::Null if kind.ends_with("[]") => return Value::Array(Vec::new()),
         Value::Null => return Value::Null,
-        Value::Array(items) => return items.iter().map(|item| canonical(kind.trim_end_matches("[]"), item)).collect(),
+        Value::Array(items) => {
+            return items
+                .iter()
+                .map(|item| canonical(kind.trim_end_matches("[]"), item))
+                .collect();
+        }
         Value::String(text) => text.clone(),
         other => other.to_string(),
     };
     let is = |starts: &[&str]| starts.iter().any(|start| kind.starts_with(start));
     let without_zeros = |text: &str| {
-        if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.') } else { text }.to_owned()
+        if text.contains('.') {
+            text.trim_end_matches('0').trim_end_matches('.')
+        } else {
+            text
+        }
+        .to_owned()
     };
     match text.as_str() {
         _ if is(&["json", "hstore"]) && serde_json::from_str::<Value>(&text).is_ok() => {
             serde_json::from_str(&text).unwrap()
         }
-        _ if kind == "float" || kind == "real" => format!("{:?}", text.parse::<f32>().unwrap()).into(),
+        _ if kind == "float" || kind == "real" => {
+            format!("{:?}", text.parse::<f32>().unwrap()).into()
+        }
         _ if is(&["double"]) => format!("{:?}", text.parse::<f64>().unwrap()).into(),
         _ if is(&["decimal", "numeric", "money", "datetime", "time"]) => {
             without_zeros(text.trim_end_matches('Z')).into()
@@ -80,12 +113,15 @@ fn microseconds(period: &str) -> i64 {
     let (date, time) = period[1..].split_once('T').unwrap_or((&period[1..], ""));
     let sum = |text: &str, units: &str, seconds: [f64; 3]| -> f64 {
         let part = |part: &str| {
-            part[..part.len() - 1].parse::<f64>().unwrap() * seconds[units.find(&part[part.len() - 1..]).unwrap()]
+            part[..part.len() - 1].parse::<f64>().unwrap()
+                * seconds[units.find(&part[part.len() - 1..]).unwrap()]
         };
         text.split_inclusive(char::is_alphabetic).map(part).sum()
     };
-    ((sum(date, "YMD", [31_557_600.0, 2_629_800.0, 86_400.0]) + sum(time, "HMS", [3600.0, 60.0, 1.0])) * 1e6).round()
-        as i64
+    ((sum(date, "YMD", [31_557_600.0, 2_629_800.0, 86_400.0])
+        + sum(time, "HMS", [3600.0, 60.0, 1.0]))
+        * 1e6)
+        .round() as i64
 }
 
 impl Source {
@@ -97,21 +133,35 @@ impl Source {
             self.table
         ));
         let column = |(name, kind): &(String, String)| {
-            let stored = if name == "__deleted" { "__deleted_source" } else { name };
+            let stored = if name == "__deleted" {
+                "__deleted_source"
+            } else {
+                name
+            };
             match quoted(stored) {
                 _ if !present.lines().any(|it| it == stored) => "NULL".to_owned(),
                 column if hex_bytes && is_binary(kind) && kind.ends_with("[]") => {
                     format!("arrayMap(it -> hex(it), {column})")
                 }
                 // PostgreSQL's point is text.
-                column if kind == "point" => format!("if(startsWith({column}, '('), {column}, hex({column}))"),
-                column if is_binary(kind) && (hex_bytes || !kind.contains("binary") && !kind.contains("blob")) => {
+                column if kind == "point" => {
+                    format!("if(startsWith({column}, '('), {column}, hex({column}))")
+                }
+                column
+                    if is_binary(kind)
+                        && (hex_bytes || !kind.contains("binary") && !kind.contains("blob")) =>
+                {
                     format!("hex({column})")
                 }
                 column => column,
             }
         };
-        let columns = self.columns.iter().map(column).collect::<Vec<_>>().join(", ");
+        let columns = self
+            .columns
+            .iter()
+            .map(column)
+            .collect::<Vec<_>>()
+            .join(", ");
         let query = if present.lines().any(|it| it == "__sign") {
             format!(
                 "SELECT * FROM (SELECT {columns}, sum(__sign) AS copies FROM {} GROUP BY ALL) ARRAY JOIN range(copies) AS copy",
@@ -121,22 +171,42 @@ impl Source {
             format!("SELECT {columns} FROM {} FINAL", self.table)
         };
         let exact = "output_format_json_quote_decimals = 1, output_format_json_quote_64bit_floats = 1, output_format_json_quote_64bit_integers = 1";
-        let lines = cdc::json_lines(&case.sql(&format!("{query} SETTINGS {exact} FORMAT JSONCompactEachRow")));
+        let lines = cdc::json_lines(&case.sql(&format!(
+            "{query} SETTINGS {exact} FORMAT JSONCompactEachRow"
+        )));
         let names = || self.columns.iter().map(|(name, _)| name.clone());
-        lines.iter().map(|cells| names().zip(cells.as_array().unwrap().iter().cloned()).collect()).collect()
+        lines
+            .iter()
+            .map(|cells| {
+                names()
+                    .zip(cells.as_array().unwrap().iter().cloned())
+                    .collect()
+            })
+            .collect()
     }
 
     /// By key. Rows with no key are told apart by all their values, and by counting.
     pub fn keyed(&self, rows: &[Row]) -> BTreeMap<Vec<String>, Row> {
         let mut keyed = BTreeMap::new();
         for row in rows {
-            let row: Row =
-                self.columns.iter().map(|(name, kind)| (name.clone(), canonical(kind, &row[name]))).collect();
-            let mut key: Vec<_> = self.key.iter().map(|name| row[name].as_str().unwrap().to_owned()).collect();
+            let row: Row = self
+                .columns
+                .iter()
+                .map(|(name, kind)| (name.clone(), canonical(kind, &row[name])))
+                .collect();
+            let mut key: Vec<_> = self
+                .key
+                .iter()
+                .map(|name| row[name].as_str().unwrap().to_owned())
+                .collect();
             while self.key.is_empty() && (key.is_empty() || keyed.contains_key(&key)) {
                 key.push(Value::from(row.clone()).to_string());
             }
-            assert!(keyed.insert(key, row).is_none(), "{} has a key twice", self.table);
+            assert!(
+                keyed.insert(key, row).is_none(),
+                "{} has a key twice",
+                self.table
+            );
         }
         keyed
     }
@@ -145,9 +215,17 @@ impl Source {
 #[track_caller]
 pub fn assert_equals_source(case: &Case, scenario: &str) {
     for source in sources(scenario) {
-        let (stored, truth) = (source.keyed(&source.stored(case, true)), source.keyed(&source.truth));
-        assert_eq!(stored.keys().collect::<Vec<_>>(), truth.keys().collect::<Vec<_>>());
-        truth.iter().for_each(|(key, row)| assert_eq!(&stored[key], row));
+        let (stored, truth) = (
+            source.keyed(&source.stored(case, true)),
+            source.keyed(&source.truth),
+        );
+        assert_eq!(
+            stored.keys().collect::<Vec<_>>(),
+            truth.keys().collect::<Vec<_>>()
+        );
+        truth
+            .iter()
+            .for_each(|(key, row)| assert_eq!(&stored[key], row));
     }
     assert_eq!(case.dead_letters(), [""; 0]);
 }

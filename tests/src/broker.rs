@@ -18,7 +18,10 @@ pub fn java(class: &str, options: &[String], more: &[PathBuf]) -> Command {
         "-XX:TieredStopAtLevel=1",
         "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
     ]);
-    java.args(options).arg("-cp").arg(std::env::join_paths(jars.iter().chain(more)).unwrap()).arg(class);
+    java.args(options)
+        .arg("-cp")
+        .arg(std::env::join_paths(jars.iter().chain(more)).unwrap())
+        .arg(class);
     java
 }
 
@@ -39,12 +42,32 @@ impl Broker {
     }
 
     /// With options for Java, and arguments for formatting the node's folder.
-    pub fn start_with(listeners: &[String], settings: &str, options: &[String], format: &[&str]) -> Self {
-        let folder = tempfile::Builder::new().prefix("wasmhouse-kafka-").tempdir().unwrap().keep();
-        let _sweeper = Server::start(&Command::new("cat"), folder.join("sweeper.log"), Some(&folder));
-        let (address, controller) = (format!("127.0.0.1:{}", free_port()), format!("127.0.0.1:{}", free_port()));
-        let (file, listeners) =
-            (folder.join("server.properties"), [&[format!("PLAINTEXT://{address}")], listeners].concat().join(","));
+    pub fn start_with(
+        listeners: &[String],
+        settings: &str,
+        options: &[String],
+        format: &[&str],
+    ) -> Self {
+        let folder = tempfile::Builder::new()
+            .prefix("wasmhouse-kafka-")
+            .tempdir()
+            .unwrap()
+            .keep();
+        let _sweeper = Server::start(
+            &Command::new("cat"),
+            folder.join("sweeper.log"),
+            Some(&folder),
+        );
+        let (address, controller) = (
+            format!("127.0.0.1:{}", free_port()),
+            format!("127.0.0.1:{}", free_port()),
+        );
+        let (file, listeners) = (
+            folder.join("server.properties"),
+            [&[format!("PLAINTEXT://{address}")], listeners]
+                .concat()
+                .join(","),
+        );
         let text = format!(
             "process.roles=broker,controller\nnode.id=1\ncontroller.quorum.voters=1@{controller}\n\
              listeners={listeners},CONTROLLER://{controller}\ncontroller.listener.names=CONTROLLER\n\
@@ -58,12 +81,28 @@ impl Broker {
         );
         std::fs::write(&file, text).unwrap();
         let mut tool = java("kafka.tools.StorageTool", &[], &[]);
-        tool.args(["format", "--cluster-id", "d2FzbWhvdXNlLXRlc3RzLg", "--config"]).arg(&file).args(format);
+        tool.args([
+            "format",
+            "--cluster-id",
+            "d2FzbWhvdXNlLXRlc3RzLg",
+            "--config",
+        ])
+        .arg(&file)
+        .args(format);
         let formatted = tool.output().expect("Kafka needs Java");
-        assert!(formatted.status.success(), "Kafka's folder was not formatted: {formatted:?}");
+        assert!(
+            formatted.status.success(),
+            "Kafka's folder was not formatted: {formatted:?}"
+        );
         let mut command = java("kafka.Kafka", options, &[]);
         command.arg(file);
-        let mut broker = Self { address, command, folder, server: None, _sweeper };
+        let mut broker = Self {
+            address,
+            command,
+            folder,
+            server: None,
+            _sweeper,
+        };
         broker.restart();
         broker
     }
@@ -72,9 +111,14 @@ impl Broker {
     pub fn restart(&mut self) {
         self.server = None;
         let server = Server::start(&self.command, self.folder.join("log"), None);
-        let client: BaseConsumer = ClientConfig::new().set("bootstrap.servers", &self.address).create().unwrap();
+        let client: BaseConsumer = ClientConfig::new()
+            .set("bootstrap.servers", &self.address)
+            .create()
+            .unwrap();
         server.wait_until("Kafka", || {
-            client.fetch_metadata(None, Duration::from_secs(1)).is_ok_and(|it| !it.brokers().is_empty())
+            client
+                .fetch_metadata(None, Duration::from_secs(1))
+                .is_ok_and(|it| !it.brokers().is_empty())
         });
         self.server = Some(server);
     }

@@ -27,7 +27,10 @@ impl Default for Case {
     fn default() -> Self {
         match Release::under_test() {
             Release::V26_7 => Self::on(clickhouse::shared()),
-            release => Self::on_cluster(&Cluster::shared(release, Shape::REPLICAS), Ddl::usual_on(release)),
+            release => Self::on_cluster(
+                &Cluster::shared(release, Shape::REPLICAS),
+                Ddl::usual_on(release),
+            ),
         }
     }
 }
@@ -39,8 +42,15 @@ fn fresh_name() -> String {
 impl Case {
     pub fn on(server: Http) -> Self {
         let name = fresh_name();
-        server.try_query("default", &format!("CREATE DATABASE {name}")).unwrap();
-        let case = Self { name, server, database: None, folder: tempfile::tempdir().unwrap() };
+        server
+            .try_query("default", &format!("CREATE DATABASE {name}"))
+            .unwrap();
+        let case = Self {
+            name,
+            server,
+            database: None,
+            folder: tempfile::tempdir().unwrap(),
+        };
         case.configure("");
         case
     }
@@ -49,7 +59,12 @@ impl Case {
     pub fn on_cluster(cluster: &Arc<Cluster>, ddl: Ddl) -> Self {
         let name = fresh_name();
         let database = Some(Database::create(cluster, &name, ddl));
-        let case = Self { name, server: cluster.nodes[0].clone(), database, folder: tempfile::tempdir().unwrap() };
+        let case = Self {
+            name,
+            server: cluster.nodes[0].clone(),
+            database,
+            folder: tempfile::tempdir().unwrap(),
+        };
         case.configure("");
         case
     }
@@ -76,7 +91,8 @@ impl Case {
     /// On a cluster, DDL reaches every node, tables are replicated, and a query first waits for replication.
     #[track_caller]
     pub fn sql(&self, sql: &str) -> String {
-        self.try_sql(sql).unwrap_or_else(|error| panic!("{sql}\n{error}"))
+        self.try_sql(sql)
+            .unwrap_or_else(|error| panic!("{sql}\n{error}"))
     }
 
     /// Runs a statement as it is, as a user does with one that wasmhouse printed.
@@ -95,13 +111,16 @@ impl Case {
 
     /// 0 while the query fails, as it does before its table is created.
     pub fn count(&self, from: &str) -> usize {
-        self.try_sql(&format!("SELECT count() FROM {from}")).map_or(0, |count| count.parse().unwrap())
+        self.try_sql(&format!("SELECT count() FROM {from}"))
+            .map_or(0, |count| count.parse().unwrap())
     }
 
     /// Each as `offset: cause`, with its help.
     pub fn dead_letters(&self) -> Vec<String> {
         let rows = self.rows("SELECT concat(toString(offset), ': ', cause, '; ', help) AS text FROM wasmhouse_dead_letters ORDER BY topic, offset");
-        rows.iter().map(|row| row["text"].as_str().unwrap().to_owned()).collect()
+        rows.iter()
+            .map(|row| row["text"].as_str().unwrap().to_owned())
+            .collect()
     }
 
     /// Creates a topic that goes to `table` by default.
@@ -112,7 +131,10 @@ impl Case {
     }
 
     pub fn committed(&self, topic: &str, partitions: i32) -> i64 {
-        kafka::committed(&self.name, topic, partitions).iter().map(|(offset, _)| offset).sum()
+        kafka::committed(&self.name, topic, partitions)
+            .iter()
+            .map(|(offset, _)| offset)
+            .sum()
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -133,7 +155,10 @@ impl Case {
         if !more.contains("batch.max_wait") {
             config += "batch.max_wait = '50ms'\n";
         }
-        let needs_cluster = self.database.as_ref().is_some_and(|database| database.ddl == Ddl::OnCluster);
+        let needs_cluster = self
+            .database
+            .as_ref()
+            .is_some_and(|database| database.ddl == Ddl::OnCluster);
         if needs_cluster && !more.contains("tables.cluster") {
             config += &format!("tables.cluster = '{}'\n", cluster::NAME);
         }
@@ -150,7 +175,10 @@ impl Case {
 
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(crate::binary());
-        command.args(arguments).current_dir(self.folder.path()).env_remove("RUST_BACKTRACE");
+        command
+            .args(arguments)
+            .current_dir(self.folder.path())
+            .env_remove("RUST_BACKTRACE");
         command
     }
 
@@ -165,7 +193,11 @@ impl Case {
 
     /// Writes an events file. Events with no topic get `t`, and their line's number for an offset.
     pub fn write_events(&self, events: &[Event]) -> &'static str {
-        let lines: Vec<_> = events.iter().enumerate().map(|(index, event)| event.to_line(index)).collect();
+        let lines: Vec<_> = events
+            .iter()
+            .enumerate()
+            .map(|(index, event)| event.to_line(index))
+            .collect();
         self.write("events.jsonl", lines.join("\n"));
         "events.jsonl"
     }
@@ -181,7 +213,9 @@ impl Drop for Case {
     fn drop(&mut self) {
         // A database on a cluster drops itself.
         if self.database.is_none() {
-            let _ = self.server.try_query("default", &format!("DROP DATABASE {} SYNC", self.name));
+            let _ = self
+                .server
+                .try_query("default", &format!("DROP DATABASE {} SYNC", self.name));
         }
     }
 }

@@ -12,14 +12,22 @@ pub fn path(name: &str) -> PathBuf {
 /// A fixture's text, whether or not it is kept compressed.
 pub fn read(name: &str) -> String {
     std::fs::read_to_string(path(name)).unwrap_or_else(|_| {
-        let (mut text, file) = (String::new(), std::fs::File::open(path(&format!("{name}.gz"))).expect(name));
-        flate2::read::GzDecoder::new(file).read_to_string(&mut text).unwrap();
+        let (mut text, file) = (
+            String::new(),
+            std::fs::File::open(path(&format!("{name}.gz"))).expect(name),
+        );
+        flate2::read::GzDecoder::new(file)
+            .read_to_string(&mut text)
+            .unwrap();
         text
     })
 }
 
 pub fn json_lines(text: &str) -> Vec<Value> {
-    text.split('\n').filter(|line| !line.is_empty()).map(|line| serde_json::from_str(line).expect(line)).collect()
+    text.split('\n')
+        .filter(|line| !line.is_empty())
+        .map(|line| serde_json::from_str(line).expect(line))
+        .collect()
 }
 
 #[derive(Debug, Clone, Default)]
@@ -36,11 +44,17 @@ pub struct Event {
 impl Event {
     /// With no key.
     pub fn of(value: impl ToString) -> Self {
-        Self { value: Some(value.to_string().into()), ..Self::default() }
+        Self {
+            value: Some(value.to_string().into()),
+            ..Self::default()
+        }
     }
 
     pub fn keyed(self, key: impl ToString) -> Self {
-        Self { key: Some(key.to_string().into()), ..self }
+        Self {
+            key: Some(key.to_string().into()),
+            ..self
+        }
     }
 
     /// `{"id":N}`, which is also its key.
@@ -53,17 +67,29 @@ impl Event {
     }
 
     pub fn on(self, topic: &str) -> Self {
-        Self { topic: Some(topic.to_owned()), ..self }
+        Self {
+            topic: Some(topic.to_owned()),
+            ..self
+        }
     }
 
     pub fn at(self, timestamp_ms: i64) -> Self {
-        Self { timestamp_ms: Some(timestamp_ms), ..self }
+        Self {
+            timestamp_ms: Some(timestamp_ms),
+            ..self
+        }
     }
 
     pub fn to_line(&self, index: usize) -> String {
-        let text = |bytes: &Option<Vec<u8>>| bytes.as_ref().map(|bytes| String::from_utf8(bytes.clone()).unwrap());
-        let headers =
-            self.headers.iter().flat_map(|(name, value)| [name.clone(), String::from_utf8(value.clone()).unwrap()]);
+        let text = |bytes: &Option<Vec<u8>>| {
+            bytes
+                .as_ref()
+                .map(|bytes| String::from_utf8(bytes.clone()).unwrap())
+        };
+        let headers = self
+            .headers
+            .iter()
+            .flat_map(|(name, value)| [name.clone(), String::from_utf8(value.clone()).unwrap()]);
         let headers: Vec<_> = headers.collect();
         let line = json!({
             "topic": self.topic.as_deref().unwrap_or("t"), "partition": self.partition.unwrap_or(0),
@@ -84,7 +110,9 @@ pub fn events(name: &str) -> Vec<Event> {
             partition: None,
             offset: line["offset"].as_i64(),
             timestamp_ms: line["ts"].as_i64(),
-            headers: headers.map(|(name, value)| (name.clone(), value.as_str().unwrap_or_default().into())).collect(),
+            headers: headers
+                .map(|(name, value)| (name.clone(), value.as_str().unwrap_or_default().into()))
+                .collect(),
             key: bytes("key"),
             value: bytes("payload"),
         }
@@ -95,9 +123,20 @@ pub fn events(name: &str) -> Vec<Event> {
 /// Likewise, for a file whose keys, values and schema headers are base64.
 pub fn binary_events(name: &str) -> Vec<Event> {
     let mut events = events(name);
-    for Event { key, value, headers, .. } in &mut events {
-        let ids = headers.iter_mut().filter(|(name, _)| name.ends_with("_schema_id")).map(|(_, id)| id);
-        ids.chain(key).chain(value).for_each(|bytes| *bytes = BASE64_STANDARD.decode(&bytes).unwrap());
+    for Event {
+        key,
+        value,
+        headers,
+        ..
+    } in &mut events
+    {
+        let ids = headers
+            .iter_mut()
+            .filter(|(name, _)| name.ends_with("_schema_id"))
+            .map(|(_, id)| id);
+        ids.chain(key)
+            .chain(value)
+            .for_each(|bytes| *bytes = BASE64_STANDARD.decode(&bytes).unwrap());
     }
     events
 }
@@ -116,7 +155,10 @@ pub const BASE64_ROUTE: &str = "[[route]]\ntopic = '^.*'\ndecimals = 'base64'\n"
 /// A Debezium change event with no schema, for the key `{"id":1}`.
 pub fn change(op: &str, before: &str, after: &str) -> Event {
     let source = r#"{"connector":"postgresql","ts_ms":1710504000000}"#;
-    Event::of(format!(r#"{{"before":{before},"after":{after},"source":{source},"op":"{op}"}}"#)).keyed(r#"{"id":1}"#)
+    Event::of(format!(
+        r#"{{"before":{before},"after":{after},"source":{source},"op":"{op}"}}"#
+    ))
+    .keyed(r#"{"id":1}"#)
 }
 
 /// A field's schema from a short form: `int32`, `int64 time.Timestamp`, `bytes Decimal scale=2`, `[string]`, with a
@@ -153,13 +195,24 @@ impl Event {
             schema
         };
         let row = |fields: &[(&str, &str)]| {
-            let id = fields.iter().all(|(name, _)| *name != "id").then_some(&("id", "!int32"));
-            let fields: Vec<_> = id.into_iter().chain(fields).map(|(name, short)| field(name, schema(short))).collect();
+            let id = fields
+                .iter()
+                .all(|(name, _)| *name != "id")
+                .then_some(&("id", "!int32"));
+            let fields: Vec<_> = id
+                .into_iter()
+                .chain(fields)
+                .map(|(name, short)| field(name, schema(short)))
+                .collect();
             json!({"type": "struct", "optional": true, "fields": fields})
         };
         let envelope = json!({"type": "struct", "fields": [field("before", row(fields)), field("after", row(fields))]});
         let wrap = |schema: Value, payload: Vec<u8>| {
-            format!(r#"{{"schema":{schema},"payload":{}}}"#, String::from_utf8(payload).unwrap()).into_bytes()
+            format!(
+                r#"{{"schema":{schema},"payload":{}}}"#,
+                String::from_utf8(payload).unwrap()
+            )
+            .into_bytes()
         };
         Self {
             key: self.key.map(|key| wrap(row(&[]), key)),

@@ -40,8 +40,14 @@ pub enum Kind {
 }
 
 /// Those that one server can have.
-pub const KINDS: [Kind; 6] =
-    [Kind::Kill, Kind::Freeze, Kind::LostReply, Kind::CutConnection, Kind::BrokerRestart, Kind::ClickHouseKill];
+pub const KINDS: [Kind; 6] = [
+    Kind::Kill,
+    Kind::Freeze,
+    Kind::LostReply,
+    Kind::CutConnection,
+    Kind::BrokerRestart,
+    Kind::ClickHouseKill,
+];
 
 /// What the rows go to. A cluster is behind a balancer.
 #[derive(Debug, Clone, Copy)]
@@ -99,7 +105,9 @@ fn set_up(target: Target) -> (Servers, Case, Proxy) {
         let case = Case::on(server.http.clone());
         for table in ["a", "b", "c"] {
             let window = "SETTINGS non_replicated_deduplication_window = 10000";
-            case.sql(&format!("CREATE TABLE {table} {columns} ENGINE = MergeTree ORDER BY id {window}"));
+            case.sql(&format!(
+                "CREATE TABLE {table} {columns} ENGINE = MergeTree ORDER BY id {window}"
+            ));
         }
         let proxy = Proxy::to(&server.http);
         return (Servers::One(Box::new(server)), case, proxy);
@@ -108,11 +116,19 @@ fn set_up(target: Target) -> (Servers, Case, Proxy) {
     let case = Case::on_cluster(&cluster, ddl);
     for table in ["a", "b", "c"] {
         if shape.shards == 1 {
-            case.sql(&format!("CREATE TABLE {table} {columns} ENGINE = MergeTree ORDER BY id"));
+            case.sql(&format!(
+                "CREATE TABLE {table} {columns} ENGINE = MergeTree ORDER BY id"
+            ));
             continue;
         }
-        case.sql(&format!("CREATE TABLE {table}_local {columns} ENGINE = MergeTree ORDER BY id"));
-        let engine = format!("Distributed({}, {}, {table}_local, id)", cluster::NAME, case.name);
+        case.sql(&format!(
+            "CREATE TABLE {table}_local {columns} ENGINE = MergeTree ORDER BY id"
+        ));
+        let engine = format!(
+            "Distributed({}, {}, {table}_local, id)",
+            cluster::NAME,
+            case.name
+        );
         case.sql(&format!("CREATE TABLE {table} {columns} ENGINE = {engine}"));
     }
     let proxy = Proxy::balancing(&cluster.nodes);
@@ -121,7 +137,10 @@ fn set_up(target: Target) -> (Servers, Case, Proxy) {
 
 pub fn run(mut plan: Plan) -> Outcome {
     let (servers, case, proxy) = set_up(plan.target);
-    let broker = Broker::start(&[], "broker.session.timeout.ms=4000\nbroker.heartbeat.interval.ms=500");
+    let broker = Broker::start(
+        &[],
+        "broker.session.timeout.ms=4000\nbroker.heartbeat.interval.ms=500",
+    );
     kafka::use_brokers(Some(broker.address.clone()));
     if !plan.is_guarded {
         proxy.spoil_tokens();
@@ -129,7 +148,11 @@ pub fn run(mut plan: Plan) -> Outcome {
     let topic = case.topic("a", PARTITIONS);
     case.write("probe.wasm", probe("0000"));
     // A replicated insert costs several times as much, and the servers share their cores with everything else.
-    let wait = if matches!(plan.target, Target::OneServer) { "200ms" } else { "500ms" };
+    let wait = if matches!(plan.target, Target::OneServer) {
+        "200ms"
+    } else {
+        "500ms"
+    };
     case.configure_kafka(&format!(
         "delivery = '{}'\nbatch.max_wait = '{wait}'\nworkers = 1\n\
          kafka.properties = {{ 'session.timeout.ms' = {}, 'heartbeat.interval.ms' = 300, 'reconnect.backoff.max.ms' = 500 }}\n\
@@ -148,10 +171,15 @@ pub fn run(mut plan: Plan) -> Outcome {
         random: fastrand::Rng::with_seed(plan.seed),
     };
     chaos.instances = (0..3).map(|_| chaos.start()).collect();
-    chaos.instances.iter().for_each(|instance| instance.wait_for_log("running generation"));
+    chaos
+        .instances
+        .iter()
+        .for_each(|instance| instance.wait_for_log("running generation"));
     chaos.random.shuffle(&mut plan.faults);
-    let event =
-        |id| Event { partition: Some(id as i32 % PARTITIONS), ..Event::of(format!(r#"{{"id":{id},"do":"scatter"}}"#)) };
+    let event = |id| Event {
+        partition: Some(id as i32 % PARTITIONS),
+        ..Event::of(format!(r#"{{"id":{id},"do":"scatter"}}"#))
+    };
     let sent = under_load(&topic, event, || {
         for (step, kind) in plan.faults.iter().enumerate() {
             chaos.await_rows();
@@ -163,19 +191,32 @@ pub fn run(mut plan: Plan) -> Outcome {
         }
         chaos.end_lag();
     });
-    let is_done =
-        || kafka::committed(&case.name, &topic, PARTITIONS).iter().all(|(_, metadata)| !metadata.contains("batch"));
+    let is_done = || {
+        kafka::committed(&case.name, &topic, PARTITIONS)
+            .iter()
+            .all(|(_, metadata)| !metadata.contains("batch"))
+    };
     let has_ended = eventually(|| case.committed(&topic, PARTITIONS) == sent as i64 && is_done());
-    let log = chaos.instances.drain(..).fold(chaos.log, |log, instance| log + &instance.stop().log);
+    let log = chaos
+        .instances
+        .drain(..)
+        .fold(chaos.log, |log, instance| log + &instance.stop().log);
     assert!(has_ended, "the group did not get to the end:\n{log}");
     if let Servers::Cluster(_) = chaos.servers {
         case.database().sync();
     }
-    let number = |of: &str| case.sql(&format!("SELECT {of} FROM {TABLES}")).parse::<usize>().unwrap();
+    let number = |of: &str| {
+        case.sql(&format!("SELECT {of} FROM {TABLES}"))
+            .parse::<usize>()
+            .unwrap()
+    };
     let rows = number("count()");
     let distinct = number("uniqExact(id)");
     assert!(
-        ["a", "b", "c"].iter().all(|table| case.count(table) > sent / 4) && case.dead_letters().is_empty(),
+        ["a", "b", "c"]
+            .iter()
+            .all(|table| case.count(table) > sent / 4)
+            && case.dead_letters().is_empty(),
         "{log}"
     );
     kafka::use_brokers(None);
@@ -195,28 +236,51 @@ impl Chaos<'_> {
 
     #[track_caller]
     fn cluster(&self) -> Arc<Cluster> {
-        let Servers::Cluster(cluster) = &self.servers else { panic!("this fault needs a cluster") };
+        let Servers::Cluster(cluster) = &self.servers else {
+            panic!("this fault needs a cluster")
+        };
         cluster.clone()
     }
 
     /// A number that grows while rows arrive. None while the server does not answer.
     fn stored(&self) -> Option<usize> {
-        let Servers::Cluster(cluster) = &self.servers else { return Some(self.case.count(TABLES)) };
+        let Servers::Cluster(cluster) = &self.servers else {
+            return Some(self.case.count(TABLES));
+        };
         // Asking less often leaves the cores to the servers.
         std::thread::sleep(Duration::from_millis(75));
-        let witness = usize::from(self.lagging.as_ref().is_some_and(|lagging| lagging.node == 0));
-        let tables = if cluster.shape.shards == 1 { TABLES } else { "merge('^[abc]_local$')" };
-        self.case.database().try_at(witness, &format!("SELECT count() FROM {tables}")).ok()?.parse().ok()
+        let witness = usize::from(
+            self.lagging
+                .as_ref()
+                .is_some_and(|lagging| lagging.node == 0),
+        );
+        let tables = if cluster.shape.shards == 1 {
+            TABLES
+        } else {
+            "merge('^[abc]_local$')"
+        };
+        self.case
+            .database()
+            .try_at(witness, &format!("SELECT count() FROM {tables}"))
+            .ok()?
+            .parse()
+            .ok()
     }
 
     fn logs(&self) -> String {
-        self.instances.iter().map(Running::log).collect::<Vec<_>>().join("\n")
+        self.instances
+            .iter()
+            .map(Running::log)
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 
     fn await_rows(&self) {
         let mut before = None;
         let flows = eventually(|| {
-            let Some(now) = self.stored() else { return false };
+            let Some(now) = self.stored() else {
+                return false;
+            };
             now > *before.get_or_insert(now)
         });
         assert!(flows, "the flow has stopped:\n{}", self.logs());
@@ -224,9 +288,17 @@ impl Chaos<'_> {
 
     /// Waits until a fault has met an insert into the outbox or into a table.
     fn meet_insert(&mut self, fault: Fault) {
-        let (struck, table) = (self.proxy.struck(), ["", "a ", "b ", "c "][self.random.usize(..4)]);
-        self.proxy.once(&format!("INSERT INTO {}.{table}", self.case.name), fault);
-        assert!(eventually(|| self.proxy.struck() > struck), "no insert came:\n{}", self.logs());
+        let (struck, table) = (
+            self.proxy.struck(),
+            ["", "a ", "b ", "c "][self.random.usize(..4)],
+        );
+        self.proxy
+            .once(&format!("INSERT INTO {}.{table}", self.case.name), fault);
+        assert!(
+            eventually(|| self.proxy.struck() > struck),
+            "no insert came:\n{}",
+            self.logs()
+        );
     }
 
     fn pause(&mut self, milliseconds: std::ops::Range<u64>) {
@@ -241,7 +313,11 @@ impl Chaos<'_> {
     fn strike(&mut self, kind: Kind) {
         let victim = self.random.usize(..3);
         // Half of the faults come while an insert is known to be on its way, which chance alone seldom hits.
-        if matches!(kind, Kind::Kill | Kind::Freeze | Kind::ClickHouseKill | Kind::ReplicaKill) && self.random.bool() {
+        if matches!(
+            kind,
+            Kind::Kill | Kind::Freeze | Kind::ClickHouseKill | Kind::ReplicaKill
+        ) && self.random.bool()
+        {
             let fault = [Fault::HoldReply, Fault::HoldRequest][self.random.usize(..2)];
             self.meet_insert(fault);
         }
@@ -275,7 +351,11 @@ impl Chaos<'_> {
             Kind::ReplicaLag => {
                 self.end_lag();
                 let node = self.any_node();
-                let lag = if self.random.bool() { Lag::Fetches } else { Lag::Log };
+                let lag = if self.random.bool() {
+                    Lag::Fetches
+                } else {
+                    Lag::Log
+                };
                 self.cluster().lag(node, lag);
                 self.lagging = Some(Lagging { node, lag });
             }

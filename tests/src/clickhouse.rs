@@ -17,17 +17,38 @@ impl Http {
         self.try_query_with(database, sql, &[])
     }
 
-    pub fn try_query_with(&self, database: &str, sql: &str, settings: &[(&str, &str)]) -> Result<String, String> {
-        let agent = ureq::config::Config::builder().http_status_as_error(false).proxy(None).build().new_agent();
-        let request =
-            agent.post(&self.url).query("database", database).query("output_format_json_quote_denormals", "1");
+    pub fn try_query_with(
+        &self,
+        database: &str,
+        sql: &str,
+        settings: &[(&str, &str)],
+    ) -> Result<String, String> {
+        let agent = ureq::config::Config::builder()
+            .http_status_as_error(false)
+            .proxy(None)
+            .build()
+            .new_agent();
+        let request = agent
+            .post(&self.url)
+            .query("database", database)
+            .query("output_format_json_quote_denormals", "1");
         let request = request.query_pairs(settings.iter().copied());
-        let mut response = request.send(sql).map_err(|error| format!("no ClickHouse at {}: {error}", self.url))?;
-        let body =
-            response.body_mut().with_config().limit(u64::MAX).read_to_vec().map_err(|error| error.to_string())?;
+        let mut response = request
+            .send(sql)
+            .map_err(|error| format!("no ClickHouse at {}: {error}", self.url))?;
+        let body = response
+            .body_mut()
+            .with_config()
+            .limit(u64::MAX)
+            .read_to_vec()
+            .map_err(|error| error.to_string())?;
         let body = String::from_utf8_lossy(&body);
         let body = body.strip_suffix('\n').unwrap_or(&body).to_owned();
-        if response.status().is_success() { Ok(body) } else { Err(body) }
+        if response.status().is_success() {
+            Ok(body)
+        } else {
+            Err(body)
+        }
     }
 }
 
@@ -58,17 +79,38 @@ impl ClickHouse {
 
     /// Writes a server's files, and does not start it.
     pub(crate) fn prepare(release: Release, config: &str) -> Self {
-        let folder = tempfile::Builder::new().prefix("wasmhouse-clickhouse-").tempdir().unwrap().keep();
-        let _sweeper = Server::start(&Command::new("cat"), folder.join("sweeper.log"), Some(&folder));
+        let folder = tempfile::Builder::new()
+            .prefix("wasmhouse-clickhouse-")
+            .tempdir()
+            .unwrap()
+            .keep();
+        let _sweeper = Server::start(
+            &Command::new("cat"),
+            folder.join("sweeper.log"),
+            Some(&folder),
+        );
         let port = free_port();
         let mut basics = String::new();
         if release.package().is_some() {
             std::fs::write(folder.join("users.xml"), USERS).unwrap();
             basics = whole_server_config(&folder, port);
         }
-        std::fs::write(folder.join("config.xml"), format!("<clickhouse>{basics}{config}</clickhouse>")).unwrap();
-        let http = Http { url: format!("http://127.0.0.1:{port}") };
-        Self { http, release, folder, port, server: None, _sweeper }
+        std::fs::write(
+            folder.join("config.xml"),
+            format!("<clickhouse>{basics}{config}</clickhouse>"),
+        )
+        .unwrap();
+        let http = Http {
+            url: format!("http://127.0.0.1:{port}"),
+        };
+        Self {
+            http,
+            release,
+            folder,
+            port,
+            server: None,
+            _sweeper,
+        }
     }
 
     pub fn data(&self) -> PathBuf {
@@ -94,10 +136,19 @@ impl ClickHouse {
         let mut command;
         if let Some(package) = self.release.package() {
             command = Command::new("python3");
-            command.arg(crate::source("tests/clickhouse/serve.py")).arg(package);
+            command
+                .arg(crate::source("tests/clickhouse/serve.py"))
+                .arg(package);
         } else {
             command = Command::new(crate::binary());
-            command.args(["clickhouse-library", "--http-port", &self.port.to_string(), "--path"]).arg(self.data());
+            command
+                .args([
+                    "clickhouse-library",
+                    "--http-port",
+                    &self.port.to_string(),
+                    "--path",
+                ])
+                .arg(self.data());
             command.arg("--config");
         }
         command.arg(self.folder.join("config.xml"));
@@ -107,7 +158,9 @@ impl ClickHouse {
     pub(crate) fn await_start(&self) {
         let server = self.server.as_ref().expect("it was launched");
         let name = format!("ClickHouse {}", self.release.name());
-        server.wait_until(&name, || ureq::get(format!("{}/ping", self.http.url)).call().is_ok());
+        server.wait_until(&name, || {
+            ureq::get(format!("{}/ping", self.http.url)).call().is_ok()
+        });
     }
 }
 

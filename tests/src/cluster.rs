@@ -19,9 +19,15 @@ pub struct Shape {
 }
 
 impl Shape {
-    pub const REPLICAS: Self = Self { shards: 1, replicas: 2 };
+    pub const REPLICAS: Self = Self {
+        shards: 1,
+        replicas: 2,
+    };
     /// Nodes 0 and 1 are the first shard, and nodes 2 and 3 the second.
-    pub const SHARDS: Self = Self { shards: 2, replicas: 2 };
+    pub const SHARDS: Self = Self {
+        shards: 2,
+        replicas: 2,
+    };
 }
 
 /// How a replica falls behind.
@@ -63,7 +69,10 @@ impl Cluster {
         static STARTED: Mutex<Vec<Arc<Cluster>>> = Mutex::new(Vec::new());
         // If a server is missing, each test is to fail with that message, and not with a poisoned lock.
         let mut started = STARTED.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(cluster) = started.iter().find(|cluster| cluster.release == release && cluster.shape == shape) {
+        if let Some(cluster) = started
+            .iter()
+            .find(|cluster| cluster.release == release && cluster.shape == shape)
+        {
             return cluster.clone();
         }
         let cluster = Self::start(release, shape, None);
@@ -77,11 +86,17 @@ impl Cluster {
     }
 
     fn start(release: Release, shape: Shape, permit: Option<Permit>) -> Arc<Self> {
-        assert!(release.package().is_some(), "the library of ClickHouse {} cannot replicate", release.name());
+        assert!(
+            release.package().is_some(),
+            "the library of ClickHouse {} cannot replicate",
+            release.name()
+        );
         let zookeeper = ZooKeeper::start();
         let layout = Layout {
             shape,
-            tcp_ports: (0..shape.shards * shape.replicas).map(|_| free_port()).collect(),
+            tcp_ports: (0..shape.shards * shape.replicas)
+                .map(|_| free_port())
+                .collect(),
             zookeeper_port: zookeeper.port,
             // A killed replica is read-only until its old session ends. But a busy machine can end a short one too.
             session_ms: if permit.is_some() { 5_000 } else { 30_000 },
@@ -97,7 +112,14 @@ impl Cluster {
         }
         let nodes = servers.iter().map(|server| server.http.clone()).collect();
         let servers = servers.into_iter().map(Mutex::new).collect();
-        Arc::new(Self { release, shape, nodes, servers, zookeeper: Mutex::new(zookeeper), permit })
+        Arc::new(Self {
+            release,
+            shape,
+            nodes,
+            servers,
+            zookeeper: Mutex::new(zookeeper),
+            permit,
+        })
     }
 
     pub fn urls(&self) -> Vec<&str> {
@@ -110,7 +132,10 @@ impl Cluster {
 
     #[track_caller]
     fn require_own(&self) {
-        assert!(!self.is_shared(), "this would disturb other tests: use `Cluster::own`");
+        assert!(
+            !self.is_shared(),
+            "this would disturb other tests: use `Cluster::own`"
+        );
     }
 
     #[track_caller]
@@ -173,7 +198,9 @@ static ONE_HAS_ENDED: Condvar = Condvar::new();
 impl Permit {
     fn take() -> Self {
         let running = OWN_CLUSTERS.lock().unwrap();
-        let mut running = ONE_HAS_ENDED.wait_while(running, |running| *running >= MOST_OWN_CLUSTERS).unwrap();
+        let mut running = ONE_HAS_ENDED
+            .wait_while(running, |running| *running >= MOST_OWN_CLUSTERS)
+            .unwrap();
         *running += 1;
         Self
     }
@@ -212,7 +239,11 @@ const LEAN: &str = "
 
 impl Layout {
     fn config(&self, node: usize) -> String {
-        let Self { zookeeper_port, session_ms, .. } = self;
+        let Self {
+            zookeeper_port,
+            session_ms,
+            ..
+        } = self;
         let tcp_port = self.tcp_ports[node];
         let fetch_port = free_port();
         let shard = node / self.shape.replicas + 1;

@@ -18,7 +18,11 @@ pub enum Ddl {
 impl Ddl {
     /// The way that the tests for every release take on this one.
     pub fn usual_on(release: Release) -> Self {
-        if release == Release::V24_8 { Self::OnCluster } else { Self::ReplicatedDatabase }
+        if release == Release::V24_8 {
+            Self::OnCluster
+        } else {
+            Self::ReplicatedDatabase
+        }
     }
 }
 
@@ -36,12 +40,22 @@ impl Database {
     pub(crate) fn create(cluster: &Arc<Cluster>, name: &str, ddl: Ddl) -> Self {
         let engine = match ddl {
             Ddl::OnCluster => "Atomic".to_owned(),
-            Ddl::ReplicatedDatabase => format!("Replicated('/databases/{name}', '{{shard}}', '{{replica}}')"),
+            Ddl::ReplicatedDatabase => {
+                format!("Replicated('/databases/{name}', '{{shard}}', '{{replica}}')")
+            }
         };
         for node in &cluster.nodes {
-            node.try_query("default", &format!("CREATE DATABASE {name} ENGINE = {engine}")).unwrap();
+            node.try_query(
+                "default",
+                &format!("CREATE DATABASE {name} ENGINE = {engine}"),
+            )
+            .unwrap();
         }
-        let database = Self { cluster: cluster.clone(), ddl, name: name.to_owned() };
+        let database = Self {
+            cluster: cluster.clone(),
+            ddl,
+            name: name.to_owned(),
+        };
         if ddl == Ddl::ReplicatedDatabase {
             database.await_members();
         }
@@ -53,12 +67,17 @@ impl Database {
         let members = "FROM system.clusters WHERE cluster = currentDatabase()";
         let all = self.cluster.nodes.len().to_string();
         wait_for("the database's replicas", || {
-            self.at_each(&format!("SELECT count() {members}")).iter().all(|known| *known == all)
+            self.at_each(&format!("SELECT count() {members}"))
+                .iter()
+                .all(|known| *known == all)
         });
         if self.cluster.shape.shards > 1 {
             // They call each other by the machine's name, which no setting changes, and listen only on 127.0.0.1.
             let address = self.at(0, &format!("SELECT DISTINCT host_address {members}"));
-            assert_eq!(address, "127.0.0.1", "this needs the machine's name to be 127.0.0.1 in /etc/hosts");
+            assert_eq!(
+                address, "127.0.0.1",
+                "this needs the machine's name to be 127.0.0.1 in /etc/hosts"
+            );
         }
     }
 
@@ -77,22 +96,31 @@ impl Database {
 
     #[track_caller]
     pub fn at(&self, node: usize, sql: &str) -> String {
-        self.try_at(node, sql).unwrap_or_else(|error| panic!("{sql}\non node {node}: {error}"))
+        self.try_at(node, sql)
+            .unwrap_or_else(|error| panic!("{sql}\non node {node}: {error}"))
     }
 
     /// Each node's answer to a statement as it is.
     #[track_caller]
     pub fn at_each(&self, sql: &str) -> Vec<String> {
-        (0..self.cluster.nodes.len()).map(|node| self.at(node, sql)).collect()
+        (0..self.cluster.nodes.len())
+            .map(|node| self.at(node, sql))
+            .collect()
     }
 
     /// Makes one table fall behind on one node, which disturbs no other test.
     pub fn lag(&self, node: usize, lag: Lag, table: &str) {
-        self.at(node, &format!("SYSTEM STOP {} {}.{table}", lag.activity(), self.name));
+        self.at(
+            node,
+            &format!("SYSTEM STOP {} {}.{table}", lag.activity(), self.name),
+        );
     }
 
     pub fn end_lag(&self, node: usize, lag: Lag, table: &str) {
-        self.at(node, &format!("SYSTEM START {} {}.{table}", lag.activity(), self.name));
+        self.at(
+            node,
+            &format!("SYSTEM START {} {}.{table}", lag.activity(), self.name),
+        );
     }
 
     /// Waits until every node has all that the others have. They must all be running.
@@ -111,7 +139,11 @@ impl Database {
     /// Runs a statement that was written for one server, once the tables that it may read have caught up.
     pub(crate) fn try_everywhere(&self, sql: &str) -> Result<String, String> {
         // Only a Distributed table reads from other nodes than the first.
-        let readers = if self.cluster.shape.shards == 1 { 1 } else { self.cluster.nodes.len() };
+        let readers = if self.cluster.shape.shards == 1 {
+            1
+        } else {
+            self.cluster.nodes.len()
+        };
         if !sql.starts_with("CREATE") {
             for node in 0..readers {
                 self.catch_up(node, |table| may_read(sql, table))?;
@@ -127,21 +159,30 @@ impl Database {
 
     /// Waits for a node's fetches and mutations, in the tables that are wanted.
     fn catch_up(&self, node: usize, is_wanted: impl Fn(&str) -> bool) -> Result<(), String> {
-        let tables = self.try_at(node, "SELECT table FROM system.replicas WHERE database = currentDatabase()")?;
+        let tables = self.try_at(
+            node,
+            "SELECT table FROM system.replicas WHERE database = currentDatabase()",
+        )?;
         let tables: Vec<_> = tables.lines().filter(|table| is_wanted(table)).collect();
         if tables.is_empty() {
             return Ok(());
         }
         for table in &tables {
             let sync = format!("SYSTEM SYNC REPLICA {}.`{table}`", self.name);
-            self.cluster.nodes[node].try_query_with(&self.name, &sync, &[("receive_timeout", "60")])?;
+            self.cluster.nodes[node].try_query_with(
+                &self.name,
+                &sync,
+                &[("receive_timeout", "60")],
+            )?;
         }
         let unfinished = "SELECT command, latest_fail_reason FROM system.mutations \
                           WHERE database = currentDatabase() AND NOT is_done AND parts_to_do > 0";
         let mut mutations = Ok(String::new());
         eventually(|| {
             mutations = self.try_at(node, unfinished);
-            !mutations.as_ref().is_ok_and(|mutations| !mutations.is_empty())
+            !mutations
+                .as_ref()
+                .is_ok_and(|mutations| !mutations.is_empty())
         });
         match mutations?.as_str() {
             "" => Ok(()),
@@ -170,7 +211,8 @@ fn may_read(sql: &str, table: &str) -> bool {
 
 /// A Memory table becomes a replicated one too, since each node would have its own rows.
 fn with_replicated_engine(sql: &str) -> String {
-    static FAMILY: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"ENGINE = (Replicated)?(\w*MergeTree)").unwrap());
+    static FAMILY: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"ENGINE = (Replicated)?(\w*MergeTree)").unwrap());
     let sql = sql.replace("ENGINE = Memory", "ENGINE = MergeTree ORDER BY tuple()");
     FAMILY.replace(&sql, "ENGINE = Replicated$2").into_owned()
 }
@@ -178,12 +220,15 @@ fn with_replicated_engine(sql: &str) -> String {
 fn on_cluster(sql: &str) -> String {
     /// Matches DDL as far as the place for the clause.
     static HEAD: LazyLock<Regex> = LazyLock::new(|| {
-        let verb =
-            r"(CREATE( OR REPLACE)?|ALTER|DROP) (TABLE|(MATERIALIZED )?VIEW)( IF( NOT)? EXISTS)?|TRUNCATE( TABLE)?";
-        Regex::new(&format!(r"^(({verb}) (`[^`]+`|[\w.])+|(RENAME|EXCHANGE) .*)")).unwrap()
+        let verb = r"(CREATE( OR REPLACE)?|ALTER|DROP) (TABLE|(MATERIALIZED )?VIEW)( IF( NOT)? EXISTS)?|TRUNCATE( TABLE)?";
+        Regex::new(&format!(
+            r"^(({verb}) (`[^`]+`|[\w.])+|(RENAME|EXCHANGE) .*)"
+        ))
+        .unwrap()
     });
     if sql.contains(" ON CLUSTER ") {
         return sql.to_owned();
     }
-    HEAD.replace(sql, format!("$0 ON CLUSTER {}", cluster::NAME)).into_owned()
+    HEAD.replace(sql, format!("$0 ON CLUSTER {}", cluster::NAME))
+        .into_owned()
 }

@@ -25,18 +25,37 @@ impl Request {
     }
 
     fn read(stream: &TcpStream) -> Option<Self> {
-        let (mut reader, mut request) = (BufReader::new(stream), Self { head: String::new(), body: Vec::new() });
+        let (mut reader, mut request) = (
+            BufReader::new(stream),
+            Self {
+                head: String::new(),
+                body: Vec::new(),
+            },
+        );
         while !request.head.ends_with("\r\n\r\n") {
-            reader.read_line(&mut request.head).ok().filter(|&read| read > 0)?;
+            reader
+                .read_line(&mut request.head)
+                .ok()
+                .filter(|&read| read > 0)?;
         }
-        let length = request.header("content-length").map_or(0, |length| length.parse().unwrap());
-        reader.by_ref().take(length).read_to_end(&mut request.body).ok()?;
+        let length = request
+            .header("content-length")
+            .map_or(0, |length| length.parse().unwrap());
+        reader
+            .by_ref()
+            .take(length)
+            .read_to_end(&mut request.body)
+            .ok()?;
         while request.header("transfer-encoding").is_some() {
             let mut line = String::new();
             reader.read_line(&mut line).ok()?;
             let length = u64::from_str_radix(line.trim(), 16).ok()?;
             request.body.extend(line.as_bytes());
-            reader.by_ref().take(length + 2).read_to_end(&mut request.body).ok()?;
+            reader
+                .by_ref()
+                .take(length + 2)
+                .read_to_end(&mut request.body)
+                .ok()?;
             if length == 0 {
                 break;
             }
@@ -46,7 +65,11 @@ impl Request {
 }
 
 pub fn response(status: u16, body: &str) -> Vec<u8> {
-    format!("HTTP/1.1 {status} Answer\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}", body.len()).into()
+    format!(
+        "HTTP/1.1 {status} Answer\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}",
+        body.len()
+    )
+    .into()
 }
 
 /// Serves one request a connection, for as long as the process runs. Gives its URL.
@@ -56,7 +79,9 @@ pub fn serve(answer: impl Fn(Request) -> Vec<u8> + Send + Sync + 'static) -> Str
     std::thread::spawn(move || {
         for mut stream in listener.incoming().flatten() {
             let answer = answer.clone();
-            std::thread::spawn(move || Request::read(&stream).map(|request| stream.write_all(&answer(request))));
+            std::thread::spawn(move || {
+                Request::read(&stream).map(|request| stream.write_all(&answer(request)))
+            });
         }
     });
     url

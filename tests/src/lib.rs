@@ -29,7 +29,10 @@ const PATIENCE: Duration = Duration::from_secs(120);
 /// A path that `cargo xtask` puts in the environment.
 pub fn provided(variable: &str, what: &str) -> PathBuf {
     let path = std::env::var_os(variable);
-    path.unwrap_or_else(|| panic!("this needs {what}: run it with `cargo xtask test`, or set {variable}")).into()
+    path.unwrap_or_else(|| {
+        panic!("this needs {what}: run it with `cargo xtask test`, or set {variable}")
+    })
+    .into()
 }
 
 /// A file of the repository.
@@ -61,7 +64,10 @@ pub fn wait_for(what: &str, condition: impl FnMut() -> bool) {
 /// The test plugin, as a build of its own with this mark of four letters.
 pub fn probe(mark: &str) -> Vec<u8> {
     let mut code = std::fs::read(provided("WASMHOUSE_TEST_PROBE", "the plugin `probe`")).unwrap();
-    let at = code.windows(9).position(|window| window == b"MARK-0000").expect("the probe has its mark");
+    let at = code
+        .windows(9)
+        .position(|window| window == b"MARK-0000")
+        .expect("the probe has its mark");
     code[at + 5..at + 9].copy_from_slice(mark.as_bytes());
     code
 }

@@ -6,7 +6,11 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 /// Produces numbered records without a break while `during` runs, and gives how many.
-pub fn under_load(topic: &str, event: impl Fn(usize) -> Event + Sync, during: impl FnOnce()) -> usize {
+pub fn under_load(
+    topic: &str,
+    event: impl Fn(usize) -> Event + Sync,
+    during: impl FnOnce(),
+) -> usize {
     struct Done<'a>(&'a AtomicBool);
     impl Drop for Done<'_> {
         fn drop(&mut self) {

@@ -5,7 +5,9 @@ pub fn fixes(text: &str) -> Vec<&str> {
     let mut found = Vec::new();
     for line in text.lines() {
         let starts = ["GRANT ", "ALTER TABLE ", "ALTER USER "].map(|verb| line.find(verb));
-        let Some(start) = starts.into_iter().flatten().min() else { continue };
+        let Some(start) = starts.into_iter().flatten().min() else {
+            continue;
+        };
         let statement = line[start..].trim_end().trim_end_matches(';');
         if !found.contains(&statement) {
             found.push(statement);
@@ -16,6 +18,16 @@ pub fn fixes(text: &str) -> Vec<&str> {
 
 /// The statements that rebuild a table, in their order.
 pub fn rebuild(log: &str) -> Vec<&str> {
-    let verbs = ["SYSTEM ", "CREATE ", "INSERT ", "EXCHANGE ", "ALTER ", "DROP "];
-    log.lines().map(str::trim).filter(|line| verbs.iter().any(|verb| line.starts_with(verb))).collect()
+    let verbs = [
+        "SYSTEM ",
+        "CREATE ",
+        "INSERT ",
+        "EXCHANGE ",
+        "ALTER ",
+        "DROP ",
+    ];
+    log.lines()
+        .map(str::trim)
+        .filter(|line| verbs.iter().any(|verb| line.starts_with(verb)))
+        .collect()
 }

@@ -12,7 +12,9 @@ pub fn free_port() -> u16 {
     static NEXT: AtomicU16 = AtomicU16::new(0);
     let first = 20_000 + (std::process::id() % 40) as u16 * 250;
     let mut ports = std::iter::repeat_with(|| first + NEXT.fetch_add(1, Relaxed));
-    ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
+    ports
+        .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
+        .unwrap()
 }
 
 /// A server. It is killed when this is dropped, or when the process ends with it in a static.
@@ -29,21 +31,45 @@ impl Server {
             echo $server > "$0.pid"
             read -r _ <&3; kill -KILL $server; wait
             [ -z "$scratch" ] || rm -rf "$scratch""#;
-        let output = File::options().create(true).append(true).open(&log).unwrap();
+        let output = File::options()
+            .create(true)
+            .append(true)
+            .open(&log)
+            .unwrap();
         let mut shell = Command::new("sh");
-        shell.args(["-c", script]).arg(&log).arg(scratch.unwrap_or(Path::new("")));
-        shell.arg(command.get_program()).args(command.get_args()).env("TZ", "UTC");
-        shell.stdin(Stdio::piped()).stdout(output.try_clone().unwrap()).stderr(output);
-        Self { shell: shell.spawn().unwrap(), log }
+        shell
+            .args(["-c", script])
+            .arg(&log)
+            .arg(scratch.unwrap_or(Path::new("")));
+        shell
+            .arg(command.get_program())
+            .args(command.get_args())
+            .env("TZ", "UTC");
+        shell
+            .stdin(Stdio::piped())
+            .stdout(output.try_clone().unwrap())
+            .stderr(output);
+        Self {
+            shell: shell.spawn().unwrap(),
+            log,
+        }
     }
 
     pub fn pid(&self) -> i32 {
-        std::fs::read_to_string(format!("{}.pid", self.log.display())).unwrap().trim().parse().unwrap()
+        std::fs::read_to_string(format!("{}.pid", self.log.display()))
+            .unwrap()
+            .trim()
+            .parse()
+            .unwrap()
     }
 
     #[track_caller]
     pub fn wait_until(&self, name: &str, is_ready: impl FnMut() -> bool) {
-        assert!(eventually(is_ready), "{name} did not start:\n{}", std::fs::read_to_string(&self.log).unwrap());
+        assert!(
+            eventually(is_ready),
+            "{name} did not start:\n{}",
+            std::fs::read_to_string(&self.log).unwrap()
+        );
     }
 }
 
@@ -94,9 +120,13 @@ pub struct Running {
 impl Running {
     pub fn start(command: &mut Command) -> Self {
         let files = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());
-        let child = command.stdin(Stdio::null()).stdout(files[0].reopen().unwrap()).stderr(files[1].reopen().unwrap());
-        let child =
-            child.spawn().unwrap_or_else(|error| panic!("this needs {}: {error}", command.get_program().display()));
+        let child = command
+            .stdin(Stdio::null())
+            .stdout(files[0].reopen().unwrap())
+            .stderr(files[1].reopen().unwrap());
+        let child = child.spawn().unwrap_or_else(|error| {
+            panic!("this needs {}: {error}", command.get_program().display())
+        });
         Self { child, files }
     }
 
@@ -114,7 +144,11 @@ impl Running {
 
     #[track_caller]
     pub fn wait_until(&self, what: &str, condition: impl FnMut() -> bool) {
-        assert!(eventually(condition), "waited in vain for {what}:\n{}", self.log());
+        assert!(
+            eventually(condition),
+            "waited in vain for {what}:\n{}",
+            self.log()
+        );
     }
 
     #[track_caller]
@@ -128,8 +162,16 @@ impl Running {
 
     #[track_caller]
     pub fn wait(mut self) -> Ended {
-        assert!(eventually(|| self.child.try_wait().unwrap().is_some()), "it did not end:\n{}", self.log());
-        Ended { status: self.child.wait().unwrap().code(), out: self.out(), log: self.log() }
+        assert!(
+            eventually(|| self.child.try_wait().unwrap().is_some()),
+            "it did not end:\n{}",
+            self.log()
+        );
+        Ended {
+            status: self.child.wait().unwrap().code(),
+            out: self.out(),
+            log: self.log(),
+        }
     }
 
     #[track_caller]

@@ -53,15 +53,26 @@ impl Proxy {
 
     /// Gives each request to the next server. It passes over one that refuses connections, but hangs on a frozen one.
     pub fn balancing(servers: &[Http]) -> Self {
-        let addresses = servers.iter().map(|server| server.url.trim_start_matches("http://").to_owned()).collect();
-        let state = Arc::new(State { addresses, ..State::default() });
+        let addresses = servers
+            .iter()
+            .map(|server| server.url.trim_start_matches("http://").to_owned())
+            .collect();
+        let state = Arc::new(State {
+            addresses,
+            ..State::default()
+        });
         let own = state.clone();
-        Self { url: http::serve(move |request| own.answer(request)), state }
+        Self {
+            url: http::serve(move |request| own.answer(request)),
+            state,
+        }
     }
 
     /// The proxy as a server, to put behind a balancer.
     pub fn http(&self) -> Http {
-        Http { url: self.url.clone() }
+        Http {
+            url: self.url.clone(),
+        }
     }
 
     /// Requests that arrive from now on all go to this one of the servers.
@@ -81,7 +92,11 @@ impl Proxy {
 
     /// For the next request that has this text in its statement. An insert's has no backticks here.
     pub fn once(&self, text: &str, fault: Fault) {
-        self.state.faults.lock().unwrap().push((text.to_owned(), fault));
+        self.state
+            .faults
+            .lock()
+            .unwrap()
+            .push((text.to_owned(), fault));
     }
 
     /// How many faults have taken effect.
@@ -103,7 +118,13 @@ impl Proxy {
     }
 
     pub fn count(&self, text: &str) -> usize {
-        self.state.seen.lock().unwrap().iter().filter(|statement| statement.contains(text)).count()
+        self.state
+            .seen
+            .lock()
+            .unwrap()
+            .iter()
+            .filter(|statement| statement.contains(text))
+            .count()
     }
 }
 
@@ -136,17 +157,25 @@ impl State {
     fn answer(&self, mut request: Request) -> Vec<u8> {
         let route = self.route();
         let body = String::from_utf8_lossy(&request.body[..request.body.len().min(200)]);
-        let statement = format!("{} {body}", request.target().replace('+', " ").replace("%60", "")).replace('`', "");
+        let statement = format!(
+            "{} {body}",
+            request.target().replace('+', " ").replace("%60", "")
+        )
+        .replace('`', "");
         let fault = self.fault_for(&statement);
         self.seen.lock().unwrap().push(statement);
         if self.spoils_tokens.load(Relaxed) {
-            request.head = request.head.replace("_token=", &format!("_token={}", fastrand::u64(..)));
+            request.head = request
+                .head
+                .replace("_token=", &format!("_token={}", fastrand::u64(..)));
         }
         if self.claims_old_version.load(Relaxed) {
             claim_old_version(&mut request);
         }
         let releases = self.releases.load(Relaxed);
-        let Some(fault) = fault else { return forward(&route, &request).unwrap_or_default() };
+        let Some(fault) = fault else {
+            return forward(&route, &request).unwrap_or_default();
+        };
         if matches!(fault, Fault::LoseReply | Fault::HoldReply) {
             let _ = forward(&route, &request);
         }
@@ -155,10 +184,13 @@ impl State {
             crate::eventually(|| self.releases.load(Relaxed) > releases);
         }
         match fault {
-            Fault::Refuse(code) => http::response(500, &format!("Code: {code}. DB::Exception: refused by the test")),
-            Fault::Delay => {
-                forward(&route, &request).inspect(|_| _ = self.struck.fetch_add(1, Relaxed)).unwrap_or_default()
-            }
+            Fault::Refuse(code) => http::response(
+                500,
+                &format!("Code: {code}. DB::Exception: refused by the test"),
+            ),
+            Fault::Delay => forward(&route, &request)
+                .inspect(|_| _ = self.struck.fetch_add(1, Relaxed))
+                .unwrap_or_default(),
             _ => Vec::new(),
         }
     }
@@ -173,9 +205,13 @@ fn claim_old_version(request: &mut Request) {
 }
 
 fn forward(route: &[&str], request: &Request) -> std::io::Result<Vec<u8>> {
-    let connected = route.iter().find_map(|address| TcpStream::connect(address).ok());
+    let connected = route
+        .iter()
+        .find_map(|address| TcpStream::connect(address).ok());
     let mut server = connected.ok_or(std::io::ErrorKind::ConnectionRefused)?;
-    let head = request.head.replacen("\r\n", "\r\nConnection: close\r\n", 1);
+    let head = request
+        .head
+        .replacen("\r\n", "\r\nConnection: close\r\n", 1);
     server.write_all(&[head.as_bytes(), &request.body].concat())?;
     let mut reply = Vec::new();
     server.read_to_end(&mut reply)?;

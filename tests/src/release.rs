@@ -12,7 +12,9 @@ pub enum Release {
 
 impl Release {
     pub fn named(name: &str) -> Option<Self> {
-        [Self::V24_8, Self::V25_8, Self::V26_7].into_iter().find(|release| release.name() == name)
+        [Self::V24_8, Self::V25_8, Self::V26_7]
+            .into_iter()
+            .find(|release| release.name() == name)
     }
 
     pub fn name(self) -> &'static str {
@@ -25,8 +27,12 @@ impl Release {
 
     /// The one that `Case::default()` is on: what WASMHOUSE_TEST_RELEASE names, or else the newest.
     pub fn under_test() -> Self {
-        let Ok(name) = std::env::var("WASMHOUSE_TEST_RELEASE") else { return Self::V26_7 };
-        Self::named(&name).unwrap_or_else(|| panic!("WASMHOUSE_TEST_RELEASE is {name}: make it 24.8, 25.8 or 26.7"))
+        let Ok(name) = std::env::var("WASMHOUSE_TEST_RELEASE") else {
+            return Self::V26_7;
+        };
+        Self::named(&name).unwrap_or_else(|| {
+            panic!("WASMHOUSE_TEST_RELEASE is {name}: make it 24.8, 25.8 or 26.7")
+        })
     }
 
     /// Whether Date32 and DateTime64 hold the years 0 to 9999, and not just 1900 to 2299.
@@ -47,7 +53,10 @@ impl Release {
     /// statements get these: wasmhouse has to write such columns without them.
     pub(crate) fn type_settings(self) -> &'static [(&'static str, &'static str)] {
         match self {
-            Self::V24_8 => &[("allow_experimental_variant_type", "1"), ("allow_experimental_dynamic_type", "1")],
+            Self::V24_8 => &[
+                ("allow_experimental_variant_type", "1"),
+                ("allow_experimental_dynamic_type", "1"),
+            ],
             Self::V25_8 => &[("enable_time_time64_type", "1")],
             Self::V26_7 => &[],
         }

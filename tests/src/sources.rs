@@ -23,23 +23,37 @@ pub struct Database {
 }
 
 fn scratch(name: &str) -> PathBuf {
-    let folder = tempfile::Builder::new().prefix(&format!("wasmhouse-{name}-")).tempdir().unwrap().keep();
+    let folder = tempfile::Builder::new()
+        .prefix(&format!("wasmhouse-{name}-"))
+        .tempdir()
+        .unwrap()
+        .keep();
     std::fs::set_permissions(&folder, std::fs::Permissions::from_mode(0o777)).unwrap();
     folder
 }
 
 fn succeed(command: &mut Command) {
-    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    let output = command
+        .output()
+        .unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
     assert!(output.status.success(), "{command:?}: {output:?}");
 }
 
 impl Database {
     pub fn mysql() -> Self {
-        let (programs, folder, port) =
-            (provided("WASMHOUSE_TEST_MYSQL", "MySQL 8.4's programs"), scratch("mysql"), free_port());
+        let (programs, folder, port) = (
+            provided("WASMHOUSE_TEST_MYSQL", "MySQL 8.4's programs"),
+            scratch("mysql"),
+            free_port(),
+        );
         let mysqld = || {
             let mut mysqld = Command::new(programs.join("mysqld"));
-            mysqld.args(["--no-defaults", "--user=root", "--innodb-flush-log-at-trx-commit=0", "--sync-binlog=0"]);
+            mysqld.args([
+                "--no-defaults",
+                "--user=root",
+                "--innodb-flush-log-at-trx-commit=0",
+                "--sync-binlog=0",
+            ]);
             mysqld.arg(format!("--datadir={}/data", folder.display()));
             mysqld
         };
@@ -52,20 +66,40 @@ impl Database {
             "--default-time-zone=+09:00",
             "--performance-schema=OFF",
         ]);
-        command.args([format!("--port={port}"), format!("--socket={}/socket", folder.display())]);
+        command.args([
+            format!("--port={port}"),
+            format!("--socket={}/socket", folder.display()),
+        ]);
         let server = Server::start(&command, folder.join("log"), Some(&folder));
-        Self { dialect: Dialect::MySql, port: port.to_string(), programs, server }.with_shop("mysql")
+        Self {
+            dialect: Dialect::MySql,
+            port: port.to_string(),
+            programs,
+            server,
+        }
+        .with_shop("mysql")
     }
 
     pub fn postgres() -> Self {
-        let (programs, folder) = (provided("WASMHOUSE_TEST_POSTGRES", "PostgreSQL 17's programs"), scratch("postgres"));
+        let (programs, folder) = (
+            provided("WASMHOUSE_TEST_POSTGRES", "PostgreSQL 17's programs"),
+            scratch("postgres"),
+        );
         let program = |name: &str| {
             // SAFETY: `geteuid` has no preconditions.
             let is_root = unsafe { libc::geteuid() } == 0;
             // PostgreSQL refuses to run as root.
             let mut command = Command::new(if is_root { "setpriv" } else { "env" });
-            command.args(["--reuid=65534", "--regid=65534", "--clear-groups"].iter().filter(|_| is_root));
-            command.args(["env", "-C"]).arg(&folder).arg(programs.join(name)).args(["-D", "data"]);
+            command.args(
+                ["--reuid=65534", "--regid=65534", "--clear-groups"]
+                    .iter()
+                    .filter(|_| is_root),
+            );
+            command
+                .args(["env", "-C"])
+                .arg(&folder)
+                .arg(programs.join(name))
+                .args(["-D", "data"]);
             command
         };
         succeed(program("initdb").args([
@@ -76,33 +110,73 @@ impl Database {
             "--no-sync",
         ]));
         let (port, mut command) = (free_port().to_string(), program("postgres"));
-        command.args(["-h", "127.0.0.1", "-p", &port, "-k", "", "-F", "-c", "wal_level=logical", "-c", "timezone=UTC"]);
+        command.args([
+            "-h",
+            "127.0.0.1",
+            "-p",
+            &port,
+            "-k",
+            "",
+            "-F",
+            "-c",
+            "wal_level=logical",
+            "-c",
+            "timezone=UTC",
+        ]);
         let server = Server::start(&command, folder.join("log"), Some(&folder));
-        Self { dialect: Dialect::Postgres, port, programs, server }.with_shop("postgres")
+        Self {
+            dialect: Dialect::Postgres,
+            port,
+            programs,
+            server,
+        }
+        .with_shop("postgres")
     }
 
     fn with_shop(self, first: &str) -> Self {
-        self.server.wait_until(first, || self.try_sql(first, "CREATE DATABASE shop;").is_ok());
+        self.server.wait_until(first, || {
+            self.try_sql(first, "CREATE DATABASE shop;").is_ok()
+        });
         self
     }
 
     fn try_sql(&self, database: &str, script: &str) -> Result<String, String> {
         let (program, arguments): (_, &[&str]) = match self.dialect {
-            Dialect::MySql => ("mysql", &["--no-defaults", "-uroot", "-BN", "--default-character-set=utf8mb4", "-P"]),
+            Dialect::MySql => (
+                "mysql",
+                &[
+                    "--no-defaults",
+                    "-uroot",
+                    "-BN",
+                    "--default-character-set=utf8mb4",
+                    "-P",
+                ],
+            ),
             Dialect::Postgres => ("psql", &["-XqAt", "-Uroot", "-vON_ERROR_STOP=1", "-p"]),
         };
         let mut file = tempfile::NamedTempFile::new().unwrap();
         file.write_all(script.as_bytes()).unwrap();
         let mut client = Command::new(self.programs.join(program));
-        client.args(arguments).args([&self.port, "-h127.0.0.1", database]).env("PGCLIENTENCODING", "UTF8");
-        let output = client.stdin(Stdio::from(file.reopen().unwrap())).output().unwrap();
+        client
+            .args(arguments)
+            .args([&self.port, "-h127.0.0.1", database])
+            .env("PGCLIENTENCODING", "UTF8");
+        let output = client
+            .stdin(Stdio::from(file.reopen().unwrap()))
+            .output()
+            .unwrap();
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim_end().to_owned();
-        if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
+        if output.status.success() {
+            Ok(text(&output.stdout))
+        } else {
+            Err(text(&output.stderr))
+        }
     }
 
     #[track_caller]
     pub fn sql(&self, script: &str) -> String {
-        self.try_sql("shop", script).unwrap_or_else(|error| panic!("{:?}: {error}", self.dialect))
+        self.try_sql("shop", script)
+            .unwrap_or_else(|error| panic!("{:?}: {error}", self.dialect))
     }
 
     /// The settings of a connector whose topics start with `prefix`, as docs/mirroring.md advises them.
@@ -135,8 +209,16 @@ pub fn connect(connectors: &[String]) -> Server {
 }
 
 /// With more settings for the worker, options for Java and jars. Gives the address of its REST interface too.
-pub fn connect_with(connectors: &[String], settings: &str, options: &[String], jars: &[PathBuf]) -> (Server, String) {
-    let (folder, url) = (scratch("connect"), format!("http://127.0.0.1:{}", free_port()));
+pub fn connect_with(
+    connectors: &[String],
+    settings: &str,
+    options: &[String],
+    jars: &[PathBuf],
+) -> (Server, String) {
+    let (folder, url) = (
+        scratch("connect"),
+        format!("http://127.0.0.1:{}", free_port()),
+    );
     let worker = format!(
         "bootstrap.servers={}\nlisteners={url}\noffset.storage.file.filename={}/offsets\nplugin.discovery=service_load\n\
          key.converter=org.apache.kafka.connect.json.JsonConverter\nvalue.converter=org.apache.kafka.connect.json.JsonConverter\n\
@@ -146,11 +228,18 @@ pub fn connect_with(connectors: &[String], settings: &str, options: &[String], j
     );
     // Debezium brings a Kafka of its own, which comes after ours on the class path.
     let debezium = provided("WASMHOUSE_TEST_DEBEZIUM_LIBS", "Debezium's jars").join("*");
-    let mut command = java("org.apache.kafka.connect.cli.ConnectStandalone", options, &[&[debezium], jars].concat());
+    let mut command = java(
+        "org.apache.kafka.connect.cli.ConnectStandalone",
+        options,
+        &[&[debezium], jars].concat(),
+    );
     for (index, settings) in [&worker].into_iter().chain(connectors).enumerate() {
         let file = folder.join(format!("{index}.properties"));
         std::fs::write(&file, settings).unwrap();
         command.arg(file);
     }
-    (Server::start(&command, folder.join("log"), Some(&folder)), url)
+    (
+        Server::start(&command, folder.join("log"), Some(&folder)),
+        url,
+    )
 }

@@ -16,8 +16,16 @@ pub struct ZooKeeper {
 
 impl ZooKeeper {
     pub fn start() -> Self {
-        let folder = tempfile::Builder::new().prefix("wasmhouse-zookeeper-").tempdir().unwrap().keep();
-        let _sweeper = Server::start(&Command::new("cat"), folder.join("sweeper.log"), Some(&folder));
+        let folder = tempfile::Builder::new()
+            .prefix("wasmhouse-zookeeper-")
+            .tempdir()
+            .unwrap()
+            .keep();
+        let _sweeper = Server::start(
+            &Command::new("cat"),
+            folder.join("sweeper.log"),
+            Some(&folder),
+        );
         let port = free_port();
         // A killed process loses nothing that it has written, so syncing would only cost time.
         let settings = format!(
@@ -26,7 +34,12 @@ impl ZooKeeper {
             folder.join("data").display()
         );
         std::fs::write(folder.join("zoo.cfg"), settings).unwrap();
-        let mut zookeeper = Self { port, folder, server: None, _sweeper };
+        let mut zookeeper = Self {
+            port,
+            folder,
+            server: None,
+            _sweeper,
+        };
         zookeeper.restart();
         zookeeper
     }
@@ -39,10 +52,19 @@ impl ZooKeeper {
         self.kill();
         let jars = provided("WASMHOUSE_TEST_ZOOKEEPER_LIBS", "ZooKeeper's jars").join("*");
         let mut java = Command::new("java");
-        java.args(["-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp"]).arg(jars);
-        java.arg("org.apache.zookeeper.server.ZooKeeperServerMain").arg(self.folder.join("zoo.cfg"));
+        java.args([
+            "-Xmx512m",
+            "-XX:+UseSerialGC",
+            "-XX:TieredStopAtLevel=1",
+            "-cp",
+        ])
+        .arg(jars);
+        java.arg("org.apache.zookeeper.server.ZooKeeperServerMain")
+            .arg(self.folder.join("zoo.cfg"));
         let server = Server::start(&java, self.folder.join("log"), None);
-        server.wait_until("ZooKeeper", || TcpStream::connect(("127.0.0.1", self.port)).is_ok());
+        server.wait_until("ZooKeeper", || {
+            TcpStream::connect(("127.0.0.1", self.port)).is_ok()
+        });
         self.server = Some(server);
     }
 }

@@ -17,14 +17,32 @@ pub fn fuzz(arguments: &[String]) -> Result<()> {
     let [target, seconds] = arguments else {
         bail!("name a target of host/src/fuzz.rs, and the seconds to run it for")
     };
-    let (folder, wrapper) = (target_folder().join("fuzz").join(target), target_folder().join("fuzz/instrument"));
+    let (folder, wrapper) = (
+        target_folder().join("fuzz").join(target),
+        target_folder().join("fuzz/instrument"),
+    );
     std::fs::create_dir_all(folder.join("corpus"))?;
     std::fs::write(&wrapper, WRAPPER)?;
     std::fs::set_permissions(&wrapper, std::fs::Permissions::from_mode(0o755))?;
-    let build = ["build", "--release", "--workspace", "--bin", "wasmhouse", "--features", "wasmhouse/fuzz"];
+    let build = [
+        "build",
+        "--release",
+        "--workspace",
+        "--bin",
+        "wasmhouse",
+        "--features",
+        "wasmhouse/fuzz",
+    ];
     run(cargo().args(build).env("RUSTC_WORKSPACE_WRAPPER", wrapper))?;
-    std::fs::rename(target_folder().join("release/wasmhouse"), folder.join("fuzzer"))?;
-    let limits = [format!("-max_total_time={seconds}"), "-timeout=5".into(), "-rss_limit_mb=1024".into()];
+    std::fs::rename(
+        target_folder().join("release/wasmhouse"),
+        folder.join("fuzzer"),
+    )?;
+    let limits = [
+        format!("-max_total_time={seconds}"),
+        "-timeout=5".into(),
+        "-rss_limit_mb=1024".into(),
+    ];
     run(Command::new(folder.join("fuzzer"))
         .arg("corpus")
         .args(limits)

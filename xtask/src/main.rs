@@ -30,7 +30,9 @@ fn main() {
 
 fn task() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let Some((task, rest)) = arguments.split_first() else { bail!("say what to do:\n{USAGE}") };
+    let Some((task, rest)) = arguments.split_first() else {
+        bail!("say what to do:\n{USAGE}")
+    };
     match task.as_str() {
         "test" => {
             plugins::check()?;
@@ -40,7 +42,15 @@ fn task() -> Result<()> {
             guests::lint()?;
             run(cargo().args(["fmt", "--all", "--check"]))?;
             // The release profile shares its builds of librdkafka and OpenSSL with the tests.
-            run(cargo().args(["clippy", "--release", "--workspace", "--all-targets", "--", "-D", "warnings"]))?;
+            run(cargo().args([
+                "clippy",
+                "--release",
+                "--workspace",
+                "--all-targets",
+                "--",
+                "-D",
+                "warnings",
+            ]))?;
             licences()?;
             plugins::check()
         }
@@ -50,18 +60,26 @@ fn task() -> Result<()> {
         "bench" => {
             let mut cargo = with_servers()?;
             cargo.env("WASMHOUSE_TEST_DEBEZIUM_LIBS", servers::jars("debezium")?);
-            run(cargo.args(["bench", "--workspace", "--bench", "orders", "--"]).args(rest))
+            run(cargo
+                .args(["bench", "--workspace", "--bench", "orders", "--"])
+                .args(rest))
         }
         _ => bail!("there is no task `{task}`:\n{USAGE}"),
     }
 }
 
 fn licences() -> Result<()> {
-    let fetched =
-        servers::programs("WASMHOUSE_TEST_CARGO_DENY", "cargo-deny-0.19", "cargo-deny", &["cargo-deny=0.19"])?;
+    let fetched = servers::programs(
+        "WASMHOUSE_TEST_CARGO_DENY",
+        "cargo-deny-0.19",
+        "cargo-deny",
+        &["cargo-deny=0.19"],
+    )?;
     let mut deny = std::process::Command::new(fetched.unwrap_or_default().join("cargo-deny"));
-    run(deny.args(["--workspace", "--locked", "check", "licenses", "sources"]).current_dir(root()))
-        .context("the check of licences and sources, which needs cargo-deny or micromamba")
+    run(deny
+        .args(["--workspace", "--locked", "check", "licenses", "sources"])
+        .current_dir(root()))
+    .context("the check of licences and sources, which needs cargo-deny or micromamba")
 }
 
 /// Builds and fetches all that the tests drive, and gives a cargo whose environment says where it is.
@@ -70,10 +88,16 @@ fn with_servers() -> Result<std::process::Command> {
     let probe = wasm::build(&["probe"])?.join("probe.wasm");
     run(cargo().args(["build", "--release", "--workspace", "--bins"]))?;
     let binary = shell::target_folder().join("release/wasmhouse");
-    run(std::process::Command::new(&binary).args(["demo", "--fetch"]).current_dir(root()))?;
+    run(std::process::Command::new(&binary)
+        .args(["demo", "--fetch"])
+        .current_dir(root()))?;
     let mut cargo = cargo();
-    cargo.env("WASMHOUSE_TEST_BINARY", binary).env("WASMHOUSE_TEST_PROBE", probe);
-    cargo.env("WASMHOUSE_TEST_KAFKA_LIBS", kafka).env("WASMHOUSE_TEST_XTASK", std::env::current_exe()?);
+    cargo
+        .env("WASMHOUSE_TEST_BINARY", binary)
+        .env("WASMHOUSE_TEST_PROBE", probe);
+    cargo
+        .env("WASMHOUSE_TEST_KAFKA_LIBS", kafka)
+        .env("WASMHOUSE_TEST_XTASK", std::env::current_exe()?);
     cargo.env("WASMHOUSE_TEST_ZOOKEEPER_LIBS", servers::jars("zookeeper")?);
     cargo.env("WASMHOUSE_TEST_CHDB_24_8", servers::chdb("3.2.0")?);
     cargo.env("WASMHOUSE_TEST_CHDB_25_8", servers::chdb("3.7.2")?);
@@ -84,10 +108,23 @@ fn with_servers() -> Result<std::process::Command> {
 fn with_sources(mut cargo: std::process::Command) -> Result<std::process::Command> {
     cargo.env("WASMHOUSE_TEST_DEBEZIUM_LIBS", servers::jars("debezium")?);
     for (variable, folder, server, packages) in [
-        ("WASMHOUSE_TEST_MYSQL", "mysql-8.4", "mysqld", &["mysql-server=8.4", "mysql-client=8.4"][..]),
-        ("WASMHOUSE_TEST_POSTGRES", "postgresql-17", "postgres", &["postgresql=17"]),
+        (
+            "WASMHOUSE_TEST_MYSQL",
+            "mysql-8.4",
+            "mysqld",
+            &["mysql-server=8.4", "mysql-client=8.4"][..],
+        ),
+        (
+            "WASMHOUSE_TEST_POSTGRES",
+            "postgresql-17",
+            "postgres",
+            &["postgresql=17"],
+        ),
     ] {
-        cargo.envs(servers::programs(variable, folder, server, packages)?.map(|programs| (variable, programs)));
+        cargo.envs(
+            servers::programs(variable, folder, server, packages)?
+                .map(|programs| (variable, programs)),
+        );
     }
     Ok(cargo)
 }

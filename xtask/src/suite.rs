@@ -7,10 +7,22 @@ use std::time::Instant;
 
 const VARIABLE: &str = "WASMHOUSE_TEST_RELEASE";
 const PASSES: [Pass; 4] = [
-    Pass { release: "26.7", scope: Scope::AllButClusters },
-    Pass { release: "25.8", scope: Scope::ReleaseDependent },
-    Pass { release: "24.8", scope: Scope::ReleaseDependent },
-    Pass { release: "25.8", scope: Scope::Clusters },
+    Pass {
+        release: "26.7",
+        scope: Scope::AllButClusters,
+    },
+    Pass {
+        release: "25.8",
+        scope: Scope::ReleaseDependent,
+    },
+    Pass {
+        release: "24.8",
+        scope: Scope::ReleaseDependent,
+    },
+    Pass {
+        release: "25.8",
+        scope: Scope::Clusters,
+    },
 ];
 
 /// One run of `cargo test`.
@@ -57,7 +69,10 @@ pub fn run(provider: &Command, arguments: &[String]) -> Result<()> {
     let chosen = std::env::var(VARIABLE).ok();
     let is_chosen = |pass: &&Pass| chosen.as_ref().is_none_or(|chosen| chosen == pass.release);
     let passes: Vec<_> = PASSES.iter().filter(is_chosen).collect();
-    ensure!(!passes.is_empty(), "{VARIABLE} has to be 24.8, 25.8 or 26.7");
+    ensure!(
+        !passes.is_empty(),
+        "{VARIABLE} has to be 24.8, 25.8 or 26.7"
+    );
     let mut failed = Vec::new();
     for pass in passes {
         let name = match pass.scope {
@@ -73,13 +88,21 @@ pub fn run(provider: &Command, arguments: &[String]) -> Result<()> {
             failed.push(name);
         }
     }
-    ensure!(failed.is_empty(), "the tests failed on {}", failed.join(" and "));
+    ensure!(
+        failed.is_empty(),
+        "the tests failed on {}",
+        failed.join(" and ")
+    );
     Ok(())
 }
 
 fn cargo_test(provider: &Command, pass: &Pass, arguments: &[String]) -> Result<Command> {
     let mut cargo = shell::cargo();
-    cargo.envs(provider.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    cargo.envs(
+        provider
+            .get_envs()
+            .filter_map(|(name, value)| Some((name, value?))),
+    );
     cargo.env(VARIABLE, pass.release);
     // The tests mostly wait for servers, so even two cores have room for four.
     if std::env::var_os("RUST_TEST_THREADS").is_none() {
@@ -87,7 +110,10 @@ fn cargo_test(provider: &Command, pass: &Pass, arguments: &[String]) -> Result<C
     }
     // The binary under test is optimised. Optimising the tests themselves takes longer than it saves.
     for package in ["wasmhouse", "wasmhouse-tests"] {
-        cargo.args(["--config", &format!("profile.release.package.{package}.opt-level=0")]);
+        cargo.args([
+            "--config",
+            &format!("profile.release.package.{package}.opt-level=0"),
+        ]);
     }
     cargo.args(["test", "--release", "--workspace"]);
     if pass.scope != Scope::AllButClusters {
@@ -107,13 +133,18 @@ fn cargo_test(provider: &Command, pass: &Pass, arguments: &[String]) -> Result<C
 /// The starts of the names of the tests that are not in this scope.
 fn skipped(scope: Scope) -> Result<Vec<String>> {
     let main = std::fs::read_to_string(root().join("tests/e2e/main.rs"))?;
-    let modules = main.lines().filter_map(|line| line.strip_prefix("mod ")?.strip_suffix(';'));
+    let modules = main
+        .lines()
+        .filter_map(|line| line.strip_prefix("mod ")?.strip_suffix(';'));
     let is_skipped = |module: &&str| match scope {
         Scope::AllButClusters => *module == CLUSTERS,
         Scope::ReleaseDependent => !ON_EVERY_RELEASE.contains(module),
         Scope::Clusters => *module != CLUSTERS,
     };
-    let mut names: Vec<_> = modules.filter(is_skipped).map(|module| format!("{module}::")).collect();
+    let mut names: Vec<_> = modules
+        .filter(is_skipped)
+        .map(|module| format!("{module}::"))
+        .collect();
     if scope == Scope::ReleaseDependent {
         names.extend(ON_THE_NEWEST_ONLY.map(String::from));
     }

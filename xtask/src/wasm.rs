@@ -16,12 +16,27 @@ pub fn build(packages: &[&str]) -> Result<PathBuf> {
     let mut flags = vec!["-Ctarget-feature=+simd128".to_owned()];
     // Panic messages name source files. The committed plugins must not say where they were built.
     let toolchain = folder_of(&rustc, &["--print", "sysroot"]);
-    for prefix in cargo_sources().into_iter().chain(toolchain).chain([root().to_owned()]) {
+    for prefix in cargo_sources()
+        .into_iter()
+        .chain(toolchain)
+        .chain([root().to_owned()])
+    {
         flags.push(format!("--remap-path-prefix={}=", prefix.display()));
     }
     let mut cargo = cargo();
-    cargo.env("RUSTC", rustc).env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
-    cargo.args(["build", "--profile", "plugin", "--target", TARGET, "--target-dir"]).arg(&folder);
+    cargo
+        .env("RUSTC", rustc)
+        .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
+    cargo
+        .args([
+            "build",
+            "--profile",
+            "plugin",
+            "--target",
+            TARGET,
+            "--target-dir",
+        ])
+        .arg(&folder);
     run(cargo.args(packages.iter().flat_map(|package| ["--package", package])))?;
     Ok(folder.join(TARGET).join("plugin"))
 }
@@ -37,19 +52,34 @@ fn rustc() -> Result<PathBuf> {
     if is_installed("micromamba") {
         eprintln!("Fetching Rust for WASM into {}", conda.display());
         let mut create = Command::new("micromamba");
-        create.args(["create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix"]).arg(&conda);
-        run(create.arg(format!("rust={CONDA_RUST}")).arg(format!("rust-std-{TARGET}={CONDA_RUST}")))?;
+        create
+            .args([
+                "create",
+                "--yes",
+                "--quiet",
+                "--channel",
+                "conda-forge",
+                "--prefix",
+            ])
+            .arg(&conda);
+        run(create
+            .arg(format!("rust={CONDA_RUST}"))
+            .arg(format!("rust-std-{TARGET}={CONDA_RUST}")))?;
         return Ok(fetched);
     }
-    run(Command::new("rustup").args(["target", "add", TARGET]))
-        .with_context(|| format!("plugins need Rust's {TARGET} target; install it, or rustup or micromamba"))?;
+    run(Command::new("rustup").args(["target", "add", TARGET])).with_context(|| {
+        format!("plugins need Rust's {TARGET} target; install it, or rustup or micromamba")
+    })?;
     Ok(own)
 }
 
 fn has_target(rustc: &Path) -> bool {
-    folder_of(rustc, &["--print", "target-libdir", "--target", TARGET]).is_some_and(|folder| folder.exists())
+    folder_of(rustc, &["--print", "target-libdir", "--target", TARGET])
+        .is_some_and(|folder| folder.exists())
 }
 
 fn folder_of(rustc: &Path, arguments: &[&str]) -> Option<PathBuf> {
-    printed(Command::new(rustc).args(arguments)).ok().map(|text| text.trim().into())
+    printed(Command::new(rustc).args(arguments))
+        .ok()
+        .map(|text| text.trim().into())
 }

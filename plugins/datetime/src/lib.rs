@@ -6,7 +6,9 @@ mod zone;
 
 use reading::Reading;
 use wasmhouse_sdk::json::{Field, Kind, Splice};
-use wasmhouse_sdk::scan::{Column, Message, Outcome, Output, Shape, ShapeId, Shapes, Target, Transform};
+use wasmhouse_sdk::scan::{
+    Column, Message, Outcome, Output, Shape, ShapeId, Shapes, Target, Transform,
+};
 use wasmhouse_sdk::schema::{Layout, Schema};
 use wasmhouse_sdk::{Change, Config, Result, Value, plugin};
 use zone::Zone;
@@ -40,7 +42,8 @@ impl Plan {
             matches!(times, Times::Here(Reading::Bare(_))) && column.eq_ignore_ascii_case(&name)
         };
         let exact = self.fields.iter().position(|(other, _)| *other == name);
-        self.places.resize_with(self.places.len().max(position + 1), Default::default);
+        self.places
+            .resize_with(self.places.len().max(position + 1), Default::default);
         let (key, index) = &mut self.places[position];
         field.key.json().clone_into(key);
         *index = exact.or_else(|| self.fields.iter().position(by_column));
@@ -54,47 +57,83 @@ impl Transform for DateTime {
         config.allow(&["timezone", "fields"])?;
         let named = config.get("fields").unwrap_or(Value::trusted("{}"));
         if !named.is_object() {
-            return Err("fields has to give each name a unit or a pattern: { created_at = \"millis\" }".into());
+            return Err(
+                "fields has to give each name a unit or a pattern: { created_at = \"millis\" }"
+                    .into(),
+            );
         }
         Ok(Self {
             zone: Zone::parse(config.text("timezone")?.as_deref())?,
-            named: named.fields().map(|it| Ok((it.name().into(), Reading::named(it)?))).collect::<Result<_>>()?,
+            named: named
+                .fields()
+                .map(|it| Ok((it.name().into(), Reading::named(it)?)))
+                .collect::<Result<_>>()?,
         })
     }
 
     fn plan(&self, input: &Shape, target: Option<&Target>, shapes: &mut Shapes) -> Result<Plan> {
-        let mut fields: Vec<_> = self.named.iter().map(|(name, it)| (name.clone(), Times::Here(it.clone()))).collect();
+        let mut fields: Vec<_> = self
+            .named
+            .iter()
+            .map(|(name, it)| (name.clone(), Times::Here(it.clone())))
+            .collect();
         let mut schema = input.value_schema.clone();
         if let Some(Layout::Struct(declared)) = schema.as_mut().map(|schema| &mut schema.layout) {
             for (name, schema) in declared {
                 if let Some((_, reading)) = self.named.iter().find(|(other, _)| other == name) {
                     reading.describe(schema, &self.zone);
-                } else if !target.and_then(|target| target.column(name)).is_some_and(holds_numbers) {
+                } else if !target
+                    .and_then(|target| target.column(name))
+                    .is_some_and(holds_numbers)
+                {
                     fields.extend(self.find_times(schema).map(|times| (name.clone(), times)));
                 }
             }
         } else if self.zone.is_set() {
             let columns = target.iter().flat_map(|target| &target.columns);
-            let bare = |column: &Column| Some((column.name.clone(), Times::Here(Reading::Bare(time_digits(column)?))));
+            let bare = |column: &Column| {
+                Some((
+                    column.name.clone(),
+                    Times::Here(Reading::Bare(time_digits(column)?)),
+                ))
+            };
             // `__timestamp` and `add_fields` hold true instants, not the source's wall clock.
-            fields.extend(columns.filter(|column| !column.name.starts_with("__")).filter_map(bare));
+            fields.extend(
+                columns
+                    .filter(|column| !column.name.starts_with("__"))
+                    .filter_map(bare),
+            );
         }
-        Ok(Plan { fields, places: Vec::new(), shape: shapes.add(input.with_value_schema(schema)) })
+        Ok(Plan {
+            fields,
+            places: Vec::new(),
+            shape: shapes.add(input.with_value_schema(schema)),
+        })
     }
 
     fn keeps_all(&self, plan: &Plan) -> bool {
         plan.fields.is_empty()
     }
 
-    fn apply(&mut self, plan: &mut Plan, message: &Message<'_>, out: &mut Output<'_>) -> Result<Outcome> {
+    fn apply(
+        &mut self,
+        plan: &mut Plan,
+        message: &Message<'_>,
+        out: &mut Output<'_>,
+    ) -> Result<Outcome> {
         let Some(row) = message.value.filter(|row| row.is_object()) else {
             return Ok(Outcome::Keep);
         };
         let mut splice = Splice::new(row, out.text);
         let mut fields = row.fields();
         for position in 0.. {
-            let expected = plan.places.get(position).and_then(|(key, _)| fields.next_if_key(Value::trusted(key)));
-            let Some(field) = expected.or_else(|| fields.next().inspect(|field| plan.learn(position, *field))) else {
+            let expected = plan
+                .places
+                .get(position)
+                .and_then(|(key, _)| fields.next_if_key(Value::trusted(key)));
+            let Some(field) =
+                expected.or_else(|| fields.next().inspect(|field| plan.learn(position, *field)))
+            else {
                 break;
             };
             if let Some((_, times)) = plan.places[position].1.map(|index| &plan.fields[index]) {
@@ -122,8 +161,12 @@ impl DateTime {
                 self.find_times(each).map(Box::new).map(Times::Each)
             }
             Layout::Struct(fields) => {
-                let found = fields.iter_mut().filter_map(|(name, it)| Some((name.clone(), self.find_times(it)?)));
-                Some(found.collect::<Vec<_>>()).filter(|found| !found.is_empty()).map(Times::Fields)
+                let found = fields
+                    .iter_mut()
+                    .filter_map(|(name, it)| Some((name.clone(), self.find_times(it)?)));
+                Some(found.collect::<Vec<_>>())
+                    .filter(|found| !found.is_empty())
+                    .map(Times::Fields)
             }
             _ => None,
         }
@@ -146,14 +189,18 @@ impl DateTime {
                 Err(problem) if !lenient => Err(problem),
                 _ => Ok(()),
             },
-            Times::Here(_) => value.items().try_for_each(|item| self.convert(times, item, lenient, splice)),
+            Times::Here(_) => value
+                .items()
+                .try_for_each(|item| self.convert(times, item, lenient, splice)),
             Times::Each(each) => {
                 let mut inner = value.items().chain(value.fields().map(|field| field.value));
                 inner.try_for_each(|item| self.convert(each, item, lenient, splice))
             }
             Times::Fields(fields) => value.fields().try_for_each(|field| {
                 let times = fields.iter().find(|(name, _)| field.is(name));
-                times.map_or(Ok(()), |(_, times)| self.convert(times, field.value, lenient, splice))
+                times.map_or(Ok(()), |(_, times)| {
+                    self.convert(times, field.value, lenient, splice)
+                })
             }),
         }
     }
@@ -167,12 +214,15 @@ fn leaf_type(column: &Column) -> &str {
 
 /// A user who made the column a number wants the number.
 fn holds_numbers(column: &Column) -> bool {
-    ["Int", "UInt", "Float", "Decimal"].iter().any(|number| leaf_type(column).starts_with(number))
+    ["Int", "UInt", "Float", "Decimal"]
+        .iter()
+        .any(|number| leaf_type(column).starts_with(number))
 }
 
 fn time_digits(column: &Column) -> Option<u32> {
     let rest = leaf_type(column).strip_prefix("DateTime")?;
-    rest.strip_prefix("64(").map_or(Some(0), |precision| precision.chars().next()?.to_digit(10))
+    rest.strip_prefix("64(")
+        .map_or(Some(0), |precision| precision.chars().next()?.to_digit(10))
 }
 
 plugin!(DateTime);

@@ -45,9 +45,12 @@ impl Reading {
             "nanos" => Self::Ticks(Unit::Nanos),
             pattern if pattern.contains('%') => Self::Pattern(pattern.to_owned()),
             _ => {
-                let forms =
-                    "\"days\", \"seconds\", \"millis\", \"micros\", \"nanos\" or a pattern such as \"%d/%m/%Y\"";
-                return Err(format!("fields gives {} the unit {}; use {forms}", entry.key, entry.value).into());
+                let forms = "\"days\", \"seconds\", \"millis\", \"micros\", \"nanos\" or a pattern such as \"%d/%m/%Y\"";
+                return Err(format!(
+                    "fields gives {} the unit {}; use {forms}",
+                    entry.key, entry.value
+                )
+                .into());
             }
         })
     }
@@ -68,7 +71,11 @@ impl Reading {
         if let Layout::Array(items) = &mut schema.layout {
             return self.describe(items, zone);
         }
-        let timestamp = if zone.is_set() { "ZonedTimestamp" } else { "IsoTimestamp" };
+        let timestamp = if zone.is_set() {
+            "ZonedTimestamp"
+        } else {
+            "IsoTimestamp"
+        };
         let (name, digits) = match self {
             Self::Days | Self::Structured(Structured::Date) => ("IsoDate", None),
             Self::Structured(Structured::Time) => ("IsoTime", None),
@@ -78,26 +85,42 @@ impl Reading {
             Self::Structured(Structured::Duration) => ("Interval", None),
             Self::Ticks(unit) => (timestamp, Some(unit.digits())),
             Self::SinceMidnight(unit) => ("IsoTime", Some(unit.digits())),
-            Self::Pattern(pattern) if pattern.contains('z') || pattern.contains("%s") => ("ZonedTimestamp", None),
-            Self::Pattern(pattern) if !pattern.contains(['H', 'I', 'T', 'R', 'k', 'l']) => ("IsoDate", None),
+            Self::Pattern(pattern) if pattern.contains('z') || pattern.contains("%s") => {
+                ("ZonedTimestamp", None)
+            }
+            Self::Pattern(pattern) if !pattern.contains(['H', 'I', 'T', 'R', 'k', 'l']) => {
+                ("IsoDate", None)
+            }
             Self::Bare(_) | Self::IsoWall | Self::Pattern(_) => (timestamp, None),
         };
         schema.layout = Layout::String;
         schema.name = Some(format!("io.debezium.time.{name}"));
-        let default = schema.default.take().and_then(|default| self.read(Value::trusted(&default)).ok().flatten());
+        let default = schema
+            .default
+            .take()
+            .and_then(|default| self.read(Value::trusted(&default)).ok().flatten());
         if let Some(default) = default {
             default.write(zone, schema.default.insert(String::new()));
         }
-        schema.parameters.extend(digits.map(|digits| (TIME_PRECISION.to_owned(), digits.to_string())));
+        schema
+            .parameters
+            .extend(digits.map(|digits| (TIME_PRECISION.to_owned(), digits.to_string())));
     }
 
     /// None leaves the value as it is, for the host to store or refuse.
     pub fn read(&self, value: Value<'_>) -> std::result::Result<Option<Time>, String> {
-        let integer = || value.escaped().map_or_else(|| value.as_i64(), |text| text.parse().ok());
+        let integer = || {
+            value
+                .escaped()
+                .map_or_else(|| value.as_i64(), |text| text.parse().ok())
+        };
         Ok(match self {
             Self::Days => integer()
                 .filter(|&days| i32::try_from(days).is_ok())
-                .map(|days| time::infinite_days(days).map_or(Time::Date(days), |negative| Time::Infinity { negative })),
+                .map(|days| {
+                    time::infinite_days(days)
+                        .map_or(Time::Date(days), |negative| Time::Infinity { negative })
+                }),
             Self::Ticks(unit) => match integer() {
                 Some(ticks) => Some(match time::infinite_ticks(ticks) {
                     Some(negative) => Time::Infinity { negative },
@@ -105,42 +128,63 @@ impl Reading {
                 }),
                 None => fractional(value, *unit)?,
             },
-            Self::SinceMidnight(unit) => integer().map(|ticks| Time::SinceMidnight(ticks, unit.digits())),
+            Self::SinceMidnight(unit) => {
+                integer().map(|ticks| Time::SinceMidnight(ticks, unit.digits()))
+            }
             Self::Bare(digits) => {
-                let finite = value.as_i64().filter(|&number| time::infinite_ticks(number).is_none());
-                finite.and_then(|number| Moment::from_bare_integer(number, *digits)).map(|it| Time::Wall(it, *digits))
+                let finite = value
+                    .as_i64()
+                    .filter(|&number| time::infinite_ticks(number).is_none());
+                finite
+                    .and_then(|number| Moment::from_bare_integer(number, *digits))
+                    .map(|it| Time::Wall(it, *digits))
             }
             Self::IsoWall => {
                 let written = value.escaped().and_then(time::parse_date_time);
                 written.map(|written| Time::Wall(written.wall, needed_digits(written.wall)))
             }
             Self::Structured(structured) => structured.read(value)?,
-            Self::Pattern(pattern) => Some(
-                by_pattern(pattern, &value.text())
-                    .map_err(|error| format!("which does not match \"{pattern}\" in datetime.fields: {error}"))?,
-            ),
+            Self::Pattern(pattern) => {
+                Some(by_pattern(pattern, &value.text()).map_err(|error| {
+                    format!("which does not match \"{pattern}\" in datetime.fields: {error}")
+                })?)
+            }
         })
     }
 }
 
 fn needed_digits(moment: Moment) -> u32 {
-    [0, 3, 6].into_iter().find(|digits| moment.nanos.is_multiple_of(10_u32.pow(9 - digits))).unwrap_or(9)
+    [0, 3, 6]
+        .into_iter()
+        .find(|digits| moment.nanos.is_multiple_of(10_u32.pow(9 - digits)))
+        .unwrap_or(9)
 }
 
 /// Reads a count such as `1710504000.25` without passing through a float.
 fn fractional(value: Value<'_>, unit: Unit) -> std::result::Result<Option<Time>, String> {
     let text = value.escaped().unwrap_or(value.json());
     let finer = (9 - unit.digits()) as usize;
-    let nanos = text.split_once('.').filter(|(_, fraction)| fraction.bytes().all(|byte| byte.is_ascii_digit()));
-    let nanos = nanos.and_then(|(whole, fraction)| format!("{whole}{fraction:0<finer$.finer$}").parse::<i128>().ok());
+    let nanos = text
+        .split_once('.')
+        .filter(|(_, fraction)| fraction.bytes().all(|byte| byte.is_ascii_digit()));
+    let nanos = nanos.and_then(|(whole, fraction)| {
+        format!("{whole}{fraction:0<finer$.finer$}")
+            .parse::<i128>()
+            .ok()
+    });
     let seconds = nanos.and_then(|nanos| i64::try_from(nanos.div_euclid(1_000_000_000)).ok());
     match seconds.zip(nanos) {
         Some((seconds, nanos)) => {
-            let moment = Moment { seconds, nanos: nanos.rem_euclid(1_000_000_000) as u32 };
+            let moment = Moment {
+                seconds,
+                nanos: nanos.rem_euclid(1_000_000_000) as u32,
+            };
             Ok(Some(Time::Wall(moment, needed_digits(moment))))
         }
         // Left alone, a number would be read in the column's unit instead of the stated one.
-        None if value.as_f64().is_some() => Err("which is too large for a time, or has an exponent".to_owned()),
+        None if value.as_f64().is_some() => {
+            Err("which is too large for a time, or has an exponent".to_owned())
+        }
         None => Ok(None),
     }
 }
@@ -149,7 +193,10 @@ fn by_pattern(pattern: &str, text: &str) -> std::result::Result<Time, jiff::Erro
     let parsed = BrokenDownTime::parse(pattern, text)?;
     let moment = |seconds: i64, nanos: i32| {
         let nanos = Moment::from_ticks(nanos.into(), 9);
-        Moment { seconds: seconds + nanos.seconds, nanos: nanos.nanos }
+        Moment {
+            seconds: seconds + nanos.seconds,
+            nanos: nanos.nanos,
+        }
     };
     if let Some(instant) = parsed.timestamp() {
         let moment = moment(instant.as_second(), instant.subsec_nanosecond());
@@ -161,10 +208,14 @@ fn by_pattern(pattern: &str, text: &str) -> std::result::Result<Time, jiff::Erro
         return Ok(Time::Date(days));
     }
     let clock = parsed.to_time()?;
-    let of_day = i64::from(clock.hour()) * 3600 + i64::from(clock.minute()) * 60 + i64::from(clock.second());
+    let of_day =
+        i64::from(clock.hour()) * 3600 + i64::from(clock.minute()) * 60 + i64::from(clock.second());
     let wall = moment(days * DAY + of_day, clock.subsec_nanosecond());
-    let offset =
-        if parsed.iana_time_zone().is_some() { Some(parsed.to_zoned_datetime()?.offset()) } else { parsed.offset() };
+    let offset = if parsed.iana_time_zone().is_some() {
+        Some(parsed.to_zoned_datetime()?.offset())
+    } else {
+        parsed.offset()
+    };
     Ok(match offset {
         Some(offset) => Time::Zoned(wall, needed_digits(wall), offset.seconds()),
         None => Time::Wall(wall, needed_digits(wall)),
@@ -191,7 +242,11 @@ impl Time {
                 time::push_duration(out, ticks, digits);
             }
             Self::Text(ref text) => out.extend(["\"", text]),
-            Self::Infinity { negative } => out.push_str(if negative { "\"-infinity" } else { "\"infinity" }),
+            Self::Infinity { negative } => out.push_str(if negative {
+                "\"-infinity"
+            } else {
+                "\"infinity"
+            }),
         }
         out.push('"');
     }

@@ -14,30 +14,53 @@ pub struct AddedField {
 impl AddedField {
     /// Reads `[struct.]field[:name]`.
     pub fn parse(entry: &str) -> Result<Self> {
-        let (path, rename) =
-            entry.trim().split_once(':').map_or((entry.trim(), None), |(path, name)| (path, Some(name)));
+        let (path, rename) = entry
+            .trim()
+            .split_once(':')
+            .map_or((entry.trim(), None), |(path, name)| (path, Some(name)));
         let (parent, field) = match path.split_once('.') {
             Some((parent, field)) => (Some(parent), field),
             None if matches!(path, "op" | "ts_ms" | "ts_us" | "ts_ns") => (None, path),
-            None if matches!(path, "id" | "total_order" | "data_collection_order") => (Some("transaction"), path),
+            None if matches!(path, "id" | "total_order" | "data_collection_order") => {
+                (Some("transaction"), path)
+            }
             None => (Some("source"), path),
         };
         if field.is_empty() || field.contains(['.', ',']) || rename == Some("") {
-            return Err(format!("add_fields has \"{entry}\"; write each like \"op\" or \"source.ts_ms:name\"").into());
+            return Err(format!(
+                "add_fields has \"{entry}\"; write each like \"op\" or \"source.ts_ms:name\""
+            )
+            .into());
         }
-        let name = format!("__{}", rename.map_or_else(|| path.replace('.', "_"), String::from));
-        Ok(Self { name, parent: parent.map(String::from), field: field.to_owned() })
+        let name = format!(
+            "__{}",
+            rename.map_or_else(|| path.replace('.', "_"), String::from)
+        );
+        Ok(Self {
+            name,
+            parent: parent.map(String::from),
+            field: field.to_owned(),
+        })
     }
 
     pub fn value<'a>(&self, envelope: Value<'a>) -> Option<Value<'a>> {
         match self.parent.as_ref().and_then(|parent| envelope.get(parent)) {
             Some(parent) if parent.is_null() => Some(Value::NULL),
-            parent => parent.and_then(|parent| parent.get(&self.field)).or_else(|| envelope.get(&self.field)),
+            parent => parent
+                .and_then(|parent| parent.get(&self.field))
+                .or_else(|| envelope.get(&self.field)),
         }
     }
 
     pub fn schema(&self, envelope: &Schema) -> Option<Schema> {
-        let inner = self.parent.as_ref().and_then(|parent| envelope.field(parent)?.field(&self.field));
-        inner.or(envelope.field(&self.field)).map(|schema| Schema { optional: true, default: None, ..schema.clone() })
+        let inner = self
+            .parent
+            .as_ref()
+            .and_then(|parent| envelope.field(parent)?.field(&self.field));
+        inner.or(envelope.field(&self.field)).map(|schema| Schema {
+            optional: true,
+            default: None,
+            ..schema.clone()
+        })
     }
 }

@@ -26,7 +26,9 @@ pub struct Envelope<'a> {
 
 impl Envelope<'_> {
     pub fn may_hold_placeholders(&self) -> bool {
-        self.source.and_then(|source| source.get("connector")?.escaped()).is_none_or(|connector| connector != "mysql")
+        self.source
+            .and_then(|source| source.get("connector")?.escaped())
+            .is_none_or(|connector| connector != "mysql")
     }
 }
 
@@ -35,7 +37,8 @@ impl<'a> Event<'a> {
         if value.is_null() {
             return Self::Null;
         }
-        let (mut op, mut before, mut after, mut source, mut deleted) = (None, None, None, None, None);
+        let (mut op, mut before, mut after, mut source, mut deleted) =
+            (None, None, None, None, None);
         let (mut fields, mut foreign, mut markers) = (0, false, 0);
         for field in value.fields() {
             fields += 1;
@@ -56,18 +59,38 @@ impl<'a> Event<'a> {
             }
         }
         // A user's row may have an `op` and a `source` of its own, but not Debezium's source block.
-        let signed = || source.is_some_and(|source| source.get("connector").is_some() && source.get("ts_ms").is_some());
+        let signed = || {
+            source.is_some_and(|source| {
+                source.get("connector").is_some() && source.get("ts_ms").is_some()
+            })
+        };
         let images = [before, after];
         let has_images = images.iter().any(Option::is_some)
-            && images.iter().flatten().all(|image| image.is_object() || image.is_null());
+            && images
+                .iter()
+                .flatten()
+                .all(|image| image.is_object() || image.is_null());
         match op {
             Some("m") if signed() => Self::Bookkeeping,
-            Some(op) if has_images && (!foreign && op.len() == 1 || signed()) || op == "t" && signed() => {
+            Some(op)
+                if has_images && (!foreign && op.len() == 1 || signed())
+                    || op == "t" && signed() =>
+            {
                 let [before, after] = images.map(|image| image.filter(|image| image.is_object()));
-                Self::Envelope(Envelope { whole: value, op, before, after, source })
+                Self::Envelope(Envelope {
+                    whole: value,
+                    op,
+                    before,
+                    after,
+                    source,
+                })
             }
-            _ if markers > 0 && signed() || markers == 2 && is_transaction(value) => Self::Bookkeeping,
-            _ if fields == 1 && value.get("ts_ms").is_some() && is_heartbeat(message) => Self::Bookkeeping,
+            _ if markers > 0 && signed() || markers == 2 && is_transaction(value) => {
+                Self::Bookkeeping
+            }
+            _ if fields == 1 && value.get("ts_ms").is_some() && is_heartbeat(message) => {
+                Self::Bookkeeping
+            }
             _ => match deleted.map(Value::json) {
                 Some("\"true\"" | "true") => Self::Unwrapped { deleted: true },
                 Some("\"false\"" | "false") => Self::Unwrapped { deleted: false },
@@ -78,9 +101,15 @@ impl<'a> Event<'a> {
 }
 
 fn is_transaction(value: Value<'_>) -> bool {
-    matches!(value.get("status").and_then(Value::escaped), Some("BEGIN" | "END"))
+    matches!(
+        value.get("status").and_then(Value::escaped),
+        Some("BEGIN" | "END")
+    )
 }
 
 fn is_heartbeat(message: &Message<'_>) -> bool {
-    message.topic.starts_with("__debezium-heartbeat") || message.key.is_some_and(|key| key.get("serverName").is_some())
+    message.topic.starts_with("__debezium-heartbeat")
+        || message
+            .key
+            .is_some_and(|key| key.get("serverName").is_some())
 }

@@ -7,7 +7,9 @@ mod toast;
 use added::AddedField;
 use event::{Envelope, Event};
 use wasmhouse_sdk::json::{self, Object};
-use wasmhouse_sdk::scan::{Emitted, Message, Outcome, Output, Shape, ShapeId, Shapes, Target, Transform};
+use wasmhouse_sdk::scan::{
+    Emitted, Message, Outcome, Output, Shape, ShapeId, Shapes, Target, Transform,
+};
 use wasmhouse_sdk::schema::{Layout, Schema};
 use wasmhouse_sdk::{Change, Config, HOST_COLUMNS, Result, ToJson, Value, plugin};
 
@@ -39,37 +41,65 @@ impl Transform for Unwrap {
         Ok(Self {
             drop_deletes: config.choice("deletes", &["flag", "drop"])? == "drop",
             tombstones_delete: config.choice("tombstones", &["drop", "delete"])? == "delete",
-            added: added.iter().map(|entry| AddedField::parse(entry)).collect::<Result<_>>()?,
+            added: added
+                .iter()
+                .map(|entry| AddedField::parse(entry))
+                .collect::<Result<_>>()?,
         })
     }
 
     fn plan(&self, input: &Shape, target: Option<&Target>, shapes: &mut Shapes) -> Result<Plan> {
         let envelope = input.value_schema.as_ref();
         let source = envelope.and_then(|schema| schema.field("source")?.name.as_deref());
-        let connector = source.and_then(|name| name.strip_prefix("io.debezium.connector.")?.split('.').next());
+        let connector = source.and_then(|name| {
+            name.strip_prefix("io.debezium.connector.")?
+                .split('.')
+                .next()
+        });
         let mut from_debezium = |schema: Option<Schema>| {
             let mut shape = input.with_value_schema(schema);
-            shape.extras.push(("debezium".into(), connector.unwrap_or_default().into()));
+            shape
+                .extras
+                .push(("debezium".into(), connector.unwrap_or_default().into()));
             shapes.add(shape)
         };
         let columns = target.map_or(&[][..], |target| &target.columns);
         let engine = target.map_or("", |target| &target.engine);
-        let key_schema = input.key_schema.as_ref().filter(|key| !key.fields().is_empty());
+        let key_schema = input
+            .key_schema
+            .as_ref()
+            .filter(|key| !key.fields().is_empty());
         Ok(Plan {
             row: from_debezium(envelope.and_then(|envelope| self.row_schema(envelope))),
             unwrapped: from_debezium(envelope.cloned()),
             key_only: from_debezium(envelope.or(key_schema).cloned()),
             collapsing: engine.contains("Collapsing"),
-            sort_key: columns.iter().filter(|column| column.in_sort_key).map(|column| column.name.clone()).collect(),
-            moves_rows: engine.contains("Replacing") && columns.iter().any(|column| column.role() == Some("deleted")),
+            sort_key: columns
+                .iter()
+                .filter(|column| column.in_sort_key)
+                .map(|column| column.name.clone())
+                .collect(),
+            moves_rows: engine.contains("Replacing")
+                && columns
+                    .iter()
+                    .any(|column| column.role() == Some("deleted")),
         })
     }
 
-    fn apply(&mut self, plan: &mut Plan, message: &Message<'_>, out: &mut Output<'_>) -> Result<Outcome> {
+    fn apply(
+        &mut self,
+        plan: &mut Plan,
+        message: &Message<'_>,
+        out: &mut Output<'_>,
+    ) -> Result<Outcome> {
         let Some(value) = message.value else {
             // The tombstone of a table with no key has no key either, and stands for nothing.
             let deletes = self.tombstones_delete && message.key.is_some();
-            return if deletes { self.delete_by_key(plan, message) } else { Ok(Outcome::Drop) };
+            return if deletes {
+                self.delete_by_key(plan, message)
+            } else {
+                Ok(Outcome::Drop)
+            };
         };
         match Event::of(value, message) {
             Event::Envelope(envelope) => self.open(&envelope, plan, message, out),
@@ -93,7 +123,10 @@ impl Unwrap {
     }
 
     fn row_schema(&self, envelope: &Schema) -> Option<Schema> {
-        let mut row = envelope.field("after").or(envelope.field("before"))?.clone();
+        let mut row = envelope
+            .field("after")
+            .or(envelope.field("before"))?
+            .clone();
         row.optional = false;
         if let Layout::Struct(fields) = &mut row.layout {
             for (name, _) in fields.iter_mut().filter(|(name, _)| self.is_ours(name)) {
@@ -106,17 +139,33 @@ impl Unwrap {
         Some(row)
     }
 
-    fn open(&self, event: &Envelope<'_>, plan: &Plan, message: &Message<'_>, out: &mut Output<'_>) -> Result<Outcome> {
+    fn open(
+        &self,
+        event: &Envelope<'_>,
+        plan: &Plan,
+        message: &Message<'_>,
+        out: &mut Output<'_>,
+    ) -> Result<Outcome> {
         let row = |image: Value<'_>| {
             let mut text = String::new();
-            self.write_row(image, event, false, &mut text).map(|()| text)
+            self.write_row(image, event, false, &mut text)
+                .map(|()| text)
         };
         match (event.op, event.before, event.after) {
-            ("t", ..) => Ok(Outcome::Emit(vec![emitted(plan.row, Change::Truncate, "{}".into())])),
+            ("t", ..) => Ok(Outcome::Emit(vec![emitted(
+                plan.row,
+                Change::Truncate,
+                "{}".into(),
+            )])),
             ("d", Some(before), _) => Ok(self.delete(plan.row, row(before)?)),
             ("d", None, _) => {
                 let mut text = String::new();
-                self.write_row(Value::trusted(&key_as_row(plan, message)?), event, false, &mut text)?;
+                self.write_row(
+                    Value::trusted(&key_as_row(plan, message)?),
+                    event,
+                    false,
+                    &mut text,
+                )?;
                 Ok(self.delete(plan.row, text))
             }
             ("c" | "r" | "u", before, Some(after)) => {
@@ -127,31 +176,51 @@ impl Unwrap {
                 }
                 let two_sided = plan.collapsing || message.key.is_none();
                 match before {
-                    Some(before) if two_sided || plan.moves_rows && moved(before, after, &plan.sort_key) => {
+                    Some(before)
+                        if two_sided || plan.moves_rows && moved(before, after, &plan.sort_key) =>
+                    {
                         let after = emitted(plan.row, Change::Upsert, out.text[mark..].to_owned());
-                        Ok(Outcome::Emit(vec![emitted(plan.row, Change::Delete, row(before)?), after]))
+                        Ok(Outcome::Emit(vec![
+                            emitted(plan.row, Change::Delete, row(before)?),
+                            after,
+                        ]))
                     }
-                    None if plan.collapsing => Err("an update has no `before`, so the Collapsing table cannot cancel \
+                    None if plan.collapsing => Err(
+                        "an update has no `before`, so the Collapsing table cannot cancel \
                         the old row; in PostgreSQL, give the table REPLICA IDENTITY FULL"
-                        .into()),
+                            .into(),
+                    ),
                     _ => Ok(Outcome::Replace(plan.row)),
                 }
             }
-            (op @ ("c" | "r" | "u"), _, None) => Err(format!("a change event with op \"{op}\" has no `after`").into()),
+            (op @ ("c" | "r" | "u"), _, None) => {
+                Err(format!("a change event with op \"{op}\" has no `after`").into())
+            }
             (op, ..) => Err(format!("a change event has the unknown op \"{op}\"").into()),
         }
     }
 
     /// Writes `before` or `after` as a row. Only a row that stays `alive` needs its real values.
-    fn write_row(&self, image: Value<'_>, event: &Envelope<'_>, alive: bool, out: &mut String) -> Result {
-        let suspect = json::contains(image.json(), "__") || event.may_hold_placeholders() && toast::may_hold(image);
+    fn write_row(
+        &self,
+        image: Value<'_>,
+        event: &Envelope<'_>,
+        alive: bool,
+        out: &mut String,
+    ) -> Result {
+        let suspect = json::contains(image.json(), "__")
+            || event.may_hold_placeholders() && toast::may_hold(image);
         if !suspect && self.added.is_empty() {
             image.write_json(out);
             return Ok(());
         }
         let mut row = Object::new(out);
         for field in image.fields() {
-            let value = if alive { toast::real_value(field, event.before)? } else { field.value };
+            let value = if alive {
+                toast::real_value(field, event.before)?
+            } else {
+                field.value
+            };
             let name = field.name();
             if self.is_ours(&name) {
                 row.field(format!("{name}_source"), value);
@@ -168,29 +237,50 @@ impl Unwrap {
     }
 
     fn delete_by_key(&self, plan: &Plan, message: &Message<'_>) -> Result<Outcome> {
-        if self.drop_deletes { Ok(Outcome::Drop) } else { Ok(self.delete(plan.key_only, key_as_row(plan, message)?)) }
+        if self.drop_deletes {
+            Ok(Outcome::Drop)
+        } else {
+            Ok(self.delete(plan.key_only, key_as_row(plan, message)?))
+        }
     }
 
     fn delete(&self, shape: ShapeId, value: String) -> Outcome {
-        if self.drop_deletes { Outcome::Drop } else { Outcome::Emit(vec![emitted(shape, Change::Delete, value)]) }
+        if self.drop_deletes {
+            Outcome::Drop
+        } else {
+            Outcome::Emit(vec![emitted(shape, Change::Delete, value)])
+        }
     }
 }
 
 fn emitted(shape: ShapeId, change: Change, value: String) -> Emitted {
-    Emitted { shape, change: Some(change), key: None, value }
+    Emitted {
+        shape,
+        change: Some(change),
+        key: None,
+        value,
+    }
 }
 
 fn key_as_row(plan: &Plan, message: &Message<'_>) -> Result<String> {
     match (message.key, plan.sort_key.as_slice()) {
         (Some(key), _) if key.is_object() => Ok(key.to_json()),
         (Some(key), [column]) => Ok(format!("{{{}:{key}}}", json::quoted(column))),
-        (Some(key), _) => Err(format!("a delete has only the key {key}, which does not name its columns").into()),
-        (None, _) => Err("a delete has neither a row nor a key, so nothing says what to delete".into()),
+        (Some(key), _) => {
+            Err(format!("a delete has only the key {key}, which does not name its columns").into())
+        }
+        (None, _) => {
+            Err("a delete has neither a row nor a key, so nothing says what to delete".into())
+        }
     }
 }
 
 fn moved(before: Value<'_>, after: Value<'_>, sort_key: &[String]) -> bool {
-    sort_key.iter().any(|column| before.get(column).is_some_and(|old| after.get(column).is_some_and(|new| new != old)))
+    sort_key.iter().any(|column| {
+        before
+            .get(column)
+            .is_some_and(|old| after.get(column).is_some_and(|new| new != old))
+    })
 }
 
 plugin!(Unwrap);

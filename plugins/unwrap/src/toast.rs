@@ -15,7 +15,10 @@ const CODES_START: &str = "[95,95,100,";
 
 /// A quick test that is never wrong when it says no.
 pub fn may_hold(row: Value<'_>) -> bool {
-    [TEXT, CODES_START].iter().chain(&ENCODED).any(|form| json::contains(row.json(), form))
+    [TEXT, CODES_START]
+        .iter()
+        .chain(&ENCODED)
+        .any(|form| json::contains(row.json(), form))
 }
 
 fn is_placeholder(value: Value<'_>) -> bool {
@@ -26,8 +29,13 @@ fn is_placeholder(value: Value<'_>) -> bool {
     }
     let mut items = value.items();
     value.get(TEXT).is_some()
-        || items.next().is_some_and(|only| items.next().is_none() && is_placeholder(only))
-        || value.items().map(Value::as_i64).eq(TEXT.bytes().map(|byte| Some(byte.into())))
+        || items
+            .next()
+            .is_some_and(|only| items.next().is_none() && is_placeholder(only))
+        || value
+            .items()
+            .map(Value::as_i64)
+            .eq(TEXT.bytes().map(|byte| Some(byte.into())))
 }
 
 /// The field's value, or for a placeholder the real one from `before`.
@@ -47,5 +55,10 @@ pub fn real_value<'a>(field: Field<'a>, before: Option<Value<'a>>) -> Result<Val
 
 /// For rows that come with no `before` to take a value from.
 pub fn refuse_placeholders(row: Value<'_>) -> Result {
-    if may_hold(row) { row.fields().try_for_each(|field| real_value(field, None).map(drop)) } else { Ok(()) }
+    if may_hold(row) {
+        row.fields()
+            .try_for_each(|field| real_value(field, None).map(drop))
+    } else {
+        Ok(())
+    }
 }

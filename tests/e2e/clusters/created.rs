@@ -6,10 +6,23 @@ use crate::exactly_once::ONCE;
 #[test]
 fn created_tables_are_replicated_however_ddl_spreads() {
     let named = format!("tables.cluster = '{}'\n", cluster::NAME);
-    for (ddl, config) in [(Ddl::OnCluster, ""), (Ddl::ReplicatedDatabase, ""), (Ddl::ReplicatedDatabase, &named)] {
+    for (ddl, config) in [
+        (Ddl::OnCluster, ""),
+        (Ddl::ReplicatedDatabase, ""),
+        (Ddl::ReplicatedDatabase, &named),
+    ] {
         let case = on_replicas(ddl);
         let topic = case.topic("t", 1);
-        kafka::produce(&topic, [set_n(1, 1), truncate(), set_n(2, 2), set_n(3, 3), Event::of("{broken")]);
+        kafka::produce(
+            &topic,
+            [
+                set_n(1, 1),
+                truncate(),
+                set_n(2, 2),
+                set_n(3, 3),
+                Event::of("{broken"),
+            ],
+        );
         case.configure_kafka(&format!("{ONCE}{APPLY_TRUNCATES}{config}"));
         case.run(&["check"]).ok();
         run_to_end(&case);
@@ -17,15 +30,30 @@ fn created_tables_are_replicated_however_ddl_spreads() {
         let replicated = "SELECT table FROM system.replicas \
                           WHERE database = currentDatabase() AND total_replicas = 2 ORDER BY table";
         let tables = "t\nwasmhouse_dead_letters\nwasmhouse_outbox\nwasmhouse_truncates";
-        assert_eq!(case.database().at_each(replicated), [tables; 2], "{ddl:?} {config}");
-        assert_eq!(case.database().at_each("SELECT id FROM t FINAL ORDER BY id"), ["2\n3"; 2]);
-        assert_eq!(case.database().at_each("SELECT value FROM wasmhouse_dead_letters"), ["{broken"; 2]);
+        assert_eq!(
+            case.database().at_each(replicated),
+            [tables; 2],
+            "{ddl:?} {config}"
+        );
+        assert_eq!(
+            case.database()
+                .at_each("SELECT id FROM t FINAL ORDER BY id"),
+            ["2\n3"; 2]
+        );
+        assert_eq!(
+            case.database()
+                .at_each("SELECT value FROM wasmhouse_dead_letters"),
+            ["{broken"; 2]
+        );
     }
 }
 
 #[test]
 fn an_enum_with_the_label_json_is_written_on_24_8() {
-    let case = Case::on_cluster(&Cluster::shared(Release::V24_8, Shape::REPLICAS), Ddl::OnCluster);
+    let case = Case::on_cluster(
+        &Cluster::shared(Release::V24_8, Shape::REPLICAS),
+        Ddl::OnCluster,
+    );
     case.sql("CREATE TABLE t (id Int64, format Enum8('JSON' = 1)) ENGINE = MergeTree ORDER BY id");
     case.load(&[Event::of(r#"{"id":1,"format":"JSON"}"#)]).ok();
     assert_eq!(case.sql("SELECT * FROM t"), "1\tJSON");
@@ -44,7 +72,9 @@ fn rebuild(case: &Case, tables: &[&str]) {
     let lettered = |id: usize| {
         let key = format!(r#"{{"id":"{id}"}}"#);
         let event = change("u", "null", &format!(r#"{{"id":"{id}","n":2}}"#));
-        event.keyed(key).with_schema(&[("id", "!string"), ("n", "!int32")])
+        event
+            .keyed(key)
+            .with_schema(&[("id", "!string"), ("n", "!int32")])
     };
     kafka::produce(&topic, (10..30).map(lettered));
     let log = case.run(&["run", "--until-end"]).with_status(1).log;
@@ -57,7 +87,10 @@ fn rebuild(case: &Case, tables: &[&str]) {
 
     case.database().sync();
     // On shards, an old row that stayed where its former key had put it would be counted beside its update.
-    for rows in case.database().at_each("SELECT count(), sum(n), sum(packed), sum(twice) FROM t FINAL") {
+    for rows in case
+        .database()
+        .at_each("SELECT count(), sum(n), sum(packed), sum(twice) FROM t FINAL")
+    {
         assert_eq!(rows, "30\t50\t210\t100", "{log}");
     }
     let definitions = format!(
@@ -66,13 +99,22 @@ fn rebuild(case: &Case, tables: &[&str]) {
         tables[0]
     );
     for columns in case.database().at_each(&definitions) {
-        assert_eq!(columns, "packed\tDEFAULT\t7\tCODEC(ZSTD(3))\ntwice\tMATERIALIZED\tn * 2\t", "{log}");
+        assert_eq!(
+            columns, "packed\tDEFAULT\t7\tCODEC(ZSTD(3))\ntwice\tMATERIALIZED\tn * 2\t",
+            "{log}"
+        );
     }
 }
 
 #[test]
 fn the_statements_to_rebuild_a_table_run_on_replicas() {
-    rebuild(&Case::on_cluster(&Cluster::shared(Release::V24_8, Shape::REPLICAS), Ddl::OnCluster), &["t"]);
+    rebuild(
+        &Case::on_cluster(
+            &Cluster::shared(Release::V24_8, Shape::REPLICAS),
+            Ddl::OnCluster,
+        ),
+        &["t"],
+    );
 }
 
 #[test]

@@ -49,7 +49,11 @@ fn insert_into(case: &Case, table: &str) -> String {
 
 /// Makes `t` a Distributed table over `t_local`.
 fn distribute(case: &Case, sharding_key: &str) {
-    let engine = format!("Distributed({}, {}, t_local, {sharding_key})", cluster::NAME, case.name);
+    let engine = format!(
+        "Distributed({}, {}, t_local, {sharding_key})",
+        cluster::NAME,
+        case.name
+    );
     case.sql("DROP TABLE IF EXISTS t");
     case.sql(&format!("CREATE TABLE t AS t_local ENGINE = {engine}"));
 }
@@ -63,7 +67,9 @@ fn numbered_topic(case: &Case, table: &str, records: usize) -> String {
 
 /// A change with its schema, which has `id` and these fields.
 fn upsert(id: usize, fields: &str, schema: &[(&str, &str)]) -> Event {
-    change("u", "null", &format!(r#"{{"id":{id}{fields}}}"#)).keyed(format!(r#"{{"id":{id}}}"#)).with_schema(schema)
+    change("u", "null", &format!(r#"{{"id":{id}{fields}}}"#))
+        .keyed(format!(r#"{{"id":{id}}}"#))
+        .with_schema(schema)
 }
 
 /// A change whose only field beside `id` is `n`.
@@ -73,11 +79,16 @@ fn set_n(id: usize, n: i32) -> Event {
 
 fn delete(id: usize) -> Event {
     let before = format!(r#"{{"id":{id},"n":0}}"#);
-    change("d", &before, "null").keyed(format!(r#"{{"id":{id}}}"#)).with_schema(&[("n", "!int32")])
+    change("d", &before, "null")
+        .keyed(format!(r#"{{"id":{id}}}"#))
+        .with_schema(&[("n", "!int32")])
 }
 
 fn truncate() -> Event {
-    Event { key: None, ..change("t", "null", "null") }
+    Event {
+        key: None,
+        ..change("t", "null", "null")
+    }
 }
 
 #[track_caller]
@@ -87,7 +98,8 @@ fn run_to_end(case: &Case) -> Ended {
 
 #[track_caller]
 fn run_to_end_at(case: &Case, urls: &[&str]) -> Ended {
-    case.run(&["run", "--until-end", "--clickhouse", &urls.join(",")]).ok()
+    case.run(&["run", "--until-end", "--clickhouse", &urls.join(",")])
+        .ok()
 }
 
 /// Runs to the end of the topics, and loses the reply to the first insert into `t`.
@@ -102,7 +114,10 @@ fn run_with_a_lost_reply(case: &Case) {
 /// Asserts that each of so many ids is in the table once.
 #[track_caller]
 fn assert_once(case: &Case, table: &str, rows: usize) {
-    assert_eq!(case.sql(&format!("SELECT count(), uniqExact(id) FROM {table}")), format!("{rows}\t{rows}"));
+    assert_eq!(
+        case.sql(&format!("SELECT count(), uniqExact(id) FROM {table}")),
+        format!("{rows}\t{rows}")
+    );
 }
 
 /// Asserts that `check` and `run` both refuse with these words. Gives what `check` printed.
@@ -110,7 +125,10 @@ fn assert_once(case: &Case, table: &str, rows: usize) {
 fn assert_refused(case: &Case, flags: &[&str], words: &[&str]) -> String {
     let report = case.run(&[&["check"], flags].concat()).with_status(1).out;
     wasmhouse_tests::assert_mentions(&report, words);
-    let log = case.run(&[&["run", "--until-end"], flags].concat()).with_status(1).log;
+    let log = case
+        .run(&[&["run", "--until-end"], flags].concat())
+        .with_status(1)
+        .log;
     wasmhouse_tests::assert_mentions(&log, words);
     report
 }

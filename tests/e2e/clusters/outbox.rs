@@ -39,7 +39,10 @@ fn a_batch_is_not_dropped_because_a_lagging_replica_knows_of_no_commit() {
 
     // This instance has one of the two topics. It reads the batch on one replica, and all else on the lagging one.
     let brokers = kafka::brokers();
-    let source = format!("kafka.brokers = '{brokers}'\nkafka.group = '{}'\nkafka.topics = ['{first}']\n", case.name);
+    let source = format!(
+        "kafka.brokers = '{brokers}'\nkafka.group = '{}'\nkafka.topics = ['{first}']\n",
+        case.name
+    );
     case.configure(&format!("{source}{ONCE}{QUICK_GROUP}"));
     let balancer = Proxy::balancing(&case.database().cluster.nodes);
     balancer.pin(0);
@@ -73,7 +76,9 @@ fn recover_past_a_lagging_replica(front: Front) {
         Front::Urls => case.start(&["run"]),
         Front::Balancer => case.start(&["run", "--clickhouse", &balancer.url]),
     };
-    running.wait_until("the batch's rows", || case.database().at(1, "SELECT count() FROM a") == "100");
+    running.wait_until("the batch's rows", || {
+        case.database().at(1, "SELECT count() FROM a") == "100"
+    });
     case.database().end_lag(0, Lag::Fetches, OUTBOX);
     running.stop().ok();
     assert_once(&case, "a", 100);
@@ -94,18 +99,31 @@ fn a_batch_keeps_a_column_that_the_recovering_replica_has_not_got_yet() {
     let (case, topic) = with_outbox();
     case.database().lag(1, Lag::Queue, "a");
     case.database().at(0, "ALTER TABLE a ADD COLUMN n Int64");
-    assert!(case.database().try_at(1, "SELECT n FROM a").is_err(), "the second replica is not behind");
-    kafka::produce(&topic, (1..100).map(|id| Event::of(format!(r#"{{"id":{id},"n":{}}}"#, id * 2))));
+    assert!(
+        case.database().try_at(1, "SELECT n FROM a").is_err(),
+        "the second replica is not behind"
+    );
+    kafka::produce(
+        &topic,
+        (1..100).map(|id| Event::of(format!(r#"{{"id":{id},"n":{}}}"#, id * 2))),
+    );
     crash_after_the_commit(&case, 0, &["a"]);
     run_to_end_at(&case, &[url(&case, 1), url(&case, 0)]);
     case.database().end_lag(1, Lag::Queue, "a");
     case.database().sync();
-    assert_eq!(case.database().at_each("SELECT count(), countIf(n = id * 2) FROM a"), ["100\t100"; 2]);
+    assert_eq!(
+        case.database()
+            .at_each("SELECT count(), countIf(n = id * 2) FROM a"),
+        ["100\t100"; 2]
+    );
 }
 
 #[test]
 fn finished_batches_leave_nothing_in_keeper() {
-    let on_24_8 = Case::on_cluster(&Cluster::shared(Release::V24_8, Shape::REPLICAS), Ddl::OnCluster);
+    let on_24_8 = Case::on_cluster(
+        &Cluster::shared(Release::V24_8, Shape::REPLICAS),
+        Ddl::OnCluster,
+    );
     let mut runs = Vec::new();
     for case in [on_24_8, on_replicas(Ddl::ReplicatedDatabase)] {
         case.sql(&format!("CREATE TABLE t {IDS}"));
@@ -119,7 +137,8 @@ fn finished_batches_leave_nothing_in_keeper() {
         let path = case.sql(&format!(
             "SELECT zookeeper_path FROM system.replicas WHERE database = currentDatabase() AND table = '{OUTBOX}'"
         ));
-        let nodes = format!("SELECT count() FROM system.zookeeper WHERE path = '{path}/block_numbers'");
+        let nodes =
+            format!("SELECT count() FROM system.zookeeper WHERE path = '{path}/block_numbers'");
         assert_ne!(case.sql(&nodes), "0");
         runs.push((case, running, nodes));
     }
@@ -146,7 +165,9 @@ fn offsets_wait_for_the_quorum(delivery: &str, quorum: &str, lagging: &str) {
         "SELECT count() FROM system.replication_queue \
          WHERE database = currentDatabase() AND table = '{lagging}' AND type = 'GET_PART'"
     );
-    running.wait_until("a part that only one replica has", || case.database().at(1, &awaited) != "0");
+    running.wait_until("a part that only one replica has", || {
+        case.database().at(1, &awaited) != "0"
+    });
     // Without a quorum the commit follows the insert at once.
     std::thread::sleep(Duration::from_secs(2));
     assert_eq!(case.committed(&topic, 1), 10);
@@ -155,7 +176,11 @@ fn offsets_wait_for_the_quorum(delivery: &str, quorum: &str, lagging: &str) {
     running.wait_until("the commit", || case.committed(&topic, 1) == 20);
     running.stop().ok();
     // Nothing waits for replication here, since the quorum has done that.
-    assert_eq!(case.database().at_each("SELECT count(), uniqExact(id) FROM t"), ["20\t20"; 2]);
+    assert_eq!(
+        case.database()
+            .at_each("SELECT count(), uniqExact(id) FROM t"),
+        ["20\t20"; 2]
+    );
 }
 
 #[test]

@@ -42,7 +42,10 @@ fn urls_whose_tables_are_of_different_shards_are_refused() {
 
 #[test]
 fn a_window_that_is_too_short_is_refused_with_the_alter_that_fixes_it() {
-    for setting in ["replicated_deduplication_window_seconds = 2", "replicated_deduplication_window = 99"] {
+    for setting in [
+        "replicated_deduplication_window_seconds = 2",
+        "replicated_deduplication_window = 99",
+    ] {
         let case = on_replicas(Ddl::OnCluster);
         case.sql(&format!("CREATE TABLE t {IDS} SETTINGS {setting}"));
         numbered_topic(&case, "t", 100);

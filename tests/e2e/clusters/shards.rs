@@ -13,15 +13,25 @@ fn a_created_table_keeps_each_key_on_one_shard_whichever_url_is_used() {
     // The first shard's URL stores the batch, and the next run repeats it at the second's.
     let first = proxy_to(&case, 0);
     first.once(&insert_into(&case, "t"), Fault::HoldReply);
-    case.start(&["run", "--until-end", "--clickhouse", &first.url]).wait_until("the insert", || first.struck() == 1);
-    assert_mentions(&run_to_end_at(&case, &[url(&case, 2)]).log, &["finishing the batch"]);
+    case.start(&["run", "--until-end", "--clickhouse", &first.url])
+        .wait_until("the insert", || first.struck() == 1);
+    assert_mentions(
+        &run_to_end_at(&case, &[url(&case, 2)]).log,
+        &["finishing the batch"],
+    );
     assert_once(&case, "t", 100);
 
-    kafka::produce(&topic, (0..30).map(|id| set_n(id, 2)).chain((80..100).map(delete)));
+    kafka::produce(
+        &topic,
+        (0..30).map(|id| set_n(id, 2)).chain((80..100).map(delete)),
+    );
     run_to_end_at(&case, &[&dead_url(), url(&case, 2)]);
     assert_eq!(case.sql("SELECT count(), sum(n) FROM t FINAL"), "80\t110");
     for keys in case.database().at_each("SELECT uniqExact(id) FROM t_local") {
-        assert!((25..=75).contains(&keys.parse::<usize>().unwrap()), "a shard has {keys} of 100 keys");
+        assert!(
+            (25..=75).contains(&keys.parse::<usize>().unwrap()),
+            "a shard has {keys} of 100 keys"
+        );
     }
 }
 
@@ -31,10 +41,19 @@ fn follows_schemas_and_truncates(ddl: Ddl) {
     case.configure_kafka(APPLY_TRUNCATES);
     kafka::produce(&topic, (0..20).map(|id| set_n(id, 1)));
     run_to_end(&case);
-    let wider = |id| upsert(id, r#","n":5000000000,"added":"x""#, &[("n", "!int64"), ("added", "string")]);
+    let wider = |id| {
+        upsert(
+            id,
+            r#","n":5000000000,"added":"x""#,
+            &[("n", "!int64"), ("added", "string")],
+        )
+    };
     kafka::produce(&topic, (10..30).map(wider));
     run_to_end_at(&case, &[url(&case, 3)]);
-    assert_eq!(case.sql("SELECT count(), sum(n), count(added) FROM t FINAL"), "30\t100000000010\t20");
+    assert_eq!(
+        case.sql("SELECT count(), sum(n), count(added) FROM t FINAL"),
+        "30\t100000000010\t20"
+    );
     let columns = "SELECT table, name, type FROM system.columns \
                    WHERE database = currentDatabase() AND name IN ('added', 'n') ORDER BY ALL";
     let expected = "t\tadded\tNullable(String)\nt\tn\tInt64\nt_local\tadded\tNullable(String)\nt_local\tn\tInt64";
@@ -43,7 +62,11 @@ fn follows_schemas_and_truncates(ddl: Ddl) {
     kafka::produce(&topic, [truncate(), wider(7)]);
     run_to_end(&case);
     let ids = || case.sql("SELECT id FROM t FINAL");
-    assert!(wasmhouse_tests::eventually(|| ids() == "7"), "the truncate left {}", ids());
+    assert!(
+        wasmhouse_tests::eventually(|| ids() == "7"),
+        "the truncate left {}",
+        ids()
+    );
 }
 
 #[test]
@@ -65,21 +88,35 @@ fn dead_letters_are_listed_and_replayed_from_any_shard() {
         let topic = case.topic("t", 1);
         case.configure_kafka("");
         for node in [0, 2] {
-            kafka::produce(&topic, [Event::of(format!(r#"{{"id":{},"n":1000}}"#, node / 2))]);
+            kafka::produce(
+                &topic,
+                [Event::of(format!(r#"{{"id":{},"n":1000}}"#, node / 2))],
+            );
             run_to_end_at(&case, &[url(&case, node)]);
         }
         case.database().sync();
         for node in [1, 3] {
-            let listed = case.run(&["dead-letters", "list", "--clickhouse", url(&case, node)]).ok().out;
+            let listed = case
+                .run(&["dead-letters", "list", "--clickhouse", url(&case, node)])
+                .ok()
+                .out;
             assert_mentions(&listed, &["2 dead letters"]);
         }
         for table in ["t_local", "t"] {
             case.sql(&format!("ALTER TABLE {table} MODIFY COLUMN n Int16"));
         }
-        case.run(&["dead-letters", "replay", "--clickhouse", url(&case, 3)]).ok();
+        case.run(&["dead-letters", "replay", "--clickhouse", url(&case, 3)])
+            .ok();
         assert_eq!(case.sql("SELECT * FROM t ORDER BY id"), "0\t1000\n1\t1000");
-        let letters = || case.database().at_each("SELECT count() FROM wasmhouse_dead_letters");
-        assert!(wasmhouse_tests::eventually(|| letters() == ["0"; 4]), "{ddl:?}: {:?}", letters());
+        let letters = || {
+            case.database()
+                .at_each("SELECT count() FROM wasmhouse_dead_letters")
+        };
+        assert!(
+            wasmhouse_tests::eventually(|| letters() == ["0"; 4]),
+            "{ddl:?}: {:?}",
+            letters()
+        );
     }
 }
 
@@ -103,20 +140,34 @@ fn a_table_that_was_created_unsharded_stays_on_the_shard_that_has_its_rows() {
     let dead = dead_url();
     for (home, urls, expected) in [
         (2, nodes.clone(), ["0\t0", "0\t0", "80\t110", "80\t110"]),
-        (0, vec![&dead, nodes[2], nodes[1]], ["80\t110", "80\t110", "0\t0", "0\t0"]),
+        (
+            0,
+            vec![&dead, nodes[2], nodes[1]],
+            ["80\t110", "80\t110", "0\t0", "0\t0"],
+        ),
     ] {
         let case = Case::on_cluster(&cluster, Ddl::OnCluster);
         for statement in UNSHARDED {
             case.verbatim(statement);
         }
-        case.database().at(home, "INSERT INTO t SELECT number, 1, 1, 0 FROM numbers(100)");
+        case.database().at(
+            home,
+            "INSERT INTO t SELECT number, 1, 1, 0 FROM numbers(100)",
+        );
         case.database().sync();
         let topic = case.topic("t", 1);
-        kafka::produce(&topic, (0..30).map(|id| set_n(id, 2)).chain((80..100).map(delete)));
+        kafka::produce(
+            &topic,
+            (0..30).map(|id| set_n(id, 2)).chain((80..100).map(delete)),
+        );
         case.configure_kafka("");
         assert_mentions(&run_to_end_at(&case, &urls).log, &["shard"]);
         case.database().sync();
-        assert_eq!(case.database().at_each("SELECT count(), sum(n) FROM t FINAL"), expected);
+        assert_eq!(
+            case.database()
+                .at_each("SELECT count(), sum(n) FROM t FINAL"),
+            expected
+        );
         assert_eq!(case.sql("SHOW TABLES LIKE 't%'"), "t");
     }
 }
@@ -130,11 +181,19 @@ fn a_mirror_that_is_sharded_by_anything_but_its_key_gets_a_warning() {
     );
     let topic = case.topic("t", 1);
     case.configure_kafka("");
-    for (sharding_key, is_wrong) in [("rand()", true), ("cityHash64(n)", true), ("cityHash64(id)", false)] {
+    for (sharding_key, is_wrong) in [
+        ("rand()", true),
+        ("cityHash64(n)", true),
+        ("cityHash64(id)", false),
+    ] {
         distribute(&case, sharding_key);
         kafka::produce(&topic, [set_n(1, 1)]);
         for text in [case.run(&["check"]).ok().log, run_to_end(&case).log] {
-            assert_eq!(text.contains("is sharded by"), is_wrong, "{sharding_key}:\n{text}");
+            assert_eq!(
+                text.contains("is sharded by"),
+                is_wrong,
+                "{sharding_key}:\n{text}"
+            );
         }
     }
     distribute(&case, "rand()");

@@ -4,17 +4,28 @@ use super::*;
 use crate::exactly_once::{ONCE, QUICK_GROUP};
 use wasmhouse_tests::assert_mentions;
 
-const SYSTEM_TABLES: [&str; 5] = ["clusters", "replicas", "replication_queue", "zookeeper", "merge_tree_settings"];
+const SYSTEM_TABLES: [&str; 5] = [
+    "clusters",
+    "replicas",
+    "replication_queue",
+    "zookeeper",
+    "merge_tree_settings",
+];
 const WRITING: &str = "SELECT, INSERT, CREATE TABLE, ALTER";
 
 /// Creates a user with no grants, who has the case's name, and configures the case to be that user.
 fn create_user(case: &Case, profile: &str, config: &str) {
-    case.database().at_each(&format!("CREATE USER {} {profile}", case.name));
-    case.configure_kafka(&format!("clickhouse.user = '{}'\n{QUICK_GROUP}{config}", case.name));
+    case.database()
+        .at_each(&format!("CREATE USER {} {profile}", case.name));
+    case.configure_kafka(&format!(
+        "clickhouse.user = '{}'\n{QUICK_GROUP}{config}",
+        case.name
+    ));
 }
 
 fn grant(case: &Case, what: &str) {
-    case.database().at_each(&format!("GRANT {what} TO {}", case.name));
+    case.database()
+        .at_each(&format!("GRANT {what} TO {}", case.name));
 }
 
 fn grant_database(case: &Case) {
@@ -31,7 +42,9 @@ fn grant_system_tables(case: &Case) {
 fn exactly_once_refuses_a_view_that_the_user_cannot_see() {
     let case = on_replicas(Ddl::OnCluster);
     case.sql(&format!("CREATE TABLE t {IDS}"));
-    case.sql(&format!("CREATE TABLE copy {IDS} SETTINGS replicated_deduplication_window = 0"));
+    case.sql(&format!(
+        "CREATE TABLE copy {IDS} SETTINGS replicated_deduplication_window = 0"
+    ));
     case.sql("CREATE MATERIALIZED VIEW view TO copy AS SELECT id FROM t");
     numbered_topic(&case, "t", 100);
     create_user(&case, "", ONCE);
@@ -57,7 +70,11 @@ fn exactly_once_refuses_a_view_that_the_user_cannot_see() {
 
 #[test]
 fn a_profile_that_forbids_our_settings_is_refused_with_the_alter_that_fixes_it() {
-    for (name, constraint) in [("async_insert", "1 CONST"), ("insert_deduplicate", "0 CONST"), ("readonly", "2")] {
+    for (name, constraint) in [
+        ("async_insert", "1 CONST"),
+        ("insert_deduplicate", "0 CONST"),
+        ("readonly", "2"),
+    ] {
         let case = on_replicas(Ddl::OnCluster);
         case.sql(&format!("CREATE TABLE t {IDS}"));
         numbered_topic(&case, "t", 10);
@@ -112,7 +129,9 @@ fn without_the_system_tables_a_run_goes_on_and_prints_their_grants_once() {
     let log = run_to_end(&case).log;
     assert_once(&case, "t", 10);
     for table in SYSTEM_TABLES {
-        let grants = log.lines().filter(|line| line.contains("GRANT ") && line.contains(table));
+        let grants = log
+            .lines()
+            .filter(|line| line.contains("GRANT ") && line.contains(table));
         assert_eq!(grants.count(), 1, "{table}:\n{log}");
     }
 

@@ -9,7 +9,11 @@ struct Mask {
 impl Plugin for Mask {
     fn configure(config: Config<'_>) -> Result<Self> {
         config.allow(&["fields"])?;
-        Ok(Self { fields: config.list("fields")?.unwrap_or_else(|| vec!["name".into()]) })
+        Ok(Self {
+            fields: config
+                .list("fields")?
+                .unwrap_or_else(|| vec!["name".into()]),
+        })
     }
 
     fn apply(&mut self, record: &mut Record<'_>) -> Result {

@@ -9,10 +9,21 @@ pub struct Config<'a>(pub(crate) Value<'a>);
 impl<'a> Config<'a> {
     /// Refuses every other option, so that a misspelt one is not ignored.
     pub fn allow(self, options: &[&str]) -> Result {
-        match self.0.fields().find(|field| !options.contains(&&*field.name())) {
+        match self
+            .0
+            .fields()
+            .find(|field| !options.contains(&&*field.name()))
+        {
             None => Ok(()),
-            Some(field) if options.is_empty() => Err(format!("unknown option {}; it takes none", field.key).into()),
-            Some(field) => Err(format!("unknown option {}; the options are {}", field.key, options.join(", ")).into()),
+            Some(field) if options.is_empty() => {
+                Err(format!("unknown option {}; it takes none", field.key).into())
+            }
+            Some(field) => Err(format!(
+                "unknown option {}; the options are {}",
+                field.key,
+                options.join(", ")
+            )
+            .into()),
         }
     }
 
@@ -21,15 +32,24 @@ impl<'a> Config<'a> {
     }
 
     pub fn text(self, option: &str) -> Result<Option<String>> {
-        self.get(option).map(|value| string(option, value)).transpose()
+        self.get(option)
+            .map(|value| string(option, value))
+            .transpose()
     }
 
     /// One of `choices`, of which the first is the default.
     pub fn choice<'c>(self, option: &str, choices: &[&'c str]) -> Result<&'c str> {
         let chosen = self.text(option)?;
-        let found = choices.iter().find(|choice| chosen.as_ref().is_none_or(|chosen| chosen == *choice));
-        let refusal =
-            || format!("{option} is \"{}\"; use \"{}\"", chosen.unwrap_or_default(), choices.join("\" or \""));
+        let found = choices
+            .iter()
+            .find(|choice| chosen.as_ref().is_none_or(|chosen| chosen == *choice));
+        let refusal = || {
+            format!(
+                "{option} is \"{}\"; use \"{}\"",
+                chosen.unwrap_or_default(),
+                choices.join("\" or \"")
+            )
+        };
         Ok(found.ok_or_else(refusal)?)
     }
 
@@ -44,5 +64,8 @@ impl<'a> Config<'a> {
 }
 
 fn string(option: &str, value: Value<'_>) -> Result<String> {
-    Ok(value.as_str().ok_or_else(|| format!("{option} has {value} where it needs a string"))?.into_owned())
+    Ok(value
+        .as_str()
+        .ok_or_else(|| format!("{option} has {value} where it needs a string"))?
+        .into_owned())
 }

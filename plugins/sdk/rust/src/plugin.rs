@@ -21,17 +21,31 @@ pub struct KnownShapes(Vec<(Option<String>, Option<String>, bool, ShapeId)>);
 impl KnownShapes {
     fn id(&mut self, row: &Row<'_>, shapes: &mut Shapes) -> ShapeId {
         let wanted = (&row.database, &row.table, row.from_record);
-        if let Some(known) = self.0.iter().find(|known| (&known.0, &known.1, known.2) == wanted) {
+        if let Some(known) = self
+            .0
+            .iter()
+            .find(|known| (&known.0, &known.1, known.2) == wanted)
+        {
             return known.3;
         }
         let id = shapes.add(Shape {
-            database: row.database.clone().or_else(|| shapes.input().database.clone()),
-            table: row.table.clone().unwrap_or_else(|| shapes.input().table.clone()),
+            database: row
+                .database
+                .clone()
+                .or_else(|| shapes.input().database.clone()),
+            table: row
+                .table
+                .clone()
+                .unwrap_or_else(|| shapes.input().table.clone()),
             key_schema: None,
             value_schema: None,
-            extras: vec![("edits".into(), if row.from_record { "record" } else { "own" }.into())],
+            extras: vec![(
+                "edits".into(),
+                if row.from_record { "record" } else { "own" }.into(),
+            )],
         });
-        self.0.push((row.database.clone(), row.table.clone(), row.from_record, id));
+        self.0
+            .push((row.database.clone(), row.table.clone(), row.from_record, id));
         id
     }
 }
@@ -60,7 +74,12 @@ impl<P: Plugin> Transform for P {
         }
         let mut record = Record::new(message, table);
         Plugin::apply(self, &mut record)?;
-        let Record { row, discarded, emitted, .. } = record;
+        let Record {
+            row,
+            discarded,
+            emitted,
+            ..
+        } = record;
         if discarded && emitted.is_empty() {
             return Ok(Outcome::Drop);
         }
@@ -71,11 +90,20 @@ impl<P: Plugin> Transform for P {
             row.write_edits(out.text);
             return Ok(Outcome::Replace(known.id(&row, out.shapes)));
         }
-        let rows = (!discarded).then_some(row).into_iter().chain(emitted).map(|row| {
-            let mut value = String::new();
-            row.write_edits(&mut value);
-            Emitted { shape: known.id(&row, out.shapes), change: row.change, value, key: row.key }
-        });
+        let rows = (!discarded)
+            .then_some(row)
+            .into_iter()
+            .chain(emitted)
+            .map(|row| {
+                let mut value = String::new();
+                row.write_edits(&mut value);
+                Emitted {
+                    shape: known.id(&row, out.shapes),
+                    change: row.change,
+                    value,
+                    key: row.key,
+                }
+            });
         Ok(Outcome::Emit(rows.collect()))
     }
 }

@@ -17,7 +17,13 @@ pub struct Record<'a> {
 impl<'a> Record<'a> {
     pub(crate) fn new(message: &'a Message<'a>, table: &'a str) -> Self {
         let row = Row::of_record(message.value.unwrap_or(Value::NULL));
-        Self { message, table, row, discarded: false, emitted: Vec::new() }
+        Self {
+            message,
+            table,
+            row,
+            discarded: false,
+            emitted: Vec::new(),
+        }
     }
 
     /// The value as it came, whatever has been edited since.
@@ -34,8 +40,15 @@ impl<'a> Record<'a> {
     /// # Panics
     /// Unless the plugin sets `Plugin::NEEDS_HEADERS`.
     pub fn header(&self, name: &str) -> Option<&'a [u8]> {
-        let headers = self.message.headers.expect("to read headers, set `const NEEDS_HEADERS: bool = true` in Plugin");
-        headers.iter().rfind(|header| header.name == name)?.value.as_deref()
+        let headers = self
+            .message
+            .headers
+            .expect("to read headers, set `const NEEDS_HEADERS: bool = true` in Plugin");
+        headers
+            .iter()
+            .rfind(|header| header.name == name)?
+            .value
+            .as_deref()
     }
 
     pub fn topic(&self) -> &'a str {

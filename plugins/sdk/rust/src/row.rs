@@ -32,7 +32,15 @@ impl Default for Row<'_> {
 
 impl<'a> From<Value<'a>> for Row<'a> {
     fn from(base: Value<'a>) -> Self {
-        Self { base, from_record: false, edits: Vec::new(), database: None, table: None, key: None, change: None }
+        Self {
+            base,
+            from_record: false,
+            edits: Vec::new(),
+            database: None,
+            table: None,
+            key: None,
+            change: None,
+        }
     }
 }
 
@@ -43,7 +51,10 @@ impl<'a> Row<'a> {
     }
 
     pub(crate) fn of_record(value: Value<'a>) -> Self {
-        Self { from_record: true, ..Self::from(value) }
+        Self {
+            from_record: true,
+            ..Self::from(value)
+        }
     }
 
     /// A field's value now. None where there is no such field.
@@ -53,18 +64,23 @@ impl<'a> Row<'a> {
             None => {
                 // Most names differ in their first byte, which is cheaper to see than whether they hold an escape.
                 let may_be = |key: &str| {
-                    key.as_bytes()
-                        .get(1)
-                        .is_none_or(|it| *it == b'\\' || name.bytes().next().is_none_or(|first| first == *it))
+                    key.as_bytes().get(1).is_none_or(|it| {
+                        *it == b'\\' || name.bytes().next().is_none_or(|first| first == *it)
+                    })
                 };
-                self.base.fields().find(|field| may_be(field.key.json()) && field.is(name)).map(|field| field.value)
+                self.base
+                    .fields()
+                    .find(|field| may_be(field.key.json()) && field.is(name))
+                    .map(|field| field.value)
             }
         }
     }
 
     /// A string's text, or another value's JSON. None where the field is absent or null.
     pub fn text(&self, name: &str) -> Option<String> {
-        self.get(name).filter(|value| !value.is_null()).map(|value| value.text().into_owned())
+        self.get(name)
+            .filter(|value| !value.is_null())
+            .map(|value| value.text().into_owned())
     }
 
     pub fn integer(&self, name: &str) -> Option<i64> {
@@ -73,19 +89,33 @@ impl<'a> Row<'a> {
 
     /// Sets a field. The schema follows: a UUID that is set to a string becomes a string.
     pub fn set(&mut self, name: &str, value: impl ToJson) -> &mut Self {
-        self.edit(Edit { name: name.to_owned(), json: Some(one_line(value)), like: None })
+        self.edit(Edit {
+            name: name.to_owned(),
+            json: Some(one_line(value)),
+            like: None,
+        })
     }
 
     pub fn remove(&mut self, name: &str) -> &mut Self {
-        self.edit(Edit { name: name.to_owned(), json: None, like: None })
+        self.edit(Edit {
+            name: name.to_owned(),
+            json: None,
+            like: None,
+        })
     }
 
     /// Renames a field, if there is one, and keeps its type.
     pub fn rename(&mut self, from: &str, to: &str) -> &mut Self {
-        let Some(json) = self.get(from).map(|value| value.json().to_owned()) else { return self };
+        let Some(json) = self.get(from).map(|value| value.json().to_owned()) else {
+            return self;
+        };
         let earlier = self.edits.iter().find(|edit| edit.name == from);
         let like = earlier.map_or_else(|| Some(from.to_owned()), |edit| edit.like.clone());
-        self.remove(from).edit(Edit { name: to.to_owned(), json: Some(json), like })
+        self.remove(from).edit(Edit {
+            name: to.to_owned(),
+            json: Some(json),
+            like,
+        })
     }
 
     /// Sends the row to another table. There a row that was not made from the record has no key unless it is given one.
@@ -145,7 +175,11 @@ impl<'a> Row<'a> {
 impl ToJson for Row<'_> {
     fn write_json(&self, out: &mut String) {
         let mut object = Object::new(out);
-        for field in self.base.fields().filter(|field| !self.edits.iter().any(|edit| field.is(&edit.name))) {
+        for field in self
+            .base
+            .fields()
+            .filter(|field| !self.edits.iter().any(|edit| field.is(&edit.name)))
+        {
             object.field(field.key, field.value);
         }
         for edit in &self.edits {
@@ -159,5 +193,9 @@ impl ToJson for Row<'_> {
 /// In valid JSON a line feed can only be spacing.
 fn one_line(value: impl ToJson) -> String {
     let json = value.to_json();
-    if json.contains('\n') { json.replace('\n', " ") } else { json }
+    if json.contains('\n') {
+        json.replace('\n', " ")
+    } else {
+        json
+    }
 }

@@ -25,21 +25,34 @@ thread_local! {
 impl<T: Exported> wit::Guest for T {
     fn configure(config: String) -> std::result::Result<wit::Needs, String> {
         // A panic is only a trap to the host, so its message has to go out first.
-        std::panic::set_hook(Box::new(|panic| crate::log(Level::Error, &panic.to_string().replace('\n', " "))));
+        std::panic::set_hook(Box::new(|panic| {
+            crate::log(Level::Error, &panic.to_string().replace('\n', " "))
+        }));
         let running = T::start(&config).map_err(|error| error.0)?;
         let headers = running.needs_headers();
         RUNNING.set(Some(running));
-        Ok(wit::Needs { headers, extras: None })
+        Ok(wit::Needs {
+            headers,
+            extras: None,
+        })
     }
 
     fn apply(input: wit::Chunk) -> std::result::Result<wit::Output, String> {
-        RUNNING
-            .with_borrow_mut(|running| running.as_mut().ok_or("not configured")?.apply(input).map_err(|error| error.0))
+        RUNNING.with_borrow_mut(|running| {
+            running
+                .as_mut()
+                .ok_or("not configured")?
+                .apply(input)
+                .map_err(|error| error.0)
+        })
     }
 }
 
 pub fn start<T: Transform>(config: &str) -> Result<Box<dyn Running>> {
-    Ok(Box::new(Runner { transform: T::configure(Config(Value::trusted(config)))?, plans: Vec::new() }))
+    Ok(Box::new(Runner {
+        transform: T::configure(Config(Value::trusted(config)))?,
+        plans: Vec::new(),
+    }))
 }
 
 struct Runner<T: Transform> {
@@ -56,17 +69,33 @@ struct Planned<P> {
 }
 
 impl<T: Transform> Runner<T> {
-    fn take_plan(&mut self, shape: wit::Shape, target: Option<wit::Target>) -> Result<Planned<T::Plan>> {
-        if let Some(at) = self.plans.iter().rposition(|known| known.shape == shape && known.target == target) {
+    fn take_plan(
+        &mut self,
+        shape: wit::Shape,
+        target: Option<wit::Target>,
+    ) -> Result<Planned<T::Plan>> {
+        if let Some(at) = self
+            .plans
+            .iter()
+            .rposition(|known| known.shape == shape && known.target == target)
+        {
             return Ok(self.plans.remove(at));
         }
         if self.plans.len() == MAX_PLANS {
             self.plans.remove(0);
         }
         let input = Shape::from_wit(&shape)?;
-        let mut shapes = Shapes { input: input.clone(), added: Vec::new() };
+        let mut shapes = Shapes {
+            input: input.clone(),
+            added: Vec::new(),
+        };
         let plan = self.transform.plan(&input, target.as_ref(), &mut shapes)?;
-        Ok(Planned { shape, target, shapes, plan })
+        Ok(Planned {
+            shape,
+            target,
+            shapes,
+            plan,
+        })
     }
 }
 
@@ -76,22 +105,34 @@ impl<T: Transform> Running for Runner<T> {
     }
 
     fn apply(&mut self, chunk: wit::Chunk) -> Result<wit::Output> {
-        let mut output = wit::Output { outcomes: vec![], values: String::new(), shapes: vec![], extras: None };
+        let mut output = wit::Output {
+            outcomes: vec![],
+            values: String::new(),
+            shapes: vec![],
+            extras: None,
+        };
         let mut planned = match self.take_plan(chunk.shape, chunk.target) {
             Ok(planned) => planned,
             Err(error) => {
-                output.outcomes.resize(chunk.offsets.len(), wit::Outcome::Fail(error.0));
+                output
+                    .outcomes
+                    .resize(chunk.offsets.len(), wit::Outcome::Fail(error.0));
                 return Ok(output);
             }
         };
         if self.transform.keeps_all(&planned.plan) {
-            output.outcomes.resize(chunk.offsets.len(), wit::Outcome::Keep);
+            output
+                .outcomes
+                .resize(chunk.offsets.len(), wit::Outcome::Keep);
             self.plans.push(planned);
             return Ok(output);
         }
         output.outcomes.reserve(chunk.offsets.len());
         output.values.reserve(chunk.values.len());
-        for (index, (key, value)) in json::lines(&chunk.keys).zip(json::lines(&chunk.values)).enumerate() {
+        for (index, (key, value)) in json::lines(&chunk.keys)
+            .zip(json::lines(&chunk.values))
+            .enumerate()
+        {
             let message = Message {
                 topic: &chunk.topic,
                 partition: chunk.partition,
@@ -103,7 +144,10 @@ impl<T: Transform> Running for Runner<T> {
                 headers: chunk.headers.get(index).map(Vec::as_slice),
             };
             let mark = output.values.len();
-            let mut out = Output { text: &mut output.values, shapes: &mut planned.shapes };
+            let mut out = Output {
+                text: &mut output.values,
+                shapes: &mut planned.shapes,
+            };
             let outcome = to_wit(self.transform.apply(&mut planned.plan, &message, &mut out));
             match outcome {
                 wit::Outcome::Replace(_) => output.values.push('\n'),

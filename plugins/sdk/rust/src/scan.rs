@@ -16,7 +16,12 @@ pub trait Transform: Sized + 'static {
     fn configure(config: Config<'_>) -> Result<Self>;
 
     /// `target` is None while the table does not exist. An error fails every record of this shape.
-    fn plan(&self, input: &Shape, target: Option<&Target>, shapes: &mut Shapes) -> Result<Self::Plan>;
+    fn plan(
+        &self,
+        input: &Shape,
+        target: Option<&Target>,
+        shapes: &mut Shapes,
+    ) -> Result<Self::Plan>;
 
     /// Whether `apply` would keep every record of this plan, so that none needs to be looked at.
     fn keeps_all(&self, _plan: &Self::Plan) -> bool {
@@ -24,7 +29,12 @@ pub trait Transform: Sized + 'static {
     }
 
     /// An error makes this record a dead letter.
-    fn apply(&mut self, plan: &mut Self::Plan, message: &Message<'_>, out: &mut Output<'_>) -> Result<Outcome>;
+    fn apply(
+        &mut self,
+        plan: &mut Self::Plan,
+        message: &Message<'_>,
+        out: &mut Output<'_>,
+    ) -> Result<Outcome>;
 }
 
 /// Where records go and what they look like.
@@ -40,7 +50,12 @@ pub struct Shape {
 
 impl Shape {
     pub(crate) fn from_wit(shape: &wit::Shape) -> Result<Self> {
-        let parse = |json: &Option<String>| json.as_deref().map(Value::trusted).map(Schema::parse).transpose();
+        let parse = |json: &Option<String>| {
+            json.as_deref()
+                .map(Value::trusted)
+                .map(Schema::parse)
+                .transpose()
+        };
         Ok(Self {
             database: shape.database.clone(),
             table: shape.table.clone(),
@@ -51,7 +66,10 @@ impl Shape {
     }
 
     pub fn with_value_schema(&self, value_schema: Option<Schema>) -> Self {
-        Self { value_schema, ..self.clone() }
+        Self {
+            value_schema,
+            ..self.clone()
+        }
     }
 }
 
@@ -85,10 +103,14 @@ impl Shapes {
             value_schema: shape.value_schema.map(|schema| schema.to_json()),
             extras: Some(shape.extras),
         };
-        let index = self.added.iter().position(|other| *other == shape).unwrap_or_else(|| {
-            self.added.push(shape);
-            self.added.len() - 1
-        });
+        let index = self
+            .added
+            .iter()
+            .position(|other| *other == shape)
+            .unwrap_or_else(|| {
+                self.added.push(shape);
+                self.added.len() - 1
+            });
         ShapeId(Some(index as u32))
     }
 }
@@ -135,23 +157,37 @@ pub struct Emitted {
 impl Column {
     /// What the host fills this column with: `deleted`, `sign` or `version`.
     pub fn role(&self) -> Option<&str> {
-        self.extras.iter().flatten().find(|(name, _)| name == "role").map(|(_, role)| role.as_str())
+        self.extras
+            .iter()
+            .flatten()
+            .find(|(name, _)| name == "role")
+            .map(|(_, role)| role.as_str())
     }
 
     /// The type without `Nullable` and `LowCardinality` around it.
     pub fn inner_type(&self) -> &str {
-        ["LowCardinality(", "Nullable("].iter().fold(&self.type_name, |name, wrapper| {
-            name.strip_prefix(wrapper).and_then(|inner| inner.strip_suffix(')')).unwrap_or(name)
-        })
+        ["LowCardinality(", "Nullable("]
+            .iter()
+            .fold(&self.type_name, |name, wrapper| {
+                name.strip_prefix(wrapper)
+                    .and_then(|inner| inner.strip_suffix(')'))
+                    .unwrap_or(name)
+            })
     }
 }
 
 impl Target {
     /// The column that a field of this name goes to.
     pub fn column(&self, name: &str) -> Option<&Column> {
-        self.columns.iter().find(|column| column.name == name).or_else(|| {
-            let mut alike = self.columns.iter().filter(|column| column.name.eq_ignore_ascii_case(name));
-            alike.next().filter(|_| alike.next().is_none())
-        })
+        self.columns
+            .iter()
+            .find(|column| column.name == name)
+            .or_else(|| {
+                let mut alike = self
+                    .columns
+                    .iter()
+                    .filter(|column| column.name.eq_ignore_ascii_case(name));
+                alike.next().filter(|_| alike.next().is_none())
+            })
     }
 }

@@ -20,7 +20,9 @@ impl Plugin for Probe {
     fn configure(config: Config<'_>) -> Result<Self> {
         config.allow(&["mark"])?;
         Ok(Self {
-            mark: config.text("mark")?.unwrap_or_else(|| black_box(MARK)[5..].to_owned()),
+            mark: config
+                .text("mark")?
+                .unwrap_or_else(|| black_box(MARK)[5..].to_owned()),
             hoard: Vec::new(),
             dice: 0,
         })
@@ -50,7 +52,9 @@ impl Plugin for Probe {
             "scatter" => {
                 let seen = record.input().json().bytes().chain(self.mark.bytes());
                 self.dice = seen.fold(self.dice, |dice, byte| {
-                    (dice ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3).rotate_left(5)
+                    (dice ^ u64::from(byte))
+                        .wrapping_mul(0x100_0000_01b3)
+                        .rotate_left(5)
                 });
                 record.set_table(["a", "b", "c"][(self.dice % 3) as usize]);
             }
@@ -73,7 +77,11 @@ impl Plugin for Probe {
 }
 
 fn recurse(depth: u64) -> u64 {
-    if black_box(true) { black_box(recurse(depth + 1)) ^ depth } else { depth }
+    if black_box(true) {
+        black_box(recurse(depth + 1)) ^ depth
+    } else {
+        depth
+    }
 }
 
 plugin!(Probe);

@@ -6,5 +6,13 @@ pub mod schema;
 pub mod time;
 
 /// The columns that the host fills wherever a table has them.
-pub const HOST_COLUMNS: [&str; 8] =
-    ["__deleted", "__sign", "__version", "__topic", "__partition", "__offset", "__timestamp", "__generation"];
+pub const HOST_COLUMNS: [&str; 8] = [
+    "__deleted",
+    "__sign",
+    "__version",
+    "__topic",
+    "__partition",
+    "__offset",
+    "__timestamp",
+    "__generation",
+];

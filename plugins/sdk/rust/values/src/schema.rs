@@ -77,11 +77,20 @@ pub enum Logical {
 
 impl Schema {
     pub fn new(layout: Layout) -> Self {
-        Self { layout, optional: true, name: None, parameters: Vec::new(), default: None }
+        Self {
+            layout,
+            optional: true,
+            name: None,
+            parameters: Vec::new(),
+            default: None,
+        }
     }
 
     pub fn parse(json: Value<'_>) -> Result<Self, String> {
-        let part = |name: &str| json.get(name).ok_or_else(|| format!("a schema has no \"{name}\""));
+        let part = |name: &str| {
+            json.get(name)
+                .ok_or_else(|| format!("a schema has no \"{name}\""))
+        };
         let inner = |name: &str| Self::parse(part(name)?).map(Box::new);
         let layout = match &*part("type")?.text() {
             "array" => Layout::Array(inner("items")?),
@@ -103,10 +112,18 @@ impl Schema {
         let parameters = json.get("parameters").unwrap_or(Value::NULL).fields();
         Ok(Self {
             layout,
-            optional: json.get("optional").and_then(Value::as_bool).unwrap_or(false),
+            optional: json
+                .get("optional")
+                .and_then(Value::as_bool)
+                .unwrap_or(false),
             name: json.get("name").and_then(Value::as_str).map(String::from),
-            parameters: parameters.map(|field| (field.name().into(), field.value.text().into())).collect(),
-            default: json.get("default").filter(|value| !value.is_null()).map(|value| value.json().to_owned()),
+            parameters: parameters
+                .map(|field| (field.name().into(), field.value.text().into()))
+                .collect(),
+            default: json
+                .get("default")
+                .filter(|value| !value.is_null())
+                .map(|value| value.json().to_owned()),
         })
     }
 
@@ -120,11 +137,18 @@ impl Schema {
             Kind::Number if value.as_i64().is_some() => Layout::Int64,
             Kind::Number if value.json().contains(['.', 'e', 'E']) => Layout::Double,
             Kind::Number => {
-                return Some(Self::new(Layout::Bytes).named(CONNECT_DECIMAL).with_parameter("scale", "0"));
+                return Some(
+                    Self::new(Layout::Bytes)
+                        .named(CONNECT_DECIMAL)
+                        .with_parameter("scale", "0"),
+                );
             }
             Kind::Array => Layout::Array(Box::new(or_string(value.items().find_map(Self::of)))),
             Kind::Object => Layout::Struct(
-                value.fields().map(|field| (field.name().into(), or_string(Self::of(field.value)))).collect(),
+                value
+                    .fields()
+                    .map(|field| (field.name().into(), or_string(Self::of(field.value))))
+                    .collect(),
             ),
         }))
     }
@@ -141,7 +165,10 @@ impl Schema {
     }
 
     pub fn parameter(&self, name: &str) -> Option<&str> {
-        self.parameters.iter().find(|(other, _)| other == name).map(|(_, value)| value.as_str())
+        self.parameters
+            .iter()
+            .find(|(other, _)| other == name)
+            .map(|(_, value)| value.as_str())
     }
 
     /// A struct's fields. Other layouts have none.
@@ -153,12 +180,17 @@ impl Schema {
     }
 
     pub fn field(&self, name: &str) -> Option<&Schema> {
-        self.fields().iter().find(|(other, _)| other == name).map(|(_, schema)| schema)
+        self.fields()
+            .iter()
+            .find(|(other, _)| other == name)
+            .map(|(_, schema)| schema)
     }
 
     /// Sets a struct's field in its place, or at the end, or with None removes it.
     pub fn set_field(&mut self, name: &str, schema: Option<Schema>) {
-        let Layout::Struct(fields) = &mut self.layout else { return };
+        let Layout::Struct(fields) = &mut self.layout else {
+            return;
+        };
         match (fields.iter().position(|(other, _)| other == name), schema) {
             (Some(at), Some(schema)) => fields[at].1 = schema,
             (Some(at), None) => drop(fields.remove(at)),
@@ -169,41 +201,59 @@ impl Schema {
 
     pub fn logical(&self) -> Option<Logical> {
         let name = self.name.as_deref()?;
-        let theirs = ["org.apache.kafka.connect.data.", "io.debezium.time.", "io.debezium.data."];
-        Some(match theirs.iter().find_map(|package| name.strip_prefix(package))? {
-            "Decimal" => Logical::Decimal,
-            "VariableScaleDecimal" => Logical::VariableDecimal,
-            "Date" => Logical::Date,
-            "Timestamp" => Logical::Timestamp(Unit::Millis),
-            "MicroTimestamp" => Logical::Timestamp(Unit::Micros),
-            "NanoTimestamp" => Logical::Timestamp(Unit::Nanos),
-            "Time" => Logical::Time(Unit::Millis),
-            "MicroTime" => Logical::Time(Unit::Micros),
-            "NanoTime" => Logical::Time(Unit::Nanos),
-            "IsoDate" => Logical::IsoDate,
-            "IsoTime" => Logical::IsoTime,
-            "IsoTimestamp" => Logical::IsoTimestamp,
-            "ZonedTimestamp" => Logical::ZonedTimestamp,
-            "ZonedTime" => Logical::ZonedTime,
-            "Bits" => Logical::Bits,
-            "Json" => Logical::Json,
-            "Enum" => Logical::Enum,
-            "EnumSet" => Logical::EnumSet,
-            "Uuid" => Logical::Uuid,
-            "geometry.Point" => Logical::Point,
-            "geometry.Geometry" | "geometry.Geography" => Logical::Geometry,
-            structured if structured.starts_with("Structured") => Logical::Structured,
-            _ => Logical::Other,
-        })
+        let theirs = [
+            "org.apache.kafka.connect.data.",
+            "io.debezium.time.",
+            "io.debezium.data.",
+        ];
+        Some(
+            match theirs
+                .iter()
+                .find_map(|package| name.strip_prefix(package))?
+            {
+                "Decimal" => Logical::Decimal,
+                "VariableScaleDecimal" => Logical::VariableDecimal,
+                "Date" => Logical::Date,
+                "Timestamp" => Logical::Timestamp(Unit::Millis),
+                "MicroTimestamp" => Logical::Timestamp(Unit::Micros),
+                "NanoTimestamp" => Logical::Timestamp(Unit::Nanos),
+                "Time" => Logical::Time(Unit::Millis),
+                "MicroTime" => Logical::Time(Unit::Micros),
+                "NanoTime" => Logical::Time(Unit::Nanos),
+                "IsoDate" => Logical::IsoDate,
+                "IsoTime" => Logical::IsoTime,
+                "IsoTimestamp" => Logical::IsoTimestamp,
+                "ZonedTimestamp" => Logical::ZonedTimestamp,
+                "ZonedTime" => Logical::ZonedTime,
+                "Bits" => Logical::Bits,
+                "Json" => Logical::Json,
+                "Enum" => Logical::Enum,
+                "EnumSet" => Logical::EnumSet,
+                "Uuid" => Logical::Uuid,
+                "geometry.Point" => Logical::Point,
+                "geometry.Geometry" | "geometry.Geography" => Logical::Geometry,
+                structured if structured.starts_with("Structured") => Logical::Structured,
+                _ => Logical::Other,
+            },
+        )
     }
 
     fn write(&self, field: Option<&str>, out: &mut String) {
         let mut object = Object::new(out);
         match &self.layout {
             Layout::Array(items) => object.field("type", "array").field("items", &**items),
-            Layout::Map(keys, values) => object.field("type", "map").field("keys", &**keys).field("values", &**values),
+            Layout::Map(keys, values) => object
+                .field("type", "map")
+                .field("keys", &**keys)
+                .field("values", &**values),
             Layout::Struct(fields) => object.field("type", "struct").field("fields", fields),
-            scalar => object.field("type", SCALARS.iter().find(|(_, layout)| layout == scalar).map(|(name, _)| *name)),
+            scalar => object.field(
+                "type",
+                SCALARS
+                    .iter()
+                    .find(|(_, layout)| layout == scalar)
+                    .map(|(name, _)| *name),
+            ),
         };
         object.field("optional", self.optional);
         if let Some(name) = &self.name {

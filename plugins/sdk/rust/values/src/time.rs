@@ -26,7 +26,18 @@ pub struct Moment {
     pub nanos: u32,
 }
 
-const POWERS: [u32; 10] = [1, 10, 100, 1_000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000, 1_000_000_000];
+const POWERS: [u32; 10] = [
+    1,
+    10,
+    100,
+    1_000,
+    10_000,
+    100_000,
+    1_000_000,
+    10_000_000,
+    100_000_000,
+    1_000_000_000,
+];
 
 impl Moment {
     /// From a count of ticks that have `digits` digits after a second's point.
@@ -34,7 +45,10 @@ impl Moment {
     pub fn from_ticks(ticks: i64, digits: u32) -> Self {
         let per_second = i64::from(POWERS[digits as usize]);
         let nanos = ticks.rem_euclid(per_second) as u32 * POWERS[9 - digits as usize];
-        Self { seconds: ticks.div_euclid(per_second), nanos }
+        Self {
+            seconds: ticks.div_euclid(per_second),
+            nanos,
+        }
     }
 
     /// As ticks, with finer digits cut.
@@ -51,7 +65,14 @@ impl Moment {
         if digits == 0 {
             // As seconds, this is past the year 5000; as milliseconds, it is 1973.
             const TOO_LARGE_FOR_SECONDS: u64 = 100_000_000_000;
-            return Some(Self::from_ticks(number, if number.unsigned_abs() < TOO_LARGE_FOR_SECONDS { 0 } else { 3 }));
+            return Some(Self::from_ticks(
+                number,
+                if number.unsigned_abs() < TOO_LARGE_FOR_SECONDS {
+                    0
+                } else {
+                    3
+                },
+            ));
         }
         let moment = Self::from_ticks(number, digits);
         (number == 0 || moment.seconds.abs() >= 60 * DAY).then_some(moment)
@@ -61,7 +82,11 @@ impl Moment {
 /// For the counts that Debezium sends for PostgreSQL's `infinity` and `-infinity`, whether it is the negative one.
 #[inline]
 pub fn infinite_ticks(ticks: i64) -> Option<bool> {
-    matches!(ticks, i64::MAX | i64::MIN | 9_223_372_036_825_200_000 | -9_223_372_036_832_400_000).then_some(ticks < 0)
+    matches!(
+        ticks,
+        i64::MAX | i64::MIN | 9_223_372_036_825_200_000 | -9_223_372_036_832_400_000
+    )
+    .then_some(ticks < 0)
 }
 
 /// Likewise for dates, where a snapshot and the stream each have their own pair.
@@ -76,16 +101,23 @@ pub fn infinite_days(days: i64) -> Option<bool> {
 
 /// Days from 1970. The arithmetic counts years from March, which puts the leap day last.
 pub fn days_from_date(year: i64, month: u32, day: u32) -> i64 {
-    let (year, month) = if month <= 2 { (year - 1, month + 9) } else { (year, month - 3) };
+    let (year, month) = if month <= 2 {
+        (year - 1, month + 9)
+    } else {
+        (year, month - 3)
+    };
     let year_of_era = year.rem_euclid(400);
     let day_of_year = i64::from((153 * month + 2) / 5 + day) - 1;
-    year.div_euclid(400) * 146_097 + year_of_era * 365 + year_of_era / 4 - year_of_era / 100 + day_of_year - 719_468
+    year.div_euclid(400) * 146_097 + year_of_era * 365 + year_of_era / 4 - year_of_era / 100
+        + day_of_year
+        - 719_468
 }
 
 pub fn date_from_days(days: i64) -> (i64, u32, u32) {
     let days = days + 719_468;
     let day_of_era = days.rem_euclid(146_097) as u32;
-    let year_of_era = (day_of_era - day_of_era / 1460 + day_of_era / 36_524 - day_of_era / 146_096) / 365;
+    let year_of_era =
+        (day_of_era - day_of_era / 1460 + day_of_era / 36_524 - day_of_era / 146_096) / 365;
     let day_of_year = day_of_era - (365 * year_of_era + year_of_era / 4 - year_of_era / 100);
     let from_march = (5 * day_of_year + 2) / 153;
     let month = (from_march + 2) % 12 + 1;
@@ -110,7 +142,10 @@ struct Text {
 impl Text {
     #[inline(always)]
     fn push_to(out: &mut String, write: impl FnOnce(&mut Self)) {
-        let mut text = Self { bytes: [0; 48], length: 0 };
+        let mut text = Self {
+            bytes: [0; 48],
+            length: 0,
+        };
         write(&mut text);
         let end = out.len() + text.length;
         // SAFETY: `put` alone writes the bytes, and only ASCII. A copy of a fixed length needs no call.
@@ -170,7 +205,10 @@ impl Text {
         self.pair_after(b':', seconds % 60);
         if digits > 0 {
             self.mark(b'.');
-            self.padded((nanos / POWERS[9 - digits as usize]).into(), digits as usize);
+            self.padded(
+                (nanos / POWERS[9 - digits as usize]).into(),
+                digits as usize,
+            );
         }
     }
 }
@@ -198,7 +236,11 @@ pub fn push_duration(out: &mut String, ticks: i64, digits: u32) {
             text.mark(b'-');
         }
         text.padded(seconds as u64 / 3600, 2);
-        text.minutes((seconds % 3600) as u32, nanos, if nanos == 0 { 0 } else { digits });
+        text.minutes(
+            (seconds % 3600) as u32,
+            nanos,
+            if nanos == 0 { 0 } else { digits },
+        );
     });
 }
 
@@ -231,17 +273,39 @@ pub struct Written {
 pub fn parse_date_time(text: &str) -> Option<Written> {
     let mut text = Cursor(text.as_bytes());
     let negative = text.take(b'-');
-    let year = if negative || text.take(b'+') { text.number(4, 9)? } else { text.number(4, 4)? };
-    let year = if negative { -i64::from(year) } else { year.into() };
-    let month = text.pair_after(b'-').filter(|month| (1..=12).contains(month))?;
-    let day = text.pair_after(b'-').filter(|day| (1..=days_in_month(year, month)).contains(day))?;
-    let mut wall = Moment { seconds: days_from_date(year, month, day) * DAY, nanos: 0 };
+    let year = if negative || text.take(b'+') {
+        text.number(4, 9)?
+    } else {
+        text.number(4, 4)?
+    };
+    let year = if negative {
+        -i64::from(year)
+    } else {
+        year.into()
+    };
+    let month = text
+        .pair_after(b'-')
+        .filter(|month| (1..=12).contains(month))?;
+    let day = text
+        .pair_after(b'-')
+        .filter(|day| (1..=days_in_month(year, month)).contains(day))?;
+    let mut wall = Moment {
+        seconds: days_from_date(year, month, day) * DAY,
+        nanos: 0,
+    };
     if text.take(b'T') || text.take(b' ') || text.take(b't') {
         let hours = text.number(2, 2).filter(|&hours| hours < 24)?;
         let (seconds, nanos) = text.after_hours()?;
-        wall = Moment { seconds: wall.seconds + i64::from(hours * 3600 + seconds), nanos };
+        wall = Moment {
+            seconds: wall.seconds + i64::from(hours * 3600 + seconds),
+            nanos,
+        };
     }
-    let offset = if text.0.is_empty() { None } else { Some(text.offset()?) };
+    let offset = if text.0.is_empty() {
+        None
+    } else {
+        Some(text.offset()?)
+    };
     text.0.is_empty().then_some(Written { wall, offset })
 }
 
@@ -251,9 +315,19 @@ pub fn parse_duration(text: &str) -> Option<(i128, Option<i32>)> {
     let negative = text.take(b'-');
     let hours = text.number(1, 9)?;
     let (seconds, nanos) = text.after_hours()?;
-    let size = Moment { seconds: i64::from(hours) * 3600 + i64::from(seconds), nanos }.ticks(9);
-    let offset = if text.0.is_empty() { None } else { Some(text.offset()?) };
-    text.0.is_empty().then_some((if negative { -size } else { size }, offset))
+    let size = Moment {
+        seconds: i64::from(hours) * 3600 + i64::from(seconds),
+        nanos,
+    }
+    .ticks(9);
+    let offset = if text.0.is_empty() {
+        None
+    } else {
+        Some(text.offset()?)
+    };
+    text.0
+        .is_empty()
+        .then_some((if negative { -size } else { size }, offset))
 }
 
 /// Reads `Z`, `+09`, `+0900`, `+09:00` or `+08:27:52` as seconds east of UTC.
@@ -286,7 +360,11 @@ impl Cursor<'_> {
 
     #[inline(always)]
     fn pair_after(&mut self, separator: u8) -> Option<u32> {
-        if self.take(separator) { self.number(2, 2) } else { None }
+        if self.take(separator) {
+            self.number(2, 2)
+        } else {
+            None
+        }
     }
 
     /// `:MM[:SS[.fraction]]` as seconds and nanoseconds.
@@ -323,6 +401,10 @@ impl Cursor<'_> {
                 size += self.number(2, 2).filter(|&part| part < 60)? * unit;
             }
         }
-        Some(if negative { -(size as i32) } else { size as i32 })
+        Some(if negative {
+            -(size as i32)
+        } else {
+            size as i32
+        })
     }
 }

@@ -3,12 +3,18 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value as Tree, json};
-use wasmhouse_values::json::{Kind, ToJson, Value, contains, lines, quoted, short_digits, validate};
+use wasmhouse_values::json::{
+    Kind, ToJson, Value, contains, lines, quoted, short_digits, validate,
+};
 use wasmhouse_values::schema::Schema;
 use wasmhouse_values::time::{self, Moment};
 
 fn text() -> impl Strategy<Value = String> {
-    prop_oneof![r#"["\\{}\[\],: \n\x00-\x1fa-c]{0,40}"#, ".{0,20}", r#"[\\"é{]{50,140}"#]
+    prop_oneof![
+        r#"["\\{}\[\],: \n\x00-\x1fa-c]{0,40}"#,
+        ".{0,20}",
+        r#"[\\"é{]{50,140}"#
+    ]
 }
 
 fn tree() -> impl Strategy<Value = Tree> {
@@ -22,14 +28,20 @@ fn tree() -> impl Strategy<Value = Tree> {
     leaf.prop_recursive(4, 40, 6, |inner| {
         prop_oneof![
             prop::collection::vec(inner.clone(), 0..6).prop_map(Tree::from),
-            prop::collection::vec((text(), inner), 0..6).prop_map(|fields| Tree::Object(fields.into_iter().collect())),
+            prop::collection::vec((text(), inner), 0..6)
+                .prop_map(|fields| Tree::Object(fields.into_iter().collect())),
         ]
     })
 }
 
 fn rebuilt(value: Value) -> Tree {
     match value.kind() {
-        Kind::Object => Tree::Object(value.fields().map(|field| (field.name().into(), rebuilt(field.value))).collect()),
+        Kind::Object => Tree::Object(
+            value
+                .fields()
+                .map(|field| (field.name().into(), rebuilt(field.value)))
+                .collect(),
+        ),
         Kind::Array => value.items().map(rebuilt).collect(),
         Kind::String => value.as_str().unwrap().into(),
         _ => serde_json::from_str(value.json()).unwrap(),
@@ -116,12 +128,18 @@ proptest! {
 fn nesting_stops_at_128() {
     let nested = |depth: usize| format!("{}1{}", "[".repeat(depth), "]".repeat(depth));
     assert_eq!(validate(&nested(128)), Ok(()));
-    assert_eq!(validate(&nested(129)).unwrap_err().to_string(), "nesting deeper than 128 levels at byte 128");
+    assert_eq!(
+        validate(&nested(129)).unwrap_err().to_string(),
+        "nesting deeper than 128 levels at byte 128"
+    );
 }
 
 #[test]
 fn surrogates_count_only_in_pairs() {
-    assert_eq!(Value::parse(r#""\ud83d\ude00""#).unwrap().as_str().unwrap(), "😀");
+    assert_eq!(
+        Value::parse(r#""\ud83d\ude00""#).unwrap().as_str().unwrap(),
+        "😀"
+    );
     for lone in [r#""\ud83d""#, r#""\ude00""#, r#""\ud83d\u0041""#] {
         assert!(validate(lone).is_err(), "{lone}");
     }
@@ -137,12 +155,22 @@ fn a_field_is_found_however_its_name_is_escaped() {
 
 #[test]
 fn lines_split_on_line_feeds_alone() {
-    assert_eq!(lines("a\u{2028}b\n\nc\r\n").collect::<Vec<_>>(), ["a\u{2028}b", "", "c\r"]);
+    assert_eq!(
+        lines("a\u{2028}b\n\nc\r\n").collect::<Vec<_>>(),
+        ["a\u{2028}b", "", "c\r"]
+    );
 }
 
 #[test]
 fn dates_that_do_not_exist_are_not_read() {
-    for text in ["2023-02-29", "2024-05-00", "0000-00-00", "2024-01-01T24:00:00", "2024-01-01 10:00:00 x", "24-1-1"] {
+    for text in [
+        "2023-02-29",
+        "2024-05-00",
+        "0000-00-00",
+        "2024-01-01T24:00:00",
+        "2024-01-01 10:00:00 x",
+        "24-1-1",
+    ] {
         assert_eq!(time::parse_date_time(text), None, "{text}");
     }
 }
@@ -155,5 +183,8 @@ fn a_schema_is_written_as_it_was_read() {
          "values": {"type": "array", "optional": true, "items": {"type": "double", "optional": true}}},
     ]});
     let schema = Schema::parse(Value::parse(&written.to_string()).unwrap()).unwrap();
-    assert_eq!(serde_json::from_str::<Tree>(&schema.to_json()).unwrap(), written);
+    assert_eq!(
+        serde_json::from_str::<Tree>(&schema.to_json()).unwrap(),
+        written
+    );
 }

@@ -14,7 +14,14 @@ impl Plugin for Conformance {
     fn configure(config: Config<'_>) -> Result<Self> {
         config.allow(&["mark"])?;
         let mark = config.text("mark")?.unwrap_or("none".into());
-        if mark == "refuse" { Err("told to refuse".into()) } else { Ok(Self { mark, hoard: Vec::new() }) }
+        if mark == "refuse" {
+            Err("told to refuse".into())
+        } else {
+            Ok(Self {
+                mark,
+                hoard: Vec::new(),
+            })
+        }
     }
 
     fn apply(&mut self, record: &mut Record<'_>) -> Result {
@@ -22,25 +29,51 @@ impl Plugin for Conformance {
         let field = |name: &str| input.get(name).ok_or("a field is missing");
         match record.text("do").unwrap_or_default().as_str() {
             "read" => {
-                let found = ["a", "b", "c", "é\"/"].iter().filter(|name| record.text(name).is_some()).count();
+                let found = ["a", "b", "c", "é\"/"]
+                    .iter()
+                    .filter(|name| record.text(name).is_some())
+                    .count();
                 record.set("found", found);
             }
             "copy" => _ = record.set("to", field("from")?),
             "echo" => _ = record.set("text", format!("{}!", field("text")?.text())),
             "count" => _ = record.set("n", field("n")?.as_i64().ok_or("n is no integer")? + 1),
             "edit" => {
-                record.set("text", "Zoë 😀 \"\\\n\x01\u{2028}").set("integer", -42).set("float", 2.0);
-                record.set("truth", true).set("nothing", Value::NULL).remove("gone");
-                record.rename("old", "middle").rename("middle", "new").rename("absent", "never");
+                record
+                    .set("text", "Zoë 😀 \"\\\n\x01\u{2028}")
+                    .set("integer", -42)
+                    .set("float", 2.0);
+                record
+                    .set("truth", true)
+                    .set("nothing", Value::NULL)
+                    .remove("gone");
+                record
+                    .rename("old", "middle")
+                    .rename("middle", "new")
+                    .rename("absent", "never");
             }
             "nested" => _ = record.set("address", &*Row::from(field("address")?).set("zip", "***")),
             "about" => {
-                let (topic, partition, table) = (record.topic(), record.partition(), record.table());
-                let about = format!("{topic} {partition} {} {}", record.offset(), record.timestamp_ms());
-                let (key, header) = (record.key(), record.header("h").map(String::from_utf8_lossy));
+                let (topic, partition, table) =
+                    (record.topic(), record.partition(), record.table());
+                let about = format!(
+                    "{topic} {partition} {} {}",
+                    record.offset(),
+                    record.timestamp_ms()
+                );
+                let (key, header) = (
+                    record.key(),
+                    record.header("h").map(String::from_utf8_lossy),
+                );
                 let is_deleted = record.change() == Change::Delete;
-                record.set("about", about).set("key", key).set("header", header);
-                record.set("mark", &self.mark).set("table", table).set("deleted", is_deleted);
+                record
+                    .set("about", about)
+                    .set("key", key)
+                    .set("header", header);
+                record
+                    .set("mark", &self.mark)
+                    .set("table", table)
+                    .set("deleted", is_deleted);
             }
             "drop" => record.discard(),
             "fail" => {

@@ -22,9 +22,14 @@ fn padded(bytes: &[u8], at: usize) -> Block {
         u128::from(u64::from_le_bytes(*first))
             | u128::from(u64::from_le_bytes(*last) >> 8 >> (120 - 8 * rest.len())) << 64
     } else if let (Some(first), Some(last)) = (rest.first_chunk(), rest.last_chunk()) {
-        (u64::from(u32::from_le_bytes(*first)) | u64::from(u32::from_le_bytes(*last)) << (8 * rest.len() - 32)).into()
+        (u64::from(u32::from_le_bytes(*first))
+            | u64::from(u32::from_le_bytes(*last)) << (8 * rest.len() - 32))
+            .into()
     } else {
-        rest.iter().rev().fold(0_u32, |text, byte| text << 8 | u32::from(*byte)).into()
+        rest.iter()
+            .rev()
+            .fold(0_u32, |text, byte| text << 8 | u32::from(*byte))
+            .into()
     };
     let padding = match rest.len() {
         ..8 => u128::from(u64::MAX << (8 * rest.len())) | u128::from(u64::MAX) << 64,
@@ -56,7 +61,12 @@ mod arch {
         #[inline(always)]
         pub fn control(self) -> u32 {
             // SAFETY: every x86-64 has SSE2.
-            unsafe { _mm_movemask_epi8(_mm_cmpeq_epi8(self.0, _mm_min_epu8(self.0, _mm_set1_epi8(0x1f)))) as u32 }
+            unsafe {
+                _mm_movemask_epi8(_mm_cmpeq_epi8(
+                    self.0,
+                    _mm_min_epu8(self.0, _mm_set1_epi8(0x1f)),
+                )) as u32
+            }
         }
 
         #[inline(always)]
@@ -64,7 +74,8 @@ mod arch {
             // SAFETY: every x86-64 has SSE2.
             unsafe {
                 let value = _mm_sub_epi8(self.0, _mm_set1_epi8(b'0' as i8));
-                _mm_movemask_epi8(_mm_cmpeq_epi8(value, _mm_min_epu8(value, _mm_set1_epi8(9)))) as u32
+                _mm_movemask_epi8(_mm_cmpeq_epi8(value, _mm_min_epu8(value, _mm_set1_epi8(9))))
+                    as u32
             }
         }
 
@@ -111,12 +122,20 @@ mod arch {
 
         #[inline(always)]
         pub fn digits(self) -> u32 {
-            u8x16_bitmask(u8x16_lt(u8x16_sub(self.0, u8x16_splat(b'0')), u8x16_splat(10))).into()
+            u8x16_bitmask(u8x16_lt(
+                u8x16_sub(self.0, u8x16_splat(b'0')),
+                u8x16_splat(10),
+            ))
+            .into()
         }
 
         #[inline(always)]
         pub fn either(self, one: u8, other: u8) -> u32 {
-            u8x16_bitmask(v128_or(u8x16_eq(self.0, u8x16_splat(one)), u8x16_eq(self.0, u8x16_splat(other)))).into()
+            u8x16_bitmask(v128_or(
+                u8x16_eq(self.0, u8x16_splat(one)),
+                u8x16_eq(self.0, u8x16_splat(other)),
+            ))
+            .into()
         }
 
         #[inline(always)]
@@ -126,7 +145,10 @@ mod arch {
     }
 }
 
-#[cfg(not(any(target_arch = "x86_64", all(target_arch = "wasm32", target_feature = "simd128"))))]
+#[cfg(not(any(
+    target_arch = "x86_64",
+    all(target_arch = "wasm32", target_feature = "simd128")
+)))]
 mod arch {
     #[derive(Clone, Copy)]
     pub struct Block([u8; 16]);
@@ -157,7 +179,10 @@ mod arch {
         }
 
         fn mask(self, test: impl Fn(u8) -> bool) -> u32 {
-            self.0.iter().enumerate().fold(0, |mask, (bit, &byte)| mask | u32::from(test(byte)) << bit)
+            self.0
+                .iter()
+                .enumerate()
+                .fold(0, |mask, (bit, &byte)| mask | u32::from(test(byte)) << bit)
         }
     }
 }

@@ -11,7 +11,9 @@ use super::validate::{MAX_DEPTH, after_digits, scalar};
 use super::window::{SPAN, Strings, bits};
 
 fn has_bit_instructions() -> bool {
-    is_x86_feature_detected!("bmi1") && is_x86_feature_detected!("bmi2") && is_x86_feature_detected!("pclmulqdq")
+    is_x86_feature_detected!("bmi1")
+        && is_x86_feature_detected!("bmi2")
+        && is_x86_feature_detected!("pclmulqdq")
 }
 
 pub fn is_valid(bytes: &[u8]) -> bool {
@@ -29,12 +31,22 @@ pub fn is_valid(bytes: &[u8]) -> bool {
 
 #[target_feature(enable = "avx512bw,bmi1,bmi2,pclmulqdq")]
 fn with_avx512(bytes: &[u8]) -> bool {
-    check(bytes, |at, text| Some(classes::with_avx512(bytes, at, text)), |mask| parity(mask)).is_some()
+    check(
+        bytes,
+        |at, text| Some(classes::with_avx512(bytes, at, text)),
+        |mask| parity(mask),
+    )
+    .is_some()
 }
 
 #[target_feature(enable = "avx2,bmi1,bmi2,pclmulqdq")]
 fn with_avx2(bytes: &[u8]) -> bool {
-    check(bytes, |at, _| classes::with_avx2(bytes, at), |mask| parity(mask)).is_some()
+    check(
+        bytes,
+        |at, _| classes::with_avx2(bytes, at),
+        |mask| parity(mask),
+    )
+    .is_some()
 }
 
 /// Does what `window::parity` does, in one multiplication.
@@ -42,7 +54,12 @@ fn with_avx2(bytes: &[u8]) -> bool {
 #[target_feature(enable = "pclmulqdq")]
 fn parity(mask: u64) -> u64 {
     use std::arch::x86_64::*;
-    _mm_cvtsi128_si64(_mm_clmulepi64_si128(_mm_cvtsi64_si128(mask.cast_signed()), _mm_set1_epi8(-1), 0)).cast_unsigned()
+    _mm_cvtsi128_si64(_mm_clmulepi64_si128(
+        _mm_cvtsi64_si128(mask.cast_signed()),
+        _mm_set1_epi8(-1),
+        0,
+    ))
+    .cast_unsigned()
 }
 
 /// A mask of the window before, so that what follows its last byte is found too.
@@ -92,7 +109,10 @@ impl Nesting {
     /// None unless they match, and the outermost closes at the text's end.
     #[inline(always)]
     fn follow(&mut self, bytes: &[u8], at: usize, brackets: u64) -> Option<Brackets> {
-        let mut found = Brackets { in_array: (self.arrays & 1).wrapping_neg(), ..Brackets::default() };
+        let mut found = Brackets {
+            in_array: (self.arrays & 1).wrapping_neg(),
+            ..Brackets::default()
+        };
         for bit in bits(brackets) {
             let (byte, was_array) = (bytes[at + bit], self.arrays & 1);
             let is_array = u64::from(byte & 0x20 == 0);
@@ -104,7 +124,8 @@ impl Nesting {
             } else {
                 (self.arrays, self.depth) = (self.arrays >> 1, self.depth - 1);
                 found.closing |= 1 << bit;
-                (is_array == was_array && (self.depth > 0 || at + bit + 1 == bytes.len())).then_some(())?;
+                (is_array == was_array && (self.depth > 0 || at + bit + 1 == bytes.len()))
+                    .then_some(())?;
             }
             found.in_array ^= (was_array ^ self.arrays & 1).wrapping_neg() << bit;
         }
@@ -113,10 +134,19 @@ impl Nesting {
 }
 
 #[inline(always)]
-fn check(bytes: &[u8], classify: impl Fn(usize, u64) -> Option<Classes>, parity: impl Fn(u64) -> u64) -> Option<()> {
+fn check(
+    bytes: &[u8],
+    classify: impl Fn(usize, u64) -> Option<Classes>,
+    parity: impl Fn(u64) -> u64,
+) -> Option<()> {
     let (mut strings, mut nesting) = (Strings::default(), Nesting::default());
-    let [mut before_name, mut before_value, mut name_ends, mut value_ends, mut scalar_bytes]: [Follower; 5] =
-        Default::default();
+    let [
+        mut before_name,
+        mut before_value,
+        mut name_ends,
+        mut value_ends,
+        mut scalar_bytes,
+    ]: [Follower; 5] = Default::default();
     let [mut names, mut numbers]: [Runner; 2] = Default::default();
     let mut next_escape = 0;
     for at in (0..bytes.len()).step_by(SPAN) {
@@ -126,8 +156,16 @@ fn check(bytes: &[u8], classify: impl Fn(usize, u64) -> Option<Classes>, parity:
         let quotes = is.quotes & !escaped;
         let inside = strings.inside(parity(quotes));
         let outside = text & !inside & !quotes;
-        let (commas, colons, brackets) = (is.commas & outside, is.colons & outside, is.brackets & outside);
-        let Brackets { in_array, opening, closing } = nesting.follow(bytes, at, brackets)?;
+        let (commas, colons, brackets) = (
+            is.commas & outside,
+            is.colons & outside,
+            is.brackets & outside,
+        );
+        let Brackets {
+            in_array,
+            opening,
+            closing,
+        } = nesting.follow(bytes, at, brackets)?;
 
         let scalars = outside & !(commas | colons | brackets);
         let after_scalar = scalar_bytes.after(scalars);
@@ -135,7 +173,8 @@ fn check(bytes: &[u8], classify: impl Fn(usize, u64) -> Option<Classes>, parity:
         let value_starts = before_value.after((opening | commas) & in_array | colons);
         let (opening_quotes, closing_quotes) = (quotes & inside, quotes & !inside);
         let closing_names = names.after(inside, name_starts);
-        let after_value = value_ends.after(closing_quotes & !closing_names | closing) | after_scalar & !scalars;
+        let after_value =
+            value_ends.after(closing_quotes & !closing_names | closing) | after_scalar & !scalars;
         let faults = is.controls
             | name_starts & !opening_quotes
             | name_ends.after(closing_names) & !colons
@@ -151,7 +190,9 @@ fn check(bytes: &[u8], classify: impl Fn(usize, u64) -> Option<Classes>, parity:
             scalar(bytes, at + bit).ok().filter(|end| is_end(*end))?;
         }
         for bit in bits(numbers.after(is.digits, whole) & scalars) {
-            after_digits(bytes, at + bit).ok().filter(|end| is_end(*end))?;
+            after_digits(bytes, at + bit)
+                .ok()
+                .filter(|end| is_end(*end))?;
         }
         for at in bits(escaped & text & !is.quotes).map(|bit| at + bit) {
             match bytes[at] {
@@ -180,7 +221,8 @@ mod tests {
         let has_avx2 = is_x86_feature_detected!("avx2") && has_bit_instructions();
         assert!(has_avx2, "this test needs a processor with AVX2");
         // SAFETY: that was checked above.
-        let avx2 = (bytes.len() >= SPAN && matches!(bytes[0], b'{' | b'[')).then(|| unsafe { with_avx2(bytes) });
+        let avx2 = (bytes.len() >= SPAN && matches!(bytes[0], b'{' | b'['))
+            .then(|| unsafe { with_avx2(bytes) });
         [is_valid(bytes)].into_iter().chain(avx2).collect()
     }
 
@@ -188,7 +230,11 @@ mod tests {
         let is_valid = token_by_token(text).is_ok();
         for verdict in verdicts(text) {
             let may_decline = text.contains(&b' ') || text.contains(&b'\n');
-            assert!(verdict == is_valid || !verdict && may_decline, "{verdict} for {}", text.escape_ascii());
+            assert!(
+                verdict == is_valid || !verdict && may_decline,
+                "{verdict} for {}",
+                text.escape_ascii()
+            );
         }
     }
 
@@ -214,8 +260,12 @@ mod tests {
         const TOKENS: [&str; 8] = ["{", "}", "[", "]", ",", ":", "\"\"", "1"];
         for length in 0..=6 {
             for number in 0..TOKENS.len().pow(length) {
-                let tokens: String = (0..length).map(|place| TOKENS[number >> (3 * place) & 7]).collect();
-                check_against_tokens(format!(r#"{{"{}":{tokens}}}"#, "x".repeat(57 + number % 3)).as_bytes());
+                let tokens: String = (0..length)
+                    .map(|place| TOKENS[number >> (3 * place) & 7])
+                    .collect();
+                check_against_tokens(
+                    format!(r#"{{"{}":{tokens}}}"#, "x".repeat(57 + number % 3)).as_bytes(),
+                );
             }
         }
     }

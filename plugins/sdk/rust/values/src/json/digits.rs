@@ -6,14 +6,23 @@ const ZEROS: u64 = u64::from_le_bytes([b'0'; 8]);
 #[inline(always)]
 pub fn short_digits(text: &[u8]) -> Option<u64> {
     // Loads that overlap put the text at the end of a word, and zeros go before it.
-    let padded = |start: u64, length: usize| eight(start << (64 - 8 * length) | ZEROS >> 8 >> (8 * length - 8));
+    let padded = |start: u64, length: usize| {
+        eight(start << (64 - 8 * length) | ZEROS >> 8 >> (8 * length - 8))
+    };
     if let (Some(first), Some(last), 9..=16) = (text.first_chunk(), text.last_chunk(), text.len()) {
-        Some(padded(u64::from_le_bytes(*first), text.len() - 8)? * 100_000_000 + eight(u64::from_le_bytes(*last))?)
-    } else if let (Some(first), Some(last), ..=8) = (text.first_chunk(), text.last_chunk(), text.len()) {
+        Some(
+            padded(u64::from_le_bytes(*first), text.len() - 8)? * 100_000_000
+                + eight(u64::from_le_bytes(*last))?,
+        )
+    } else if let (Some(first), Some(last), ..=8) =
+        (text.first_chunk(), text.last_chunk(), text.len())
+    {
         let [first, last] = [first, last].map(|half| u64::from(u32::from_le_bytes(*half)));
         padded(first | last << (8 * text.len() - 32), text.len())
     } else if let 1..=3 = text.len() {
-        text.iter().try_fold(0, |number, byte| Some(number * 10 + u64::from(char::from(*byte).to_digit(10)?)))
+        text.iter().try_fold(0, |number, byte| {
+            Some(number * 10 + u64::from(char::from(*byte).to_digit(10)?))
+        })
     } else {
         None
     }

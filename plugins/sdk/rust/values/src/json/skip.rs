@@ -11,7 +11,11 @@ pub fn byte_at(bytes: &[u8], at: usize) -> u8 {
 #[inline(always)]
 pub fn spaces(bytes: &[u8], at: usize) -> usize {
     // Most JSON has none, and in WASM even a loop that is not entered costs a look at the clock.
-    if bytes.get(at).is_none_or(|byte| *byte > b' ') { at } else { some_spaces(bytes, at) }
+    if bytes.get(at).is_none_or(|byte| *byte > b' ') {
+        at
+    } else {
+        some_spaces(bytes, at)
+    }
 }
 
 #[inline(never)]
@@ -29,7 +33,9 @@ pub fn starts_with(bytes: &[u8], start: &[u8]) -> bool {
     fn ends<const N: usize>(bytes: &[u8]) -> Option<(&[u8; N], &[u8; N])> {
         bytes.first_chunk().zip(bytes.last_chunk())
     }
-    let Some(bytes) = bytes.get(..start.len()) else { return false };
+    let Some(bytes) = bytes.get(..start.len()) else {
+        return false;
+    };
     match start.len() {
         0 => true,
         1 => bytes[0] == start[0],
@@ -52,7 +58,11 @@ pub fn value(bytes: &[u8], at: usize) -> usize {
 
 #[inline(always)]
 fn scalar(bytes: &[u8], at: usize) -> usize {
-    match bytes.get(at..).and_then(<[u8]>::first_chunk).map_or(0, |block| scalar_ends(Block::load(block))) {
+    match bytes
+        .get(at..)
+        .and_then(<[u8]>::first_chunk)
+        .map_or(0, |block| scalar_ends(Block::load(block)))
+    {
         0 => long_scalar(bytes, at),
         ends => at + ends.trailing_zeros() as usize,
     }
@@ -102,7 +112,11 @@ fn long_string(bytes: &[u8], mut at: usize) -> usize {
 
 /// Calls `visit` with each bracket from `at` on that is outside strings, until it gives an answer.
 #[inline(always)]
-fn brackets<T>(bytes: &[u8], mut at: usize, mut visit: impl FnMut(usize, bool) -> Option<T>) -> Option<T> {
+fn brackets<T>(
+    bytes: &[u8],
+    mut at: usize,
+    mut visit: impl FnMut(usize, bool) -> Option<T>,
+) -> Option<T> {
     let mut strings = Strings::default();
     while at < bytes.len() {
         let window = Window::at(bytes, at);
@@ -158,6 +172,10 @@ pub fn contains(text: &str, needle: &str) -> bool {
     (0..bytes.len()).step_by(SPAN - 1).any(|at| {
         let window = Window::at(bytes, at);
         let mut starts = bits(window.equal(needle[0]) & window.equal(needle[1]) >> 1);
-        starts.any(|bit| bytes.get(at + bit..).is_some_and(|rest| starts_with(rest, needle)))
+        starts.any(|bit| {
+            bytes
+                .get(at + bit..)
+                .is_some_and(|rest| starts_with(rest, needle))
+        })
     })
 }

@@ -16,7 +16,12 @@ pub fn has_escape(text: &str) -> bool {
     let bytes = text.as_bytes();
     // The last load overlaps the one before it.
     if let Some(last) = bytes.last_chunk() {
-        Block::load(last).equal(b'\\') != 0 || bytes.as_chunks().0.iter().any(|it| Block::load(it).equal(b'\\') != 0)
+        Block::load(last).equal(b'\\') != 0
+            || bytes
+                .as_chunks()
+                .0
+                .iter()
+                .any(|it| Block::load(it).equal(b'\\') != 0)
     } else if let (Some(first), Some(last)) = (bytes.first_chunk(), bytes.last_chunk()) {
         in_word(u64::from_le_bytes(*first)) | in_word(u64::from_le_bytes(*last))
     } else if let (Some(first), Some(last)) = (bytes.first_chunk(), bytes.last_chunk()) {
@@ -30,12 +35,17 @@ pub fn has_escape(text: &str) -> bool {
 pub fn unicode_escape(bytes: &[u8]) -> Option<(char, usize)> {
     let unit = |at: usize| {
         let digits = bytes.get(at..at + 6)?.strip_prefix(b"\\u")?;
-        digits.iter().try_fold(0, |unit, &digit| Some(unit << 4 | char::from(digit).to_digit(16)?))
+        digits.iter().try_fold(0, |unit, &digit| {
+            Some(unit << 4 | char::from(digit).to_digit(16)?)
+        })
     };
     match unit(0)? {
         high @ 0xd800..0xdc00 => {
             let low = unit(6).filter(|low| (0xdc00..0xe000).contains(low))?;
-            Some((char::from_u32(0x10000 + ((high - 0xd800) << 10) + (low - 0xdc00))?, 12))
+            Some((
+                char::from_u32(0x10000 + ((high - 0xd800) << 10) + (low - 0xdc00))?,
+                12,
+            ))
         }
         single => Some((char::from_u32(single)?, 6)),
     }
@@ -45,9 +55,14 @@ pub fn unicode_escape(bytes: &[u8]) -> Option<(char, usize)> {
 /// call to the host.
 #[inline(always)]
 fn push_part(out: &mut String, text: &str, part: Range<usize>) {
-    let block = text.as_bytes().get(part.start..).and_then(<[u8]>::first_chunk::<WIDTH>);
+    let block = text
+        .as_bytes()
+        .get(part.start..)
+        .and_then(<[u8]>::first_chunk::<WIDTH>);
     let part = text.get(part).unwrap_or_default();
-    let Some(block) = block.filter(|_| part.len() <= WIDTH) else { return out.push_str(part) };
+    let Some(block) = block.filter(|_| part.len() <= WIDTH) else {
+        return out.push_str(part);
+    };
     let end = out.len() + part.len();
     // SAFETY: only `part`, with which the block starts, stays. Nothing between the two calls can panic.
     let bytes = unsafe { out.as_mut_vec() };
@@ -90,7 +105,8 @@ pub fn push_quoted(out: &mut String, text: &str) {
     out.push('"');
     let mut written = 0;
     let marks = |start: usize| {
-        let marks = Window::at(text.as_bytes(), start).mask(|block| block.either(b'"', b'\\') | block.control());
+        let marks = Window::at(text.as_bytes(), start)
+            .mask(|block| block.either(b'"', b'\\') | block.control());
         bits(marks).map(move |bit| start + bit)
     };
     for at in (0..text.len()).step_by(SPAN).flat_map(marks) {
@@ -104,7 +120,11 @@ pub fn push_quoted(out: &mut String, text: &str) {
             b'\t' => out.push_str("\\t"),
             _ => {
                 out.push_str("\\u00");
-                out.extend([byte >> 4, byte & 0xf].iter().filter_map(|&digit| char::from_digit(digit.into(), 16)));
+                out.extend(
+                    [byte >> 4, byte & 0xf]
+                        .iter()
+                        .filter_map(|&digit| char::from_digit(digit.into(), 16)),
+                );
             }
         }
     }

@@ -27,7 +27,10 @@ fn fault<T>(bytes: &[u8], at: usize, problem: &'static str) -> Result<T, SyntaxE
     Err(if at < bytes.len() {
         SyntaxError { at, problem }
     } else {
-        SyntaxError { at: bytes.len(), problem: "the text ends too early" }
+        SyntaxError {
+            at: bytes.len(),
+            problem: "the text ends too early",
+        }
     })
 }
 
@@ -73,7 +76,11 @@ pub fn token_by_token(bytes: &[u8]) -> Result<(), SyntaxError> {
             let in_object = objects & 1 == 1;
             match byte_at(bytes, at) {
                 b',' if depth > 0 => {
-                    at = if in_object { name(bytes, at + 1)? } else { at + 1 };
+                    at = if in_object {
+                        name(bytes, at + 1)?
+                    } else {
+                        at + 1
+                    };
                     break;
                 }
                 b' ' | b'\t' | b'\r' | b'\n' => {}
@@ -98,12 +105,21 @@ fn name(bytes: &[u8], at: usize) -> Result<usize, SyntaxError> {
 }
 
 #[inline(always)]
-fn punctuation(bytes: &[u8], at: usize, wanted: u8, problem: &'static str) -> Result<usize, SyntaxError> {
+fn punctuation(
+    bytes: &[u8],
+    at: usize,
+    wanted: u8,
+    problem: &'static str,
+) -> Result<usize, SyntaxError> {
     if byte_at(bytes, at) == wanted {
         return Ok(at);
     }
     let at = spaces(bytes, at);
-    if byte_at(bytes, at) == wanted { Ok(at) } else { fault(bytes, at, problem) }
+    if byte_at(bytes, at) == wanted {
+        Ok(at)
+    } else {
+        fault(bytes, at, problem)
+    }
 }
 
 #[inline(always)]
@@ -119,7 +135,11 @@ pub fn scalar(bytes: &[u8], at: usize) -> Result<usize, SyntaxError> {
 
 #[inline(always)]
 fn literal<const N: usize>(bytes: &[u8], at: usize, word: &[u8; N]) -> Result<usize, SyntaxError> {
-    if bytes[at..].first_chunk() == Some(word) { Ok(at + N) } else { fault(bytes, at, "expected a value") }
+    if bytes[at..].first_chunk() == Some(word) {
+        Ok(at + N)
+    } else {
+        fault(bytes, at, "expected a value")
+    }
 }
 
 #[inline(always)]
@@ -154,7 +174,14 @@ fn string(bytes: &[u8], open: usize) -> Result<usize, SyntaxError> {
 #[inline(always)]
 fn number(bytes: &[u8], mut at: usize) -> Result<usize, SyntaxError> {
     at += usize::from(bytes[at] == b'-');
-    after_digits(bytes, if byte_at(bytes, at) == b'0' { at + 1 } else { digits(bytes, at)? })
+    after_digits(
+        bytes,
+        if byte_at(bytes, at) == b'0' {
+            at + 1
+        } else {
+            digits(bytes, at)?
+        },
+    )
 }
 
 /// Passes a number's fraction and exponent, if it has them.
@@ -164,7 +191,10 @@ pub fn after_digits(bytes: &[u8], mut at: usize) -> Result<usize, SyntaxError> {
         at = digits(bytes, at + 1)?;
     }
     if byte_at(bytes, at) | 0x20 == b'e' {
-        at = digits(bytes, at + 1 + usize::from(matches!(byte_at(bytes, at + 1), b'+' | b'-')))?;
+        at = digits(
+            bytes,
+            at + 1 + usize::from(matches!(byte_at(bytes, at + 1), b'+' | b'-')),
+        )?;
     }
     Ok(at)
 }
@@ -176,7 +206,11 @@ fn digits(bytes: &[u8], start: usize) -> Result<usize, SyntaxError> {
         let run = block_at(bytes, at).digits().trailing_ones() as usize;
         at += run;
         if run < WIDTH {
-            return if at > start { Ok(at) } else { fault(bytes, at, "expected a digit") };
+            return if at > start {
+                Ok(at)
+            } else {
+                fault(bytes, at, "expected a digit")
+            };
         }
     }
 }

@@ -67,7 +67,8 @@ impl<'a> Value<'a> {
     /// Whether an object lies anywhere inside this value. That is much quicker to see than what its fields are.
     #[inline]
     pub fn has_inner_object(self) -> bool {
-        matches!(self.kind(), Kind::Object | Kind::Array) && skip::has_inner_object(self.0.as_bytes())
+        matches!(self.kind(), Kind::Object | Kind::Array)
+            && skip::has_inner_object(self.0.as_bytes())
     }
 
     /// What stands between a string's quotes, escapes included.
@@ -98,7 +99,9 @@ impl<'a> Value<'a> {
 
     #[inline]
     pub fn as_i64(self) -> Option<i64> {
-        short_digits(self.0.as_bytes()).map(u64::cast_signed).or_else(|| self.0.parse().ok())
+        short_digits(self.0.as_bytes())
+            .map(u64::cast_signed)
+            .or_else(|| self.0.parse().ok())
     }
 
     pub fn as_f64(self) -> Option<f64> {
@@ -108,16 +111,28 @@ impl<'a> Value<'a> {
     /// An object's fields in order. Other values have none.
     #[inline]
     pub fn fields(self) -> Fields<'a> {
-        Fields { text: if self.is_object() { self.0 } else { "" }, at: 1 }
+        Fields {
+            text: if self.is_object() { self.0 } else { "" },
+            at: 1,
+        }
     }
 
     /// An array's items in order. Other values have none.
     pub fn items(self) -> Items<'a> {
-        Items { text: if self.kind() == Kind::Array { self.0 } else { "" }, at: 1 }
+        Items {
+            text: if self.kind() == Kind::Array {
+                self.0
+            } else {
+                ""
+            },
+            at: 1,
+        }
     }
 
     pub fn get(self, name: &str) -> Option<Value<'a>> {
-        self.fields().find(|field| field.is(name)).map(|field| field.value)
+        self.fields()
+            .find(|field| field.is(name))
+            .map(|field| field.value)
     }
 }
 
@@ -146,7 +161,9 @@ impl<'a> Field<'a> {
         // An escape is longer than what it stands for, so a shorter name cannot match.
         match escaped.len().cmp(&name.len()) {
             Ordering::Less => false,
-            Ordering::Equal => skip::starts_with(escaped.as_bytes(), name.as_bytes()) && !has_escape(escaped),
+            Ordering::Equal => {
+                skip::starts_with(escaped.as_bytes(), name.as_bytes()) && !has_escape(escaped)
+            }
             Ordering::Greater => has_escape(escaped) && self.name() == name,
         }
     }
@@ -165,7 +182,8 @@ impl<'a> Fields<'a> {
     pub fn next_if_key(&mut self, key: Value<'_>) -> Option<Field<'a>> {
         let bytes = self.text.as_bytes();
         let start = spaces(bytes, self.at);
-        skip::starts_with(bytes.get(start..)?, key.0.as_bytes()).then(|| self.take_field(start..start + key.0.len()))?
+        skip::starts_with(bytes.get(start..)?, key.0.as_bytes())
+            .then(|| self.take_field(start..start + key.0.len()))?
     }
 
     #[inline(always)]
@@ -174,7 +192,10 @@ impl<'a> Fields<'a> {
         let start = spaces(bytes, spaces(bytes, key.end) + 1);
         let end = skip::value(bytes, start);
         self.at = spaces(bytes, end) + 1;
-        Some(Field { key: Value(self.text.get(key)?), value: Value(self.text.get(start..end)?) })
+        Some(Field {
+            key: Value(self.text.get(key)?),
+            value: Value(self.text.get(start..end)?),
+        })
     }
 }
 

@@ -15,23 +15,37 @@ impl Window {
     /// The window at `at`, which is inside the text. What lies past the end is spaces, or matches nothing.
     #[inline(always)]
     pub fn at(bytes: &[u8], at: usize) -> Self {
-        let Some((whole, early)) = span_at(bytes, at) else { return Self::short(bytes, at) };
+        let Some((whole, early)) = span_at(bytes, at) else {
+            return Self::short(bytes, at);
+        };
         let blocks = whole.as_chunks().0;
-        Self { blocks: [0, 1, 2, 3].map(|index| Block::load(&blocks[index])), early }
+        Self {
+            blocks: [0, 1, 2, 3].map(|index| Block::load(&blocks[index])),
+            early,
+        }
     }
 
     #[inline(always)]
     fn short(bytes: &[u8], at: usize) -> Self {
         let spaces = Block::load(&[b' '; WIDTH]);
-        let block =
-            |index: usize| if at + index * WIDTH < bytes.len() { block_at(bytes, at + index * WIDTH) } else { spaces };
-        Self { blocks: [block(0), block(1), block(2), block(3)], early: 0 }
+        let block = |index: usize| {
+            if at + index * WIDTH < bytes.len() {
+                block_at(bytes, at + index * WIDTH)
+            } else {
+                spaces
+            }
+        };
+        Self {
+            blocks: [block(0), block(1), block(2), block(3)],
+            early: 0,
+        }
     }
 
     #[inline(always)]
     pub fn mask(self, test: impl Fn(Block) -> u32) -> u64 {
         let [a, b, c, d] = self.blocks;
-        (u64::from(test(a) | test(b) << 16) | u64::from(test(c) | test(d) << 16) << 32) >> self.early
+        (u64::from(test(a) | test(b) << 16) | u64::from(test(c) | test(d) << 16) << 32)
+            >> self.early
     }
 
     #[inline(always)]
@@ -89,7 +103,9 @@ impl Strings {
 /// Each bit says whether an odd number of the mask's bits are set up to it.
 #[inline(always)]
 pub fn parity(mask: u64) -> u64 {
-    [1, 2, 4, 8, 16, 32].iter().fold(mask, |parity, step| parity ^ parity << step)
+    [1, 2, 4, 8, 16, 32]
+        .iter()
+        .fold(mask, |parity, step| parity ^ parity << step)
 }
 
 /// The positions of a mask's bits, from the lowest.

@@ -114,7 +114,10 @@ pub struct Splice<'a, 'o> {
 
 impl<'a, 'o> Splice<'a, 'o> {
     pub fn new(whole: Value<'a>, out: &'o mut String) -> Self {
-        Self { rest: whole.json(), out }
+        Self {
+            rest: whole.json(),
+            out,
+        }
     }
 
     /// Copies up to `part`, and gives the text for the caller to append its replacement to.

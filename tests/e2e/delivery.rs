@@ -5,6 +5,7 @@ use wasmhouse_tests::case::Case;
 use wasmhouse_tests::cdc::Event;
 use wasmhouse_tests::clickhouse::ClickHouse;
 use wasmhouse_tests::load::under_load;
+use wasmhouse_tests::process::Signal;
 use wasmhouse_tests::{assert_mentions, kafka, process};
 
 const IDS: &str = "(id Int64) ENGINE = MergeTree ORDER BY id";
@@ -32,7 +33,7 @@ fn kill_nine_at_any_moment_loses_nothing() {
                 running.wait_for_log("partitions assigned");
             }
             std::thread::sleep(Duration::from_millis(random.u64(0..500)));
-            running.signal(libc::SIGKILL);
+            running.signal(Signal::KILL);
             assert_eq!(running.wait().status, None);
         }
     });
@@ -83,7 +84,7 @@ fn clickhouse_down_for_a_minute_loses_nothing() {
 
 #[test]
 fn a_signal_stores_and_commits_what_was_read() {
-    for signal in [libc::SIGINT, libc::SIGTERM] {
+    for signal in [Signal::INT, Signal::TERM] {
         let case = Case::with_table(IDS);
         let topic = case.topic("t", 1);
         kafka::produce(
@@ -112,9 +113,9 @@ fn a_drain_that_cannot_finish_says_so_and_commits_nothing_more() {
     case.configure_kafka("batch.max_wait = '1h'\nlimits.drain = '1s'");
     let running = case.start(&["run"]);
     running.wait_for_log("\"last\" has no column");
-    process::signal(server.pid(), libc::SIGSTOP);
+    process::signal(server.pid(), Signal::STOP);
     let ended = running.stop();
-    process::signal(server.pid(), libc::SIGCONT);
+    process::signal(server.pid(), Signal::CONT);
     assert_mentions(
         &ended.with_status(1).log,
         &["stopped before all", "nothing is lost"],
@@ -240,7 +241,7 @@ fn an_error_in_a_view_is_not_retried_where_each_try_would_store_the_rows_again()
     running.wait_for_log("mend the view, then send SIGHUP");
     case.sql("DROP VIEW view");
     assert_eq!(case.committed(&topic, 1), 0);
-    running.signal(libc::SIGHUP);
+    running.signal(Signal::HUP);
     running.wait_until("the commit", || case.committed(&topic, 1) == 10);
     assert!(case.count("(SELECT DISTINCT id FROM t)") == 10 && case.count("t") <= 20);
 }

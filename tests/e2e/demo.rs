@@ -3,7 +3,7 @@
 use crate::truth;
 use std::process::Command;
 use wasmhouse_tests::clickhouse::Http;
-use wasmhouse_tests::process::Running;
+use wasmhouse_tests::process::{Running, Signal};
 use wasmhouse_tests::web::Page;
 use wasmhouse_tests::{assert_mentions, binary, wait_for};
 
@@ -71,7 +71,7 @@ fn the_demo_stays_up_for_the_commands_that_it_prints_and_its_server_dies_with_it
     running.wait_until("the swap on the page", || {
         page.metric("wasmhouse_swaps_total{outcome=\"swapped\"}") == Some(3.0)
     });
-    running.signal(libc::SIGKILL);
+    running.signal(Signal::KILL);
     wait_for("ClickHouse to end", || {
         clickhouse.try_query("default", "SELECT 1").is_err()
     });

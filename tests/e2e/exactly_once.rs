@@ -4,7 +4,7 @@ use std::io::Read;
 use wasmhouse_tests::case::Case;
 use wasmhouse_tests::cdc::Event;
 use wasmhouse_tests::clickhouse::ClickHouse;
-use wasmhouse_tests::process::Running;
+use wasmhouse_tests::process::{Running, Signal};
 use wasmhouse_tests::proxy::{Fault, Proxy};
 use wasmhouse_tests::{assert_mentions, kafka, probe};
 
@@ -257,10 +257,10 @@ fn exactly_once_goes_on_where_at_least_once_stopped() {
 fn an_insert_that_arrives_after_its_owner_was_replaced_is_not_stored_again() {
     let mut held = Held::in_table("id Int64", "INTO @a", Fault::Delay);
     let frozen = held.running.take().unwrap();
-    frozen.signal(libc::SIGSTOP);
+    frozen.signal(Signal::STOP);
     held.finish();
     held.proxy.release();
-    frozen.signal(libc::SIGCONT);
+    frozen.signal(Signal::CONT);
     frozen.wait_until("the late insert", || held.proxy.struck() == 2);
     frozen.wait();
     assert_eq!(held.ids("a"), "100\t100");

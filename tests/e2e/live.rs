@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 use wasmhouse_tests::case::Case;
 use wasmhouse_tests::eventually;
-use wasmhouse_tests::process::{Running, Server};
+use wasmhouse_tests::process::{Running, Server, Signal};
 use wasmhouse_tests::sources::{self, Database, Dialect};
 
 #[derive(Clone, Copy)]
@@ -280,7 +280,7 @@ fn the_mirror_equals_mysql_and_postgresql_under_random_changes() {
                 workload.add_column(kind);
                 workload.change(300);
             }
-            running.signal(libc::SIGKILL);
+            running.signal(Signal::KILL);
             running = case.start(&["run"]);
         }
         mirrors.iter().for_each(|(name, source, _)| {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use wasmhouse_tests::case::Case;
 use wasmhouse_tests::cdc::Event;
 use wasmhouse_tests::kafka::Producer;
+use wasmhouse_tests::process::Signal;
 use wasmhouse_tests::{assert_mentions, kafka};
 
 fn case(config: &str) -> (Case, String) {
@@ -38,9 +39,9 @@ fn a_topic_that_is_created_again_is_read_from_its_start() {
             case.committed(&topic, 1) == 10 && case.count("t") == 20
         });
         // Frozen, it never sees the topic gone or short: its old offset is a valid one in the new topic.
-        running.signal(libc::SIGSTOP);
+        running.signal(Signal::STOP);
         recreate(20..50);
-        running.signal(libc::SIGCONT);
+        running.signal(Signal::CONT);
         running.wait_until("the third topic", || {
             case.count("(SELECT DISTINCT id FROM t)") == 50
         });

@@ -5,7 +5,7 @@ use wasmhouse_tests::case::Case;
 use wasmhouse_tests::cdc::Event;
 use wasmhouse_tests::guests::conformance;
 use wasmhouse_tests::load::under_load;
-use wasmhouse_tests::process::Running;
+use wasmhouse_tests::process::{Running, Signal};
 use wasmhouse_tests::{assert_mentions, kafka, probe};
 
 const PLUGIN: &str = "[[plugin]]\nuse = 'probe.wasm'\n";
@@ -221,7 +221,7 @@ fn settings_swap_live_but_removing_a_plugin_waits_for_sighup() {
         "it removes the plugin probe.wasm",
     );
     assert_eq!(live.mark_now(), "new");
-    live.after(|_| live.running.signal(libc::SIGHUP), "swapped to");
+    live.after(|_| live.running.signal(Signal::HUP), "swapped to");
     assert_eq!(live.mark_now(), "");
 }
 
@@ -265,7 +265,8 @@ fn exceptions_roll_a_plugin_back_as_traps_do_and_failures_on_purpose_do_not() {
         };
         send("fail");
         live.running.wait_until("the dead letters", || {
-            live.case.count("wasmhouse_dead_letters") == 20
+            live.case.has_table("wasmhouse_dead_letters")
+                && live.case.count("wasmhouse_dead_letters") == 20
         });
         assert_eq!(live.mark_now(), "", "{language}");
         live.after(|_| send("raise"), "rolled back to generation");

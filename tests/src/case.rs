@@ -109,10 +109,17 @@ impl Case {
         json_lines(&self.sql(&format!("{sql} FORMAT JSONEachRow")))
     }
 
-    /// 0 while the query fails, as it does before its table is created.
+    /// Fails the test if the query does. To wait for a table that wasmhouse creates, ask [`Self::has_table`] first.
+    #[track_caller]
     pub fn count(&self, from: &str) -> usize {
-        self.try_sql(&format!("SELECT count() FROM {from}"))
-            .map_or(0, |count| count.parse().unwrap())
+        let count = self.sql(&format!("SELECT count() FROM {from}"));
+        count.parse().unwrap()
+    }
+
+    /// On a cluster, this asks the first node.
+    #[track_caller]
+    pub fn has_table(&self, name: &str) -> bool {
+        self.verbatim(&format!("EXISTS TABLE `{name}`")) == "1"
     }
 
     /// Each as `offset: cause`, with its help.

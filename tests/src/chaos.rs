@@ -8,7 +8,7 @@ use crate::clickhouse::ClickHouse;
 use crate::cluster::{self, Cluster, Lag, Shape};
 use crate::database::Ddl;
 use crate::load::under_load;
-use crate::process::Running;
+use crate::process::{Running, Signal};
 use crate::proxy::{Fault, Proxy};
 use crate::release::Release;
 use crate::{eventually, kafka, probe};
@@ -325,18 +325,18 @@ impl Chaos<'_> {
         match kind {
             Kind::Kill => {
                 let (new, old) = (self.start(), &mut self.instances[victim]);
-                old.signal(libc::SIGKILL);
+                old.signal(Signal::KILL);
                 self.log += &std::mem::replace(old, new).wait().log;
                 self.proxy.release();
                 // One that is still starting would end by itself while a server is away.
                 self.instances[victim].wait_for_log("running generation");
             }
             Kind::Freeze => {
-                self.instances[victim].signal(libc::SIGSTOP);
+                self.instances[victim].signal(Signal::STOP);
                 self.proxy.release();
                 std::thread::sleep(SESSION);
                 self.pause(500..2000);
-                self.instances[victim].signal(libc::SIGCONT);
+                self.instances[victim].signal(Signal::CONT);
             }
             Kind::LostReply => self.meet_insert(Fault::LoseReply),
             Kind::CutConnection => self.meet_insert(Fault::Cut),

@@ -1,6 +1,6 @@
 //! A real ClickHouse: its library as a server, or the one that WASMHOUSE_TEST_CLICKHOUSE names.
 
-use crate::process::{Server, free_port, signal};
+use crate::process::{Server, Signal, free_port, signal};
 use crate::release::Release;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -122,7 +122,7 @@ impl ClickHouse {
     }
 
     pub fn kill(&mut self) {
-        signal(self.pid(), libc::SIGKILL);
+        signal(self.pid(), Signal::KILL);
         self.server = None;
     }
 

@@ -1,7 +1,7 @@
 //! Whole ClickHouse servers of a long-term release, as shards of replicas, and the faults that they can have.
 
 use crate::clickhouse::{ClickHouse, Http};
-use crate::process::{free_port, signal};
+use crate::process::{Signal, free_port, signal};
 use crate::release::Release;
 use crate::wait_for;
 use crate::zookeeper::ZooKeeper;
@@ -155,11 +155,11 @@ impl Cluster {
 
     /// The node still accepts connections, and answers none.
     pub fn freeze(&self, node: usize) {
-        signal(self.server(node).pid(), libc::SIGSTOP);
+        signal(self.server(node).pid(), Signal::STOP);
     }
 
     pub fn thaw(&self, node: usize) {
-        signal(self.server(node).pid(), libc::SIGCONT);
+        signal(self.server(node).pid(), Signal::CONT);
     }
 
     /// Makes all the tables that the node has now fall behind. `Database::lag` does so for one table.

@@ -1,11 +1,14 @@
 //! Child processes that end when their owner does.
 
 use crate::eventually;
+use rustix::process::{Pid, geteuid, kill_process};
 use std::fs::File;
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
+
+pub use rustix::process::Signal;
 
 /// A port below those that the system hands out by itself, so that it is still free after a restart.
 pub fn free_port() -> u16 {
@@ -80,9 +83,14 @@ impl Drop for Server {
     }
 }
 
-pub fn signal(pid: i32, signal: i32) {
-    // SAFETY: `kill` touches no memory, and the id is that of a child of ours.
-    assert_eq!(unsafe { libc::kill(pid, signal) }, 0);
+#[track_caller]
+pub fn signal(pid: i32, signal: Signal) {
+    let pid = Pid::from_raw(pid).expect("a process id is not 0");
+    kill_process(pid, signal).expect("the process is still there");
+}
+
+pub fn is_root() -> bool {
+    geteuid().is_root()
 }
 
 #[derive(Debug)]
@@ -156,8 +164,8 @@ impl Running {
         self.wait_until(text, || self.log().contains(text));
     }
 
-    pub fn signal(&self, number: i32) {
-        signal(self.pid(), number);
+    pub fn signal(&self, which: Signal) {
+        signal(self.pid(), which);
     }
 
     #[track_caller]
@@ -176,7 +184,7 @@ impl Running {
 
     #[track_caller]
     pub fn stop(self) -> Ended {
-        self.signal(libc::SIGTERM);
+        self.signal(Signal::TERM);
         self.wait()
     }
 }

@@ -86,8 +86,7 @@ impl Database {
             scratch("postgres"),
         );
         let program = |name: &str| {
-            // SAFETY: `geteuid` has no preconditions.
-            let is_root = unsafe { libc::geteuid() } == 0;
+            let is_root = crate::process::is_root();
             // PostgreSQL refuses to run as root.
             let mut command = Command::new(if is_root { "setpriv" } else { "env" });
             command.args(

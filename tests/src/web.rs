@@ -82,8 +82,7 @@ impl Page {
             "--disable-sync",
         ]);
         browser.arg("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1");
-        // SAFETY: it has no arguments and cannot fail.
-        if unsafe { libc::geteuid() } == 0 {
+        if crate::process::is_root() {
             browser.arg("--no-sandbox");
         }
         browser.arg(format!("--user-data-dir={}", profile.path().display()));

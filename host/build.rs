@@ -8,7 +8,7 @@ const FOLDERS: [&str; 3] = ["plugins/sdk", "plugins/templates", "wit"];
 const LEFTOVERS: [&str; 4] = ["__pycache__", "node_modules", "target", "plugin.wasm"];
 
 fn main() -> std::io::Result<()> {
-    compile("src/kafka/records.c");
+    compile("src/source/kafka/records.c");
     embed()
 }
 

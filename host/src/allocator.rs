@@ -20,9 +20,3 @@ pub fn keep_fetch_buffers() {
         libc::mallopt(libc::M_TRIM_THRESHOLD, 64 << 20);
     }
 }
-
-/// The memory that a buffer of this capacity takes. A large one is rounded up by as much as a half.
-pub fn taken_by(capacity: usize) -> usize {
-    // SAFETY: this only calculates.
-    unsafe { libmimalloc_sys::mi_good_size(capacity) }
-}

@@ -1,13 +1,13 @@
 //! The HTTP client for ClickHouse and the schema registry, with TLS as the config describes it.
 
-use crate::config::Tls;
-use crate::problem::Usage;
 use hyper_tls::HttpsConnector;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use native_tls::{Certificate, Identity, TlsConnector};
 use std::path::Path;
 use std::time::Duration;
+use wasmhouse_core::config::Tls;
+use wasmhouse_core::problem::Usage;
 
 pub type Client<B> = hyper_util::client::legacy::Client<HttpsConnector<HttpConnector>, B>;
 

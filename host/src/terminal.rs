@@ -32,6 +32,7 @@ pub enum LogFormat {
 /// `WASMHOUSE_LOG` overrides the level. Libraries stay silent, since what they log has not been checked for secrets.
 pub fn start_log(level: &str, format: LogFormat) {
     let level = std::env::var("WASMHOUSE_LOG").unwrap_or_else(|_| level.to_owned());
+    // A target is matched by its start, so this covers `wasmhouse_core` and `wasmhouse_wasm` too.
     let log = tracing_subscriber::fmt()
         .with_env_filter(EnvFilter::new(format!("wasmhouse={level}")))
         .with_target(false)
@@ -58,9 +59,4 @@ pub fn progress(template: &str) -> ProgressBar {
         bar.enable_steady_tick(Duration::from_millis(200));
     }
     bar
-}
-
-/// `1,234 rows`, `1 row`.
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{} {noun}{}", indicatif::HumanCount(count), if count == 1 { "" } else { "s" })
 }

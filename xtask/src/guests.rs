@@ -126,7 +126,7 @@ fn javascript() -> Result<()> {
         "--max-warnings=0",
     ]);
     run(eslint.args([
-        "host/src/http/page",
+        "host/src/status/http/page",
         "plugins",
         "tests/plugins",
         "xtask/lint",

@@ -6,13 +6,13 @@
 use super::error::LAGS;
 use super::failover::Request;
 use super::{Client, Error, node};
-use crate::record::TableName;
-use crate::table::engine::Replication;
-use crate::table::source::Source;
-use crate::table::sql;
 use bytes::Bytes;
 use serde::Deserialize;
 use std::sync::atomic::Ordering::Relaxed;
+use wasmhouse_core::record::TableName;
+use wasmhouse_core::schema::engine::Replication;
+use wasmhouse_core::schema::source::Source;
+use wasmhouse_core::schema::sql;
 
 /// The system tables that tell how a cluster is laid out, and whether a replica is behind.
 const SYSTEM_TABLES: [&str; 5] = ["clusters", "replicas", "replication_queue", "zookeeper", "merge_tree_settings"];

@@ -5,14 +5,14 @@
 
 use super::failover::Request;
 use super::{Client, Error, Remedy, node};
-use crate::problem::Problem;
-use crate::record::TableName;
-use crate::table::ddl::{ShardColumns, Step};
-use crate::table::topology::Topology;
-use crate::table::{ColumnDescription, Description, DistributedTarget, sql};
 use serde::Deserialize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
+use wasmhouse_core::problem::Problem;
+use wasmhouse_core::record::TableName;
+use wasmhouse_core::schema::ddl::{ShardColumns, Step};
+use wasmhouse_core::schema::topology::Topology;
+use wasmhouse_core::schema::{ColumnDescription, Description, DistributedTarget, sql};
 
 /// An error on any replica still fails the statement, if it comes within that second.
 const WITHOUT_WAITING_FOR_ALL: [(&str, &str); 3] = [

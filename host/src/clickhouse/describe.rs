@@ -1,13 +1,13 @@
 //! Reads what the server's system tables say of its databases and tables.
 
 use super::{Client, Error, consistency};
-use crate::record::TableName;
-use crate::table::engine::Replication;
-use crate::table::topology::{Cluster, Topology};
-use crate::table::{Description, DistributedTarget, once, order, sql};
 use serde::Deserialize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
+use wasmhouse_core::record::TableName;
+use wasmhouse_core::schema::engine::Replication;
+use wasmhouse_core::schema::topology::{Cluster, Topology};
+use wasmhouse_core::schema::{Description, DistributedTarget, dedup, order, sql};
 
 /// Views of views are followed this far.
 const MAX_TABLES: usize = 200;
@@ -182,7 +182,7 @@ impl Client {
                 fed.push(Fed { name: view, description: None });
                 continue;
             };
-            let target = once::view_target(&view, &found.statement, &found.uuid);
+            let target = dedup::view_target(&view, &found.statement, &found.uuid);
             let Some(target) = target.filter(|_| found.engine == "MaterializedView") else { continue };
             if target == *name || fed.iter().any(|known| known.name == target) {
                 continue;

@@ -1,8 +1,8 @@
 //! Sorts ClickHouse's errors by what can be done about them. It goes by the code, not the HTTP status.
 
-use crate::problem::{Problem, excerpt};
-use crate::table::account::Account;
 use ::clickhouse::error::Error as Raw;
+use wasmhouse_core::problem::{Problem, excerpt};
+use wasmhouse_core::schema::account::Account;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Remedy {

@@ -2,14 +2,14 @@
 
 use super::node::{Http, Node};
 use super::{Client, Error};
-use crate::problem::Problem;
-use crate::table::Server;
 use ::clickhouse::error::Error as Raw;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
+use wasmhouse_core::problem::Problem;
+use wasmhouse_core::schema::Server;
 
 /// A server is asked again what it can do after this long, since a quick restart may go unseen.
 const ADMITTED_FOR: Duration = Duration::from_secs(60);

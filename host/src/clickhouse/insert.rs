@@ -1,17 +1,17 @@
 //! Sends inserts, with the settings that the guarantees rest on.
 
 use super::failover::Request;
-use super::node::{self, Http};
-use super::{Client, Error, set_all};
-use crate::record::TableName;
-use crate::table::native::{Body, Form};
-use crate::table::restate::Inline;
-use crate::table::server::{INSERT_SETTINGS, KEEPING_NULLS, KEEPING_TYPES};
-use crate::table::{Server, Table, sql};
+use super::node::Http;
+use super::{Client, Error, node, set_all};
 use ::clickhouse::Compression;
 use bytes::Bytes;
 use std::sync::Arc;
 use std::time::Duration;
+use wasmhouse_core::encode::inline_rows::Inline;
+use wasmhouse_core::encode::native::{Body, Form};
+use wasmhouse_core::record::TableName;
+use wasmhouse_core::schema::server::{INSERT_SETTINGS, KEEPING_NULLS, KEEPING_TYPES};
+use wasmhouse_core::schema::{Server, Table, sql};
 
 const SEND_TIMEOUT: Duration = Duration::from_secs(30);
 

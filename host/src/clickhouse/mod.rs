@@ -14,13 +14,7 @@ pub use describe::Fed;
 pub use error::{Error, Remedy};
 pub use insert::{Insert, InsertKind};
 
-use crate::config::{self, Quorum};
 use crate::https;
-use crate::problem::Usage;
-use crate::table::Server;
-use crate::table::account::Account;
-use crate::table::placement::Pins;
-use crate::throttle::Throttle;
 use bytes::Bytes;
 use failover::Request;
 use node::{Http, Node};
@@ -28,6 +22,13 @@ use secrecy::ExposeSecret;
 use serde::de::DeserializeOwned;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
+use wasmhouse_core::config;
+use wasmhouse_core::config::Quorum;
+use wasmhouse_core::problem::Usage;
+use wasmhouse_core::schema::Server;
+use wasmhouse_core::schema::account::Account;
+use wasmhouse_core::schema::placement::Pins;
+use wasmhouse_core::throttle::Throttle;
 
 /// Its clones share what is known of the servers.
 #[derive(Clone)]

@@ -1,10 +1,6 @@
 //! One URL: what its server can do, and when it last failed.
 
 use super::Error;
-use crate::table::Server;
-use crate::table::account::Account;
-use crate::table::server::{self, Windows};
-use crate::table::sql;
 use ::clickhouse::error::Error as Raw;
 use bytes::Bytes;
 use futures_util::StreamExt;
@@ -14,6 +10,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
+use wasmhouse_core::schema::account::Account;
+use wasmhouse_core::schema::server::Windows;
+use wasmhouse_core::schema::{Server, server, sql};
 
 pub type Http = ::clickhouse::Client;
 
@@ -177,7 +176,7 @@ fn server_query() -> String {
          groupArrayIf([name, value], readonly AND name IN ({needed})) AS locked, \
          groupArrayIf(name, NOT readonly AND value = '0' AND name IN ({switches})) AS type_switches \
          FROM system.settings",
-        rows = sql::text(crate::table::binary::FORMAT),
+        rows = sql::text(wasmhouse_core::encode::binary::FORMAT),
     )
 }
 

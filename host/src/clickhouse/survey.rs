@@ -2,11 +2,6 @@
 
 use super::node::{Node, SAMPLES};
 use super::{Client, Error};
-use crate::problem::Problem;
-use crate::record::TableName;
-use crate::table::placement::{self, Home, Paths, Placement, Survey};
-use crate::table::sql;
-use crate::table::topology::Topology;
 use ::clickhouse::error::Error as Raw;
 use futures_util::StreamExt;
 use futures_util::future::join_all;
@@ -16,6 +11,11 @@ use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use tokio::time::timeout;
+use wasmhouse_core::problem::Problem;
+use wasmhouse_core::record::TableName;
+use wasmhouse_core::schema::placement::{Home, Paths, Placement, Survey};
+use wasmhouse_core::schema::topology::Topology;
+use wasmhouse_core::schema::{placement, sql};
 
 /// An idle service on ClickHouse Cloud accepts the connection, and answers only once it has woken.
 const WAKING: Duration = Duration::from_secs(180);

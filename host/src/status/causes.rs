@@ -1,11 +1,11 @@
 //! Dead letters, gathered by cause. Those that differ only in a value are of one cause.
 
-use crate::problem::{Problem, excerpt};
-use crate::record::Cause;
 use jiff::Timestamp;
 use regex::Regex;
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
+use wasmhouse_core::problem::{Problem, excerpt};
+use wasmhouse_core::record::Cause;
 
 /// A plugin may give a new reason for every record. Past this many, a topic's causes are gathered by stage alone.
 const MAX_CAUSES: usize = 200;
@@ -34,7 +34,7 @@ pub struct Causes(pub BTreeMap<Kind, Letters>);
 impl Causes {
     pub fn add(&mut self, topic: &Arc<str>, cause: &Cause, position: String) {
         static VALUES: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(crate::problem::VALUES).expect("the pattern is valid"));
+            LazyLock::new(|| Regex::new(wasmhouse_core::problem::VALUES).expect("the pattern is valid"));
         let outline = excerpt(&VALUES.replace_all(&cause.problem.text, " "), MAX_TEXT);
         let mut kind = Kind { topic: topic.clone(), stage: cause.stage.name(), outline: Some(outline) };
         if self.0.len() >= MAX_CAUSES && !self.0.contains_key(&kind) {
@@ -49,7 +49,7 @@ impl Causes {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::record::Stage;
+    use wasmhouse_core::record::Stage;
 
     fn counts(texts: impl IntoIterator<Item = String>) -> Vec<u64> {
         let mut causes = Causes::default();

@@ -1,36 +1,12 @@
 //! The live chain, what its plugins cost, and the attempts to change it.
 
-use crate::problem::Problem;
 use jiff::Timestamp;
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use wasmhouse_core::problem::Problem;
+use wasmhouse_wasm::{Cost, Meter};
 
 const SWAPS_KEPT: usize = 20;
-
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Cost {
-    pub records: u64,
-    pub time: Duration,
-}
-
-impl Cost {
-    fn add(&mut self, other: Self) {
-        (self.records, self.time) = (self.records + other.records, self.time + other.time);
-    }
-}
-
-/// Gathers the cost of one build of a plugin, from every thread, until it is reported.
-#[derive(Debug, Default)]
-pub struct Meter(Mutex<Cost>);
-
-impl Meter {
-    pub fn time<T>(&self, records: usize, call: impl FnOnce() -> T) -> T {
-        let (started, answer) = (Instant::now(), call());
-        self.0.lock().unwrap().add(Cost { records: records as u64, time: started.elapsed() });
-        answer
-    }
-}
 
 #[derive(Debug)]
 pub struct Plugin {
@@ -89,7 +65,7 @@ impl Chain {
     pub fn report<'a>(&mut self, generation: u64, plugins: impl IntoIterator<Item = (&'a Arc<str>, &'a Arc<Meter>)>) {
         let (mut old, since) = (std::mem::take(&mut self.plugins), Timestamp::now());
         for (name, meter) in plugins {
-            let (name, meter, cost) = (name.clone(), meter.clone(), std::mem::take(&mut *meter.0.lock().unwrap()));
+            let (name, meter, cost) = (name.clone(), meter.clone(), meter.take());
             self.costs.entry(name.clone()).or_default().add(cost);
             let same = old.iter().position(|old| Arc::ptr_eq(&old.meter, &meter)).map(|at| old.remove(at));
             let mut plugin = same.unwrap_or(Plugin { name, meter, generation, since, cost: Cost::default() });

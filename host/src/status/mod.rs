@@ -2,18 +2,21 @@
 
 mod causes;
 mod chain;
+pub mod http;
+pub mod notices;
 mod topic;
 
 pub use causes::Causes;
-pub use chain::{Chain, Meter, SwapOutcome};
-pub use topic::{Counts, SAMPLE_EVERY, SAMPLES, Topic};
+pub use chain::{Chain, SwapOutcome};
+pub use topic::{SAMPLE_EVERY, SAMPLES, Topic};
 
-use crate::problem::Problem;
-use crate::record::{DeadLetter, Partition, TableName};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
+use wasmhouse_core::delivery::Counts;
+use wasmhouse_core::problem::Problem;
+use wasmhouse_core::record::{DeadLetter, Partition, TableName};
 
 /// The thread that drives a run never waits this long for anything, so after it the process is stuck.
 const SILENCE: Duration = Duration::from_secs(120);

@@ -2,16 +2,10 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
+use wasmhouse_core::delivery::Counts;
 
 pub const SAMPLE_EVERY: Duration = Duration::from_secs(2);
 pub const SAMPLES: usize = 150;
-
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Counts {
-    /// Those that have been through the chain, whatever became of them.
-    pub records: u64,
-    pub dropped: u64,
-}
 
 #[derive(Debug, Default)]
 pub struct Topic {

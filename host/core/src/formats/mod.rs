@@ -1,0 +1,6 @@
+//! All that a release stores, and that every later release has to read.
+
+pub mod dead_letters;
+pub mod letters;
+pub mod outbox;
+pub mod truncates;

@@ -1,0 +1,14 @@
+//! The logic of wasmhouse that needs no server, no threads and no WebAssembly: values in, values out.
+
+pub mod config;
+pub mod decode;
+pub mod delivery;
+pub mod encode;
+pub mod formats;
+#[cfg(any(test, feature = "fuzz"))]
+mod fuzz;
+pub mod problem;
+pub mod record;
+pub mod schema;
+pub mod text;
+pub mod throttle;

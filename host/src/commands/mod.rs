@@ -1,0 +1,84 @@
+//! The command line.
+
+mod check;
+mod dead_letters;
+mod demo;
+mod import;
+mod options;
+mod plugin;
+mod preview;
+mod run;
+
+use crate::terminal;
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+use std::io::Write;
+
+/// Streams Kafka records through WebAssembly plugins into ClickHouse.
+#[derive(Parser)]
+#[command(name = "wasmhouse", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    /// How the log on standard error is written
+    #[arg(long, global = true, value_name = "FORMAT", default_value = "text", display_order = 100)]
+    log_format: terminal::LogFormat,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// See it work, with an embedded Kafka and a ClickHouse of its own
+    Demo(demo::Arguments),
+    /// Stream topics into ClickHouse
+    Run(run::Arguments),
+    /// Print the rows that a run would store; writes and commits nothing
+    Preview(preview::Arguments),
+    /// Check the config, the plugins, the connections and the tables
+    Check(options::Options),
+    /// List the records that could not be stored, or try them again
+    #[command(subcommand)]
+    DeadLetters(dead_letters::Command),
+    /// Write, build and test a plugin
+    #[command(subcommand)]
+    Plugin(plugin::command::Command),
+    /// Turn Kafka Connect's configs into a wasmhouse.toml, on standard output
+    Import(import::command::Arguments),
+    /// Print a script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
+    /// Serve ClickHouse's library until standard input closes
+    #[command(name = demo::library::COMMAND, hide = true)]
+    Library(demo::library::Arguments),
+}
+
+pub fn main() -> Result<()> {
+    let Arguments { command, log_format } = Arguments::parse();
+    if let Command::Library(arguments) = &command {
+        return demo::library::serve(arguments);
+    }
+    terminal::start_log(if matches!(command, Command::Demo(_)) { "warn" } else { "info" }, log_format);
+    // It is never dropped, since that would wait for calls to a server that is away.
+    let runtime =
+        Box::leak(Box::new(tokio::runtime::Builder::new_multi_thread().thread_name("io").enable_all().build()?));
+    let runtime = runtime.handle();
+    match command {
+        Command::Demo(arguments) => demo::main(&arguments, runtime),
+        Command::Run(arguments) => run::main(&arguments, runtime),
+        Command::Preview(arguments) => preview::main(&arguments, runtime),
+        Command::Check(options) => check::main(&options, runtime),
+        Command::DeadLetters(command) => dead_letters::main(&command, runtime),
+        Command::Plugin(command) => plugin::command::main(&command, runtime),
+        Command::Import(arguments) => import::command::main(&arguments),
+        Command::Completions { shell } => completions(shell),
+        Command::Library(_) => Ok(()),
+    }
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<()> {
+    let (all, mut script) = (Arguments::command(), Vec::new());
+    // The generator would offer hidden commands too.
+    let shown = all.get_subcommands().filter(|command| !command.is_hide_set());
+    let mut command = clap::Command::new("wasmhouse").version(env!("CARGO_PKG_VERSION"));
+    command = command.args(all.get_arguments()).subcommands(shown);
+    clap_complete::generate(shell, &mut command, "wasmhouse", &mut script);
+    Ok(std::io::stdout().write_all(&script)?)
+}

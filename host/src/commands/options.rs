@@ -1,0 +1,72 @@
+//! The flags that name a config, or stand in for one.
+
+use crate::source::kafka::{Kafka, Reading};
+use crate::source::{EventsFile, Source, Wake};
+use anyhow::Result;
+use std::path::{Path, PathBuf};
+use wasmhouse_core::config::{Config, DEFAULT_FILE, Endpoint, TopicMatch};
+use wasmhouse_core::problem::Usage;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The config [default: wasmhouse.toml, if there is one]
+    #[arg(short, long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Kafka's brokers, such as localhost:9092
+    #[arg(long, value_name = "LIST")]
+    brokers: Option<String>,
+    /// A topic, or with a leading ^ a pattern; may be repeated
+    #[arg(long, value_name = "NAME")]
+    topic: Vec<TopicMatch>,
+    /// Kafka's consumer group
+    #[arg(long, value_name = "NAME")]
+    group: Option<String>,
+    /// ClickHouse's HTTP address, such as http://localhost:8123
+    #[arg(long, value_name = "URL")]
+    clickhouse: Option<String>,
+    /// The database for tables that a route does not put elsewhere
+    #[arg(long, value_name = "NAME")]
+    database: Option<String>,
+}
+
+impl Options {
+    pub fn config(&self) -> Result<Config, Usage> {
+        let default = Some(Path::new(DEFAULT_FILE)).filter(|path| path.exists());
+        let mut config = self.config.as_deref().or(default).map_or_else(|| Ok(Config::default()), Config::load)?;
+        if let Some(brokers) = &self.brokers {
+            config.kafka.brokers.clone_from(brokers);
+        }
+        if !self.topic.is_empty() {
+            config.kafka.topics.clone_from(&self.topic);
+        }
+        if let Some(group) = &self.group {
+            config.kafka.group.clone_from(group);
+        }
+        if let Some(url) = &self.clickhouse {
+            // Parsed here because clap's message would show a password in it.
+            let url = url.parse::<Endpoint>().map_err(|reason| Usage::new(format!("--clickhouse: {reason}"), ""))?;
+            config.clickhouse.get_or_insert_default().url = url;
+        }
+        if let Some(database) = &self.database {
+            config.clickhouse.get_or_insert_default().database = Some(database.clone());
+        }
+        Ok(config)
+    }
+
+    /// The file if there is one, or else Kafka.
+    pub fn source(
+        &self,
+        config: &Config,
+        input: Option<&Path>,
+        reading: Reading,
+        wake: Wake,
+    ) -> Result<Box<dyn Source>> {
+        let Some(input) = input else { return Ok(Box::new(Kafka::connect(&config.kafka, reading, wake)?)) };
+        let topic = match self.topic.as_slice() {
+            [] => None,
+            [TopicMatch::Name(name)] => Some(name.as_str()),
+            _ => Err(Usage::new("with --input, --topic names the one topic that the file's lines belong to", ""))?,
+        };
+        Ok(Box::new(EventsFile::open(input, topic, wake)?))
+    }
+}

@@ -1,0 +1,40 @@
+//! Rows as lines of JSON, to print and to compare.
+
+use wasmhouse_core::record::{Change, TableName};
+use wasmhouse_values::json::{Kind, Object, ToJson, Value};
+
+/// A table's name, with its database unless that is the usual one.
+pub fn table_name(table: &TableName, database: &str) -> String {
+    if *table.database == *database { table.table.to_string() } else { table.to_string() }
+}
+
+/// `{"table":…,"row":{…}}`.
+pub fn row_line(table: &TableName, database: &str, change: Change, json: &str) -> String {
+    let (mut text, row) = (String::new(), Value::trusted(json));
+    let mut line = Object::new(&mut text);
+    line.field("table", table_name(table, database));
+    if change == Change::Delete && row.is_object() && row.get("__deleted").is_none() {
+        let mut flagged = Object::new(line.name("row"));
+        row.fields().for_each(|field| _ = flagged.field(field.key, field.value));
+        flagged.field("__deleted", 1);
+    } else {
+        line.field("row", row);
+    }
+    drop(line);
+    text
+}
+
+/// Text that is equal for values that differ only in spacing, escapes and the order of fields. Digits stay as they are.
+pub fn canonical(value: Value<'_>) -> String {
+    match value.kind() {
+        Kind::String => value.text().to_json(),
+        Kind::Array => format!("[{}]", value.items().map(canonical).collect::<Vec<_>>().join(",")),
+        Kind::Object => {
+            let mut fields: Vec<_> =
+                value.fields().map(|field| format!("{}:{}", canonical(field.key), canonical(field.value))).collect();
+            fields.sort();
+            format!("{{{}}}", fields.join(","))
+        }
+        _ => value.json().to_owned(),
+    }
+}

@@ -1,0 +1,28 @@
+//! Streams Kafka records through WebAssembly plugins into ClickHouse. docs/architecture.md has the map.
+
+mod allocator;
+mod cache;
+mod catalog;
+mod clickhouse;
+mod commands;
+mod https;
+mod registry;
+mod reload;
+mod runtime;
+mod sink;
+mod source;
+mod status;
+mod terminal;
+mod transform;
+
+use wasmhouse_core::problem::Usage;
+
+/// Runs the command that the process was started with, and gives its exit code.
+pub fn run() -> i32 {
+    allocator::tune();
+    let Err(error) = commands::main() else {
+        return 0;
+    };
+    terminal::last_words(&error);
+    if error.is::<Usage>() { 2 } else { 1 }
+}

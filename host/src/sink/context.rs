@@ -1,0 +1,71 @@
+//! Keeps at a batch's calls until they succeed, and tells the driver when that takes a person.
+
+use super::sink::{Sink, fresh_token};
+use crate::clickhouse::{Error, Insert, InsertKind};
+use crate::runtime::Event;
+use std::sync::Arc;
+use std::time::Duration;
+use wasmhouse_core::delivery::BatchId;
+use wasmhouse_core::encode::native::{Body, RowOrder};
+use wasmhouse_core::formats::outbox::Parcel;
+use wasmhouse_core::problem::Problem;
+use wasmhouse_core::record::Partition;
+
+/// Between tries of what waits for a person.
+const BLOCKED_WAIT: Duration = Duration::from_secs(3);
+
+/// Work for one batch, which has to succeed in the end.
+#[derive(Clone)]
+pub struct Errand {
+    pub sink: Arc<Sink>,
+    pub batch: BatchId,
+    /// In a round, the partitions that wait while this does.
+    pub partitions: Vec<Partition>,
+}
+
+impl Errand {
+    pub fn new(sink: Arc<Sink>, batch: BatchId, partitions: Vec<Partition>) -> Self {
+        Self { sink, batch, partitions }
+    }
+
+    pub fn tell(&self, event: Event) {
+        let _ = self.sink.events.send(event);
+    }
+
+    pub fn block(&self, problem: Problem) {
+        self.tell(Event::Blocked(self.batch, self.partitions.clone(), problem));
+    }
+
+    pub async fn wait_for_person(&self, problem: Problem) {
+        self.block(problem);
+        tokio::time::sleep(BLOCKED_WAIT).await;
+    }
+
+    /// Calls ClickHouse until that succeeds, through outages and repairs.
+    pub async fn insist<T, F>(&self, mut call: impl FnMut() -> F, explain: impl Fn(Error) -> Problem) -> T
+    where
+        F: Future<Output = Result<T, Error>>,
+    {
+        loop {
+            match self.sink.shared.catalog.patiently(&mut call).await {
+                Ok(answer) => return answer,
+                Err(error) => self.wait_for_person(explain(error)).await,
+            }
+        }
+    }
+
+    /// A letter that is stored twice replaces itself, so each try has a token of its own.
+    pub async fn store_dead_letters(&self, letters: &Parcel) {
+        let sink = &self.sink;
+        let body = &Body::new(&letters.rows_of(0..letters.items.len()), &RowOrder::Free);
+        let insert = || async {
+            let damaged = || Error::of_ours(Problem::new("the letters in a staged batch are damaged", ""));
+            let body = body.as_ref().ok_or_else(damaged)?;
+            sink.client
+                .insert(Insert { table: &letters.table, body, token: &fresh_token(), kind: InsertKind::Repeatable })
+                .await
+        };
+        let creation = &sink.dead_letters_table();
+        self.insist(|| sink.insert_own(creation, insert), |error| sink.no_dead_letters(error)).await;
+    }
+}

@@ -1,0 +1,61 @@
+//! Answers questions about a group's past: what its commits name, and what a record was.
+
+use super::client::Consumer;
+use super::events::{Happened, Queue};
+use super::{TIMEOUT, client, offsets};
+use crate::source::Archive;
+use anyhow::{Context, Result, bail};
+use rdkafka::consumer::Consumer as _;
+use rdkafka::{Offset, TopicPartitionList};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+use wasmhouse_core::config;
+use wasmhouse_core::record::{BatchName, Chunk, Cursor, Partition};
+
+pub struct KafkaArchive {
+    config: config::Kafka,
+    member: Weak<Consumer>,
+    owner: String,
+}
+
+impl KafkaArchive {
+    pub fn new(config: &config::Kafka, member: &Arc<Consumer>) -> Self {
+        let cluster = member.client().fetch_cluster_id(TIMEOUT).unwrap_or_else(|| config.brokers.clone());
+        Self { config: config.clone(), member: Arc::downgrade(member), owner: format!("{cluster}/{}", config.group) }
+    }
+}
+
+impl Archive for KafkaArchive {
+    fn owner(&self) -> &str {
+        &self.owner
+    }
+
+    fn names(&self, batch: BatchName, partitions: &[Partition]) -> Result<bool> {
+        let member = self.member.upgrade().context("the run has ended")?;
+        Ok(offsets::committed(&member, partitions)?.values().any(|stored| stored.commit.batch == Some(batch)))
+    }
+
+    fn read(&self, partition: &Partition, at: Cursor) -> Result<Arc<Chunk>> {
+        let mut config = self.config.clone();
+        config.properties.remove("group.instance.id");
+        let consumer = client::connect(&config, None)?;
+        let queue = Queue::of(consumer.clone()).context("the consumer has no group")?;
+        let mut start = TopicPartitionList::new();
+        start.add_partition_offset(&partition.topic, partition.index, Offset::Offset(at.offset))?;
+        consumer.assign(&start)?;
+        let deadline = Instant::now() + TIMEOUT;
+        while Instant::now() < deadline {
+            let Some(mut event) = queue.next_within(Duration::from_millis(100)) else { continue };
+            match event.read() {
+                Happened::Record(record) if record.offset == at.offset => {
+                    let mut chunk = Chunk::new(partition.clone(), 0);
+                    chunk.push(&record, at.high_mark_ms, [None, None]);
+                    return Ok(chunk.seal());
+                }
+                Happened::Record(_) | Happened::End(..) => bail!("Kafka no longer has {partition}@{}", at.offset),
+                _ => {}
+            }
+        }
+        bail!("Kafka did not send {partition}@{}", at.offset)
+    }
+}

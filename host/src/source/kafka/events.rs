@@ -1,0 +1,171 @@
+//! librdkafka's queue of events, read directly. rdkafka's own `poll` does not say which topic has reached its end,
+//! and panics on a header's name that is not UTF-8.
+
+use super::client::Consumer;
+use rdkafka::bindings as native;
+use rdkafka::consumer::Consumer as _;
+use rdkafka::types::RDKafkaRespErr;
+use std::ffi::{CStr, c_char, c_void};
+use std::ptr::{NonNull, null, null_mut};
+use std::sync::Arc;
+use std::time::Duration;
+use wasmhouse_core::record::{Headers, Partition, Record, zigzag};
+
+// In records.c.
+unsafe extern "C" {
+    fn wasmhouse_next_record(queue: *mut native::rd_kafka_queue_t) -> *mut native::rd_kafka_event_t;
+    fn wasmhouse_packed_headers(message: *const native::rd_kafka_message_t, length: *mut usize) -> *const c_void;
+}
+
+pub struct Queue {
+    native: NonNull<native::rd_kafka_queue_t>,
+    /// The queue must not outlive it.
+    _consumer: Arc<Consumer>,
+}
+
+pub struct Event(NonNull<native::rd_kafka_event_t>);
+
+pub enum Happened<'a> {
+    Record(Record<'a>),
+    /// Every record below this offset has been given.
+    End(Partition, i64),
+    Assign(Vec<Partition>),
+    Revoke(Vec<Partition>),
+    Error {
+        code: RDKafkaRespErr,
+        reason: String,
+        is_fatal: bool,
+    },
+    /// `level` is syslog's.
+    Log {
+        level: i32,
+        facility: String,
+        text: String,
+    },
+    Other,
+}
+
+impl Queue {
+    pub fn of(consumer: Arc<Consumer>) -> Option<Self> {
+        // SAFETY: the handle is that of a live consumer.
+        let native = NonNull::new(unsafe { native::rd_kafka_queue_get_consumer(consumer.client().native_ptr()) })?;
+        Some(Self { native, _consumer: consumer })
+    }
+
+    pub fn next(&self) -> Option<Event> {
+        self.next_within(Duration::ZERO)
+    }
+
+    /// Like [`Self::next`] and cheaper, but it may not count as a sign of life to the group.
+    pub fn following(&self) -> Option<Event> {
+        // SAFETY: the queue is alive until the drop.
+        NonNull::new(unsafe { wasmhouse_next_record(self.native.as_ptr()) }).map(Event).or_else(|| self.next())
+    }
+
+    pub fn next_within(&self, time: Duration) -> Option<Event> {
+        // SAFETY: the queue is alive until the drop.
+        NonNull::new(unsafe { native::rd_kafka_queue_poll(self.native.as_ptr(), time.as_millis() as i32) }).map(Event)
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        // SAFETY: this is our own reference to the queue, and is not used again.
+        unsafe { native::rd_kafka_queue_destroy(self.native.as_ptr()) }
+    }
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        // SAFETY: the event is ours, and nothing that was read from it outlives it.
+        unsafe { native::rd_kafka_event_destroy(self.0.as_ptr()) }
+    }
+}
+
+impl Event {
+    pub fn read(&mut self) -> Happened<'_> {
+        let event = self.0.as_ptr();
+        // SAFETY: each accessor is called only for its own type of event. What it points at belongs to the event,
+        // but for an error's partition, which is destroyed here.
+        unsafe {
+            let code = native::rd_kafka_event_error(event);
+            match native::rd_kafka_event_type(event) {
+                native::RD_KAFKA_EVENT_FETCH => match native::rd_kafka_event_message_next(event).as_ref() {
+                    Some(message) if message.err as i32 == 0 => Happened::Record(record(message)),
+                    Some(message) => Happened::Error {
+                        code: message.err,
+                        reason: text(native::rd_kafka_err2str(message.err)),
+                        is_fatal: false,
+                    },
+                    None => Happened::Other,
+                },
+                native::RD_KAFKA_EVENT_REBALANCE => {
+                    let list = native::rd_kafka_event_topic_partition_list(event).as_ref();
+                    let elements = list.map_or(0..0, |list| 0..list.cnt as usize);
+                    let partitions = elements.filter_map(|at| Some(partition(&*list?.elems.add(at)))).collect();
+                    match code {
+                        RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS => Happened::Assign(partitions),
+                        _ => Happened::Revoke(partitions),
+                    }
+                }
+                native::RD_KAFKA_EVENT_ERROR if code == RDKafkaRespErr::RD_KAFKA_RESP_ERR__PARTITION_EOF => {
+                    let Some(at) = native::rd_kafka_event_topic_partition(event).as_mut() else {
+                        return Happened::Other;
+                    };
+                    let end = Happened::End(partition(at), at.offset);
+                    native::rd_kafka_topic_partition_destroy(at);
+                    end
+                }
+                native::RD_KAFKA_EVENT_ERROR => Happened::Error {
+                    code,
+                    reason: text(native::rd_kafka_event_error_string(event)),
+                    is_fatal: native::rd_kafka_event_error_is_fatal(event) != 0,
+                },
+                native::RD_KAFKA_EVENT_LOG => {
+                    let (mut facility, mut line, mut level) = (null(), null(), 0);
+                    native::rd_kafka_event_log(event, &mut facility, &mut line, &mut level);
+                    Happened::Log { level, facility: text(facility), text: text(line) }
+                }
+                _ => Happened::Other,
+            }
+        }
+    }
+}
+
+/// # Safety
+/// `pointer` is null or a C string.
+unsafe fn text(pointer: *const c_char) -> String {
+    // SAFETY: the caller's promise.
+    if pointer.is_null() { String::new() } else { unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into_owned() }
+}
+
+/// # Safety
+/// `pointer` is null, or has `length` bytes that live for `'a`.
+unsafe fn bytes<'a>(pointer: *const c_void, length: usize) -> Option<&'a [u8]> {
+    // SAFETY: the caller's promise.
+    (!pointer.is_null()).then(|| unsafe { std::slice::from_raw_parts(pointer.cast(), length) })
+}
+
+fn partition(element: &native::rd_kafka_topic_partition_t) -> Partition {
+    // SAFETY: librdkafka gives every element its topic as a C string.
+    Partition::new(&unsafe { text(element.topic) }, element.partition)
+}
+
+fn record(message: &native::rd_kafka_message_t) -> Record<'_> {
+    // SAFETY: the message was fetched, and owns its topic, key, payload and headers.
+    unsafe {
+        let mut length = 0;
+        let mut headers = bytes(wasmhouse_packed_headers(message, &mut length), length).unwrap_or_default();
+        let _count = zigzag::take(&mut headers);
+        Record {
+            // Kafka allows only ASCII here.
+            topic: CStr::from_ptr(native::rd_kafka_topic_name(message.rkt)).to_str().unwrap_or_default(),
+            partition: message.partition,
+            offset: message.offset,
+            timestamp_ms: native::rd_kafka_message_timestamp(message, null_mut()).max(0),
+            key: bytes(message.key, message.key_len),
+            value: bytes(message.payload, message.len),
+            headers: Headers(headers),
+        }
+    }
+}

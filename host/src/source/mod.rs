@@ -1,0 +1,9 @@
+//! Reads records from Kafka or a file, and gathers them into chunks.
+
+pub mod chunker;
+mod file;
+pub mod kafka;
+mod traits;
+
+pub use file::EventsFile;
+pub use traits::{Archive, Polled, Source, Wake};

@@ -14,10 +14,15 @@ fn main() -> std::io::Result<()> {
 
 fn compile(file: &str) {
     println!("cargo::rerun-if-changed={file}");
-    let folder = |name: &str| std::env::var(name).unwrap_or_else(|_| panic!("a dependency's build sets {name}"));
+    let folder = |name: &str| {
+        std::env::var(name).unwrap_or_else(|_| panic!("a dependency's build sets {name}"))
+    };
     let mut build = cc::Build::new();
     // As system headers, so that the warnings are of our file alone.
-    for headers in [folder("DEP_RDKAFKA_ROOT") + "/src", folder("DEP_OPENSSL_INCLUDE")] {
+    for headers in [
+        folder("DEP_RDKAFKA_ROOT") + "/src",
+        folder("DEP_OPENSSL_INCLUDE"),
+    ] {
         build.flag("-isystem").flag(headers);
     }
     build.file(file).compile("records");
@@ -37,11 +42,20 @@ fn embed() -> std::io::Result<()> {
 fn add(root: &Path, name: &str, list: &mut String) -> std::io::Result<()> {
     let path = root.join(name);
     if !path.is_dir() {
-        let _ = writeln!(list, "({name:?}, include_str!(concat!(env!(\"CARGO_MANIFEST_DIR\"), \"/../\", {name:?}))),");
+        let _ = writeln!(
+            list,
+            "({name:?}, include_str!(concat!(env!(\"CARGO_MANIFEST_DIR\"), \"/../\", {name:?}))),"
+        );
         return Ok(());
     }
-    let mut entries: Vec<_> = path.read_dir()?.flatten().filter_map(|it| it.file_name().into_string().ok()).collect();
+    let mut entries: Vec<_> = path
+        .read_dir()?
+        .flatten()
+        .filter_map(|it| it.file_name().into_string().ok())
+        .collect();
     entries.retain(|entry| !entry.starts_with('.') && !LEFTOVERS.contains(&entry.as_str()));
     entries.sort();
-    entries.iter().try_for_each(|entry| add(root, &format!("{name}/{entry}"), list))
+    entries
+        .iter()
+        .try_for_each(|entry| add(root, &format!("{name}/{entry}"), list))
 }

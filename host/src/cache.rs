@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 pub fn folder() -> Option<PathBuf> {
-    std::env::var_os("WASMHOUSE_CACHE").map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("wasmhouse")))
+    std::env::var_os("WASMHOUSE_CACHE")
+        .map(PathBuf::from)
+        .or_else(|| Some(dirs::cache_dir()?.join("wasmhouse")))
 }
 
 pub fn compiled() -> Option<PathBuf> {

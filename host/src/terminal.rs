@@ -14,7 +14,8 @@ struct AboveBars;
 
 impl Write for AboveBars {
     fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        BARS.suspend(|| std::io::stderr().write_all(bytes)).map(|()| bytes.len())
+        BARS.suspend(|| std::io::stderr().write_all(bytes))
+            .map(|()| bytes.len())
     }
 
     fn flush(&mut self) -> std::io::Result<()> {
@@ -38,7 +39,9 @@ pub fn start_log(level: &str, format: LogFormat) {
         .with_target(false)
         .with_writer(|| AboveBars);
     if format == LogFormat::Text {
-        return log.with_ansi(std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none()).init();
+        return log
+            .with_ansi(std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none())
+            .init();
     }
     log.json().flatten_event(true).init();
     IS_JSON.store(true, Relaxed);
@@ -48,7 +51,11 @@ pub fn start_log(level: &str, format: LogFormat) {
 
 /// Says why the program ends, in the log's format.
 pub fn last_words(error: &anyhow::Error) {
-    if IS_JSON.load(Relaxed) { tracing::error!("{error:#}") } else { eprintln!("error: {error:#}") }
+    if IS_JSON.load(Relaxed) {
+        tracing::error!("{error:#}")
+    } else {
+        eprintln!("error: {error:#}")
+    }
 }
 
 /// A line of progress. It shows only on a terminal.

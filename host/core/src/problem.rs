@@ -10,7 +10,10 @@ pub struct Problem {
 
 impl Problem {
     pub fn new(text: impl Into<String>, help: impl Into<String>) -> Self {
-        Self { text: text.into(), help: help.into() }
+        Self {
+            text: text.into(),
+            help: help.into(),
+        }
     }
 }
 

@@ -17,7 +17,10 @@ impl Throttle {
         let (_, count) = state.get_or_insert_with(|| (Instant::now(), 0));
         *count = count.saturating_add(1);
         if *count == LINES + 1 {
-            tracing::warn!("further {what} are left out of the log for up to {} seconds", PERIOD.as_secs());
+            tracing::warn!(
+                "further {what} are left out of the log for up to {} seconds",
+                PERIOD.as_secs()
+            );
         }
         *count <= LINES
     }

@@ -52,13 +52,24 @@ impl Catalog {
         if let Some(client) = &client {
             runtime.block_on(client.connect())?;
             ensure!(
-                runtime.block_on(client.database_engine(database))?.is_some(),
+                runtime
+                    .block_on(client.database_engine(database))?
+                    .is_some(),
                 Problem::new(
-                    format!("the database {database} does not exist at {}, or this user may not see it", client.url),
-                    format!("run CREATE DATABASE {}, or correct `database` under [clickhouse]", sql::name(database)),
+                    format!(
+                        "the database {database} does not exist at {}, or this user may not see it",
+                        client.url
+                    ),
+                    format!(
+                        "run CREATE DATABASE {}, or correct `database` under [clickhouse]",
+                        sql::name(database)
+                    ),
                 )
             );
-            topologies.insert(database.to_owned(), (runtime.block_on(client.topology(database))?, Instant::now()));
+            topologies.insert(
+                database.to_owned(),
+                (runtime.block_on(client.topology(database))?, Instant::now()),
+            );
         }
         Ok(Self {
             client,
@@ -92,15 +103,22 @@ impl Catalog {
 
     /// For threads that may block.
     pub fn topology(&self, database: &str) -> Result<Topology, Problem> {
-        let Some(client) = &self.client else { return Ok(self.assumed.clone()) };
+        let Some(client) = &self.client else {
+            return Ok(self.assumed.clone());
+        };
         if let Some((topology, asked)) = self.topologies.lock().unwrap().get(database)
             && asked.elapsed() < TRUSTED
         {
             return Ok(topology.clone());
         }
-        let topology =
-            self.runtime.block_on(self.patiently(|| client.topology(database))).map_err(|error| error.problem)?;
-        self.topologies.lock().unwrap().insert(database.to_owned(), (topology.clone(), Instant::now()));
+        let topology = self
+            .runtime
+            .block_on(self.patiently(|| client.topology(database)))
+            .map_err(|error| error.problem)?;
+        self.topologies
+            .lock()
+            .unwrap()
+            .insert(database.to_owned(), (topology.clone(), Instant::now()));
         Ok(topology)
     }
 
@@ -110,8 +128,9 @@ impl Catalog {
         &self,
         mut call: impl FnMut() -> F,
     ) -> Result<T, Error> {
-        let backoff =
-            ExponentialBuilder::new().with_min_delay(Duration::from_millis(100)).with_max_delay(Duration::from_secs(3));
+        let backoff = ExponentialBuilder::new()
+            .with_min_delay(Duration::from_millis(100))
+            .with_max_delay(Duration::from_secs(3));
         let mut delays = backoff.with_jitter().without_max_times().build();
         loop {
             match call().await {
@@ -135,7 +154,9 @@ impl Catalog {
     /// If every replica is behind on an ALTER, it is the table as it was last read. The servers refuse rows that do
     /// not match, so those can go on meanwhile.
     pub async fn read(&self, name: &TableName) -> Result<Option<Arc<Table>>, Problem> {
-        let Some(client) = &self.client else { return Ok(None) };
+        let Some(client) = &self.client else {
+            return Ok(None);
+        };
         let asked = Instant::now();
         let description = match self.patiently(|| client.describe_current(name)).await {
             Err(error) if error.is_lag() => match self.known(name) {
@@ -149,21 +170,34 @@ impl Catalog {
 
     /// Like [`Self::read`], but fails if every replica is behind. For decisions that an old description would spoil.
     pub async fn read_current(&self, name: &TableName) -> Result<Option<Arc<Table>>, Problem> {
-        let Some(client) = &self.client else { return Ok(None) };
+        let Some(client) = &self.client else {
+            return Ok(None);
+        };
         let asked = Instant::now();
-        let description = self.patiently(|| client.describe_current(name)).await.map_err(|error| error.problem)?;
+        let description = self
+            .patiently(|| client.describe_current(name))
+            .await
+            .map_err(|error| error.problem)?;
         Ok(self.remember(name, description, asked))
     }
 
-    fn remember(&self, name: &TableName, description: Option<Description>, asked: Instant) -> Option<Arc<Table>> {
+    fn remember(
+        &self,
+        name: &TableName,
+        description: Option<Description>,
+        asked: Instant,
+    ) -> Option<Arc<Table>> {
         let mut known = self.known.lock().unwrap();
-        let known = known.entry(name.clone()).or_insert(Known { table: None, asked });
+        let known = known
+            .entry(name.clone())
+            .or_insert(Known { table: None, asked });
         // A slow answer must not undo a later one.
         if known.asked <= asked {
             known.asked = asked;
             if known.table.as_ref().map(|table| &table.description) != description.as_ref() {
                 let server = self.server();
-                known.table = description.map(|description| Arc::new(Table::new(name.clone(), description, &server)));
+                known.table = description
+                    .map(|description| Arc::new(Table::new(name.clone(), description, &server)));
             }
         }
         known.table.clone()
@@ -175,9 +209,18 @@ impl Catalog {
     }
 
     /// The table as it was at most `age` ago, or where that is None, lately. For threads that may block.
-    pub fn table(&self, name: &TableName, age: Option<Duration>) -> Result<Option<Arc<Table>>, Problem> {
+    pub fn table(
+        &self,
+        name: &TableName,
+        age: Option<Duration>,
+    ) -> Result<Option<Arc<Table>>, Problem> {
         if let Some(Known { table, asked }) = self.known.lock().unwrap().get(name)
-            && asked.elapsed() < age.unwrap_or(if table.is_some() { TRUSTED } else { TRUSTED_MISSING })
+            && asked.elapsed()
+                < age.unwrap_or(if table.is_some() {
+                    TRUSTED
+                } else {
+                    TRUSTED_MISSING
+                })
         {
             return Ok(table.clone());
         }
@@ -187,12 +230,19 @@ impl Catalog {
     pub fn learn<'a>(&self, partitions: impl IntoIterator<Item = &'a Partition>) {
         let mut topics = self.topics.lock().unwrap();
         for Partition { topic, index } in partitions {
-            topics.entry(topic.clone()).and_modify(|highest| *highest = *index.max(highest)).or_insert(*index);
+            topics
+                .entry(topic.clone())
+                .and_modify(|highest| *highest = *index.max(highest))
+                .or_insert(*index);
         }
     }
 
     pub fn has_several_partitions(&self, topic: &str) -> bool {
-        self.topics.lock().unwrap().get(topic).is_some_and(|highest| *highest > 0)
+        self.topics
+            .lock()
+            .unwrap()
+            .get(topic)
+            .is_some_and(|highest| *highest > 0)
     }
 
     pub fn route(&self, config: &Config, topic: &Arc<str>) -> Result<Routed, Problem> {
@@ -201,12 +251,19 @@ impl Catalog {
         // The choice stays open until one of the two tables exists.
         if let Some(preferred) = routed.preferred.clone() {
             if self.table(&preferred, None)?.is_some() {
-                routed = Routed { table: preferred, preferred: None, ..routed };
+                routed = Routed {
+                    table: preferred,
+                    preferred: None,
+                    ..routed
+                };
             } else if self.table(&routed.table, None)?.is_some() {
                 routed.preferred = None;
             }
         }
-        self.routes.lock().unwrap().insert(topic.clone(), routed.clone());
+        self.routes
+            .lock()
+            .unwrap()
+            .insert(topic.clone(), routed.clone());
         Ok(routed)
     }
 
@@ -217,20 +274,34 @@ impl Catalog {
             return Ok(());
         }
         // Going by who came first would let the other one in after a restart.
-        let topics: Vec<_> =
-            self.topics.lock().unwrap().keys().filter(|other| may_collide(topic, other)).cloned().collect();
+        let topics: Vec<_> = self
+            .topics
+            .lock()
+            .unwrap()
+            .keys()
+            .filter(|other| may_collide(topic, other))
+            .cloned()
+            .collect();
         for other in topics {
             let theirs = self.route(config, &other)?;
             rival = rival.or((!theirs.explicit && theirs.table == routed.table).then_some(other));
         }
         let rival = rival.unwrap_or_else(|| {
-            self.claims.lock().unwrap().entry(routed.table.clone()).or_insert(topic.clone()).clone()
+            self.claims
+                .lock()
+                .unwrap()
+                .entry(routed.table.clone())
+                .or_insert(topic.clone())
+                .clone()
         });
         if rival == *topic {
             return Ok(());
         }
         Err(Problem::new(
-            format!("the topics {rival} and {topic} would both go to {}, where their keys could collide", routed.table),
+            format!(
+                "the topics {rival} and {topic} would both go to {}, where their keys could collide",
+                routed.table
+            ),
             "give each a table of its own with a [[route]], or name this one in a route to merge them on purpose",
         ))
     }

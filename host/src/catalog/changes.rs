@@ -31,23 +31,42 @@ pub struct Turn<'a> {
 
 impl Changes {
     pub fn take_turn<'a>(&'a self, catalog: &'a Arc<Catalog>) -> Turn<'a> {
-        Turn { running: self.0.lock().unwrap(), catalog }
+        Turn {
+            running: self.0.lock().unwrap(),
+            catalog,
+        }
     }
 }
 
 impl Turn<'_> {
     pub fn start(&mut self, table: &TableName, steps: Vec<Step>) {
         // If one change is overdue, the next will be too. A hundred new tables must not each keep a worker waiting.
-        let is_slow = self.running.values().any(|running| !running.task.is_finished());
-        let wait = if is_slow { Duration::ZERO } else { WORKER_WAITS };
-        let deadline = self.catalog.may_pause_for_changes().then(|| Instant::now() + wait);
-        let task = self.catalog.runtime.spawn(run(self.catalog.clone(), table.clone(), steps));
-        self.running.insert(table.clone(), Running { task, deadline });
+        let is_slow = self
+            .running
+            .values()
+            .any(|running| !running.task.is_finished());
+        let wait = if is_slow {
+            Duration::ZERO
+        } else {
+            WORKER_WAITS
+        };
+        let deadline = self
+            .catalog
+            .may_pause_for_changes()
+            .then(|| Instant::now() + wait);
+        let task = self
+            .catalog
+            .runtime
+            .spawn(run(self.catalog.clone(), table.clone(), steps));
+        self.running
+            .insert(table.clone(), Running { task, deadline });
     }
 
     /// Waits for the table's change, if one was started. Fails if that has failed, or is overdue.
     pub fn finish(&mut self, table: &TableName) -> Result<(), Problem> {
-        let Some(Running { task, deadline }) = self.running.get_mut(table) else { return Ok(()) };
+        let Some(Running { task, deadline }) = self.running.get_mut(table) else {
+            return Ok(());
+        };
         let ended = self.catalog.runtime.block_on(async {
             match deadline {
                 Some(deadline) => tokio::time::timeout_at(*deadline, task).await.ok(),
@@ -68,12 +87,25 @@ pub fn not_yet(table: &TableName) -> Problem {
 }
 
 async fn run(catalog: Arc<Catalog>, table: TableName, steps: Vec<Step>) -> Result<(), Problem> {
-    let client = catalog.client().expect("only a run changes tables, and it has a server");
+    let client = catalog
+        .client()
+        .expect("only a run changes tables, and it has a server");
     for mut step in steps {
-        step.statement = step.statement.split('\n').map(str::trim).collect::<Vec<_>>().join(" ");
+        step.statement = step
+            .statement
+            .split('\n')
+            .map(str::trim)
+            .collect::<Vec<_>>()
+            .join(" ");
         if let Err(error) = catalog.patiently(|| client.apply(&step)).await {
-            let help = format!("{}\nor run it by hand: {}", error.problem.help, step.statement);
-            return Err(Problem::new(format!("{table} could not be changed: {}", error.problem.text), help.trim()));
+            let help = format!(
+                "{}\nor run it by hand: {}",
+                error.problem.help, step.statement
+            );
+            return Err(Problem::new(
+                format!("{table} could not be changed: {}", error.problem.text),
+                help.trim(),
+            ));
         }
         tracing::info!("{}", step.statement);
     }

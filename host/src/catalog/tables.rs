@@ -33,11 +33,23 @@ pub struct Tables {
 
 impl Tables {
     pub fn new(shared: Arc<Shared>, pretence: Option<Pretence>) -> Self {
-        Self { shared, pretence, ready: HashMap::new() }
+        Self {
+            shared,
+            pretence,
+            ready: HashMap::new(),
+        }
     }
 
-    pub fn get(&self, name: &TableName, age: Option<Duration>) -> Result<Option<Arc<Table>>, Problem> {
-        match self.pretence.as_ref().and_then(|pretence| pretence.tables.get(name)) {
+    pub fn get(
+        &self,
+        name: &TableName,
+        age: Option<Duration>,
+    ) -> Result<Option<Arc<Table>>, Problem> {
+        match self
+            .pretence
+            .as_ref()
+            .and_then(|pretence| pretence.tables.get(name))
+        {
             Some(table) => Ok(Some(table.clone())),
             None => self.shared.catalog.table(name, age),
         }
@@ -45,20 +57,32 @@ impl Tables {
 
     pub fn prepare(&mut self, sample: &Sample<'_>) -> Result<(), Problem> {
         let (name, schema) = (&sample.shape.table, &sample.shape.value_schema);
-        let address =
-            |table: &Arc<Table>| (Arc::as_ptr(table).addr(), schema.as_ref().map_or(0, |it| Arc::as_ptr(it).addr()));
+        let address = |table: &Arc<Table>| {
+            (
+                Arc::as_ptr(table).addr(),
+                schema.as_ref().map_or(0, |it| Arc::as_ptr(it).addr()),
+            )
+        };
         let mut table = self.get(name, None)?;
-        if table.as_ref().is_some_and(|table| self.ready.contains_key(&address(table))) {
+        if table
+            .as_ref()
+            .is_some_and(|table| self.ready.contains_key(&address(table)))
+        {
             return Ok(());
         }
         if !matches!(self.needed(table.as_deref(), sample), Ok(None)) {
             table = self.change(sample)?;
         }
         let table = table.ok_or_else(|| {
-            Problem::new(format!("{name} was created, but cannot be seen"), "grant the user SHOW TABLES on it")
+            Problem::new(
+                format!("{name} was created, but cannot be seen"),
+                "grant the user SHOW TABLES on it",
+            )
         })?;
         self.shared.require_safe(name)?;
-        advice::warnings(&table, sample).into_iter().for_each(|warning| self.shared.notices.warn_once(warning));
+        advice::warnings(&table, sample)
+            .into_iter()
+            .for_each(|warning| self.shared.notices.warn_once(warning));
         if self.ready.len() == MAX_READY {
             self.ready.clear();
         }
@@ -76,15 +100,24 @@ impl Tables {
             if self.pretence.is_none() {
                 turn.finish(name)?;
             }
-            let table = match self.pretence.as_ref().and_then(|pretence| pretence.tables.get(name)) {
+            let table = match self
+                .pretence
+                .as_ref()
+                .and_then(|pretence| pretence.tables.get(name))
+            {
                 Some(pretended) => Some(pretended.clone()),
                 // An ALTER that is worked out from an old description could narrow a column.
-                None => shared.catalog.runtime.block_on(shared.catalog.read_current(name))?,
+                None => shared
+                    .catalog
+                    .runtime
+                    .block_on(shared.catalog.read_current(name))?,
             };
             if table.is_none() && was_created {
                 return Ok(None);
             }
-            let Some(Alteration { steps, result }) = self.needed(table.as_deref(), sample)? else { return Ok(table) };
+            let Some(Alteration { steps, result }) = self.needed(table.as_deref(), sample)? else {
+                return Ok(table);
+            };
             if table.is_none() {
                 self.require_creatable(name)?;
                 was_created = true;
@@ -93,7 +126,9 @@ impl Tables {
                 Some(pretence) => {
                     let table = Table::new(name.clone(), result, &shared.catalog.server());
                     pretence.tables.insert(name.clone(), Arc::new(table));
-                    pretence.statements.extend(steps.into_iter().map(|step| step.statement));
+                    pretence
+                        .statements
+                        .extend(steps.into_iter().map(|step| step.statement));
                 }
                 None => turn.start(name, steps),
             }
@@ -103,7 +138,9 @@ impl Tables {
 
     fn require_creatable(&self, name: &TableName) -> Result<(), Problem> {
         let catalog = &self.shared.catalog;
-        let Some(client) = catalog.client() else { return Ok(()) };
+        let Some(client) = catalog.client() else {
+            return Ok(());
+        };
         let topology = catalog.topology(&name.database)?;
         let on_shards = ddl::shard_name(name);
         if topology.sharded().is_some()
@@ -111,28 +148,45 @@ impl Tables {
             && !ddl::is_shard(&taken.description)
         {
             return Err(Problem::new(
-                format!("{name} cannot be created: its rows would go to {on_shards}, which is another table"),
+                format!(
+                    "{name} cannot be created: its rows would go to {on_shards}, which is another table"
+                ),
                 "send the topic to a table of another name with a [[route]]",
             ));
         }
-        catalog.runtime.block_on(client.require_creatable(name, &topology))
+        catalog
+            .runtime
+            .block_on(client.require_creatable(name, &topology))
     }
 
-    fn needed(&self, table: Option<&Table>, sample: &Sample<'_>) -> Result<Option<Alteration>, Problem> {
+    fn needed(
+        &self,
+        table: Option<&Table>,
+        sample: &Sample<'_>,
+    ) -> Result<Option<Alteration>, Problem> {
         let (config, server) = (&self.shared.config.tables, &self.shared.catalog.server());
         let topology = &self.shared.catalog.topology(&sample.shape.table.database)?;
         let Some(table) = table else {
             let blueprint = Blueprint::new(sample, server);
             let why = match (config.create, &sample.shape.value_schema) {
-                (true, Some(_)) => return blueprint.map(|blueprint| Some(blueprint.create(topology))),
+                (true, Some(_)) => {
+                    return blueprint.map(|blueprint| Some(blueprint.create(topology)));
+                }
                 (true, None) => "its records have no schema to create it from",
                 (false, _) => "`create` under [tables] is off",
             };
-            let start =
-                blueprint.map(|it| format!(", starting from this guess at its types:\n{}", it.layout(topology)));
+            let start = blueprint.map(|it| {
+                format!(
+                    ", starting from this guess at its types:\n{}",
+                    it.layout(topology)
+                )
+            });
             return Err(Problem::new(
                 format!("the table {} does not exist, and {why}", sample.shape.table),
-                format!("send the topic to another with a [[route]], or create it{}", start.unwrap_or_default()),
+                format!(
+                    "send the topic to another with a [[route]], or create it{}",
+                    start.unwrap_or_default()
+                ),
             ));
         };
         let evolves = match config.evolve {
@@ -142,6 +196,10 @@ impl Tables {
             _ if table.description.is_distributed() => false,
             evolve => evolve == Evolve::All,
         };
-        if evolves { evolve::evolve(table, sample.shape, server, topology) } else { Ok(None) }
+        if evolves {
+            evolve::evolve(table, sample.shape, server, topology)
+        } else {
+            Ok(None)
+        }
     }
 }

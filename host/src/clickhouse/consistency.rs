@@ -15,7 +15,13 @@ use wasmhouse_core::schema::source::Source;
 use wasmhouse_core::schema::sql;
 
 /// The system tables that tell how a cluster is laid out, and whether a replica is behind.
-const SYSTEM_TABLES: [&str; 5] = ["clusters", "replicas", "replication_queue", "zookeeper", "merge_tree_settings"];
+const SYSTEM_TABLES: [&str; 5] = [
+    "clusters",
+    "replicas",
+    "replication_queue",
+    "zookeeper",
+    "merge_tree_settings",
+];
 
 /// A moment in one table's history, and the way to read the table as it was then or later.
 pub struct Barrier {
@@ -45,7 +51,8 @@ impl Client {
 
     pub(super) fn do_without_grants(&self) {
         if self.is_replicated() && !self.inner.lacks_grants.swap(true, Relaxed) {
-            let grants = SYSTEM_TABLES.map(|table| self.account().grant(&format!("SELECT ON system.{table}")));
+            let grants = SYSTEM_TABLES
+                .map(|table| self.account().grant(&format!("SELECT ON system.{table}")));
             tracing::warn!(
                 "this user may not read all the system tables that describe a cluster, so wasmhouse may miss a shard or a \
                  replica that lags, and leave a node in Keeper for each staged batch\n  help: run these, and restart\n        {};",
@@ -55,13 +62,30 @@ impl Client {
     }
 
     /// The present moment of a table, or with `partition` of just that one. None if there is no such table.
-    pub async fn barrier(&self, table: &TableName, partition: Option<&str>) -> Result<Option<Barrier>, Error> {
-        let Some(description) = self.describe_anywhere(table).await? else { return Ok(None) };
+    pub async fn barrier(
+        &self,
+        table: &TableName,
+        partition: Option<&str>,
+    ) -> Result<Option<Barrier>, Error> {
+        let Some(description) = self.describe_anywhere(table).await? else {
+            return Ok(None);
+        };
         let replication = description.engine().replication;
-        let source = Source { table: table.clone(), is_caught_up: "1".into(), on_shards_of: None };
-        let mut barrier = Barrier { source, is_certain: true, is_shared: replication == Replication::Shared };
+        let source = Source {
+            table: table.clone(),
+            is_caught_up: "1".into(),
+            on_shards_of: None,
+        };
+        let mut barrier = Barrier {
+            source,
+            is_certain: true,
+            is_shared: replication == Replication::Shared,
+        };
         if replication == Replication::Keeper {
-            match self.if_granted(self.has_applied_the_log(table, partition)).await? {
+            match self
+                .if_granted(self.has_applied_the_log(table, partition))
+                .await?
+            {
                 Some(condition) => barrier.source.is_caught_up = condition,
                 None => barrier.is_certain = false,
             }
@@ -71,9 +95,14 @@ impl Client {
 
     /// Like [`Self::barrier`], but where each shard has its own copy of the table, it reads all of them.
     pub async fn barrier_on_all_shards(&self, table: &TableName) -> Result<Option<Barrier>, Error> {
-        let Some(mut barrier) = self.barrier(table, None).await? else { return Ok(None) };
+        let Some(mut barrier) = self.barrier(table, None).await? else {
+            return Ok(None);
+        };
         let topology = self.topology(&table.database).await?;
-        let is_on_each_shard = self.describe(table).await?.is_some_and(|it| it.engine().is_on_each_shard());
+        let is_on_each_shard = self
+            .describe(table)
+            .await?
+            .is_some_and(|it| it.engine().is_on_each_shard());
         if let Some(cluster) = topology.sharded().filter(|_| is_on_each_shard) {
             barrier.source.on_shards_of = Some(cluster.name.clone());
             // Each shard has its own log, so each has to tell by itself that it is at the end of it.
@@ -87,7 +116,11 @@ impl Client {
     }
 
     /// True on a replica that has taken all entries that the table's log has now, and has their parts.
-    async fn has_applied_the_log(&self, table: &TableName, partition: Option<&str>) -> Result<String, Error> {
+    async fn has_applied_the_log(
+        &self,
+        table: &TableName,
+        partition: Option<&str>,
+    ) -> Result<String, Error> {
         /// An entry has the time of the replica that wrote it.
         const CLOCK_SKEW_SECONDS: u32 = 5;
         #[derive(Deserialize)]
@@ -104,8 +137,12 @@ impl Client {
              AND (SELECT throwIf(count() = 0, '{LAGS}') FROM system.replicas WHERE {this_table}) = 0"
         );
         let Log { next_entry, now } = self.row(&query).await?;
-        let in_partition =
-            partition.map(|key| format!(" AND startsWith(new_part_name, partitionId({}))", sql::text(key)));
+        let in_partition = partition.map(|key| {
+            format!(
+                " AND startsWith(new_part_name, partitionId({}))",
+                sql::text(key)
+            )
+        });
         Ok(format!(
             "(SELECT throwIf(countIf(log_pointer >= {next_entry}) = 0, '{LAGS}') FROM system.replicas WHERE {this_table}) = 0 \
              AND (SELECT throwIf(count() > 0, '{LAGS}') FROM system.replication_queue WHERE {this_table} \
@@ -116,7 +153,12 @@ impl Client {
     }
 
     /// Runs a query that has the barrier's condition. It may be large or slow.
-    pub async fn fetch_after(&self, barrier: &Barrier, query: &str, format: &str) -> Result<Bytes, Error> {
+    pub async fn fetch_after(
+        &self,
+        barrier: &Barrier,
+        query: &str,
+        format: &str,
+    ) -> Result<Bytes, Error> {
         let fetch = |mut http: node::Http, _| {
             // On ClickHouse Cloud every insert has a quorum, and this makes a replica learn of all parts first.
             if barrier.is_shared {
@@ -132,7 +174,10 @@ impl Client {
         barrier: &Barrier,
         query: &str,
     ) -> Result<Vec<T>, Error> {
-        node::parse_rows(&self.fetch_after(barrier, query, "JSONEachRow").await?, &self.url)
+        node::parse_rows(
+            &self.fetch_after(barrier, query, "JSONEachRow").await?,
+            &self.url,
+        )
     }
 }
 

@@ -16,7 +16,10 @@ use wasmhouse_core::schema::{ColumnDescription, Description, DistributedTarget, 
 
 /// An error on any replica still fails the statement, if it comes within that second.
 const WITHOUT_WAITING_FOR_ALL: [(&str, &str); 3] = [
-    ("distributed_ddl_output_mode", "null_status_on_timeout_only_active"),
+    (
+        "distributed_ddl_output_mode",
+        "null_status_on_timeout_only_active",
+    ),
     ("distributed_ddl_task_timeout", "1"),
     ("alter_sync", "0"),
 ];
@@ -46,7 +49,8 @@ impl Client {
     /// On a cluster, it may return before the statement has had its effect.
     pub async fn execute(&self, statement: &str) -> Result<(), Error> {
         let execute = |http, _| {
-            let mut http = node::with_room_for(statement, http).with_setting("wait_end_of_query", "1");
+            let mut http =
+                node::with_room_for(statement, http).with_setting("wait_end_of_query", "1");
             if self.is_replicated() {
                 super::set_all(&mut http, &WITHOUT_WAITING_FOR_ALL);
             }
@@ -65,7 +69,9 @@ impl Client {
         self.execute(&step.statement).await?;
         let has_changed = || async {
             let now = self.describe(&step.table).await?;
-            Ok(now.is_some_and(|now| !names_and_types(&now.columns).eq(names_and_types(&step.before))))
+            Ok(now.is_some_and(|now| {
+                !names_and_types(&now.columns).eq(names_and_types(&step.before))
+            }))
         };
         if self.is_replicated() && !wait_until(DDL_WAIT, has_changed).await? {
             return Err(not_applied(&step.table, "the replica in use"));
@@ -88,8 +94,13 @@ impl Client {
         struct Identity {
             uuid: String,
         }
-        let Some(description) = self.describe_current(table).await? else { return Ok(()) };
-        let query = format!("SELECT toString(uuid) AS uuid FROM system.tables WHERE {}", sql::is_table(table, "name"));
+        let Some(description) = self.describe_current(table).await? else {
+            return Ok(());
+        };
+        let query = format!(
+            "SELECT toString(uuid) AS uuid FROM system.tables WHERE {}",
+            sql::is_table(table, "name")
+        );
         let Identity { uuid } = self.row(&query).await?;
         let statement = format!(
             "CREATE TABLE IF NOT EXISTS {} UUID {}{} {}",
@@ -102,10 +113,27 @@ impl Client {
     }
 
     /// Whether every shard has these columns as the replica in use does, and no replica that answers has them narrower.
-    async fn are_alike(&self, ShardColumns { cluster, table, columns }: &ShardColumns) -> Result<bool, Error> {
-        let Some(here) = self.describe_current(table).await? else { return Ok(false) };
-        let pair = |name: &String| Some(format!("({}, {})", sql::text(name), sql::text(&here.column(name)?.type_name)));
-        let Some(pairs) = columns.iter().map(pair).collect::<Option<Vec<_>>>() else { return Ok(false) };
+    async fn are_alike(
+        &self,
+        ShardColumns {
+            cluster,
+            table,
+            columns,
+        }: &ShardColumns,
+    ) -> Result<bool, Error> {
+        let Some(here) = self.describe_current(table).await? else {
+            return Ok(false);
+        };
+        let pair = |name: &String| {
+            Some(format!(
+                "({}, {})",
+                sql::text(name),
+                sql::text(&here.column(name)?.type_name)
+            ))
+        };
+        let Some(pairs) = columns.iter().map(pair).collect::<Option<Vec<_>>>() else {
+            return Ok(false);
+        };
         let names: Vec<_> = columns.iter().map(|name| sql::text(name)).collect();
         let query = format!(
             "SELECT count() = {count} * (SELECT count() FROM cluster({cluster}, system.one)) \
@@ -118,27 +146,48 @@ impl Client {
             names = names.join(", "),
             pairs = pairs.join(", "),
         );
-        let answer = self.call(Request::SlowRead, |http, _| node::fetch(http, &query, "TabSeparated")).await?;
+        let answer = self
+            .call(Request::SlowRead, |http, _| {
+                node::fetch(http, &query, "TabSeparated")
+            })
+            .await?;
         Ok(answer.starts_with(b"1"))
     }
 
     /// Removes the rows for which `condition` holds. Replicas do that in the background, each when it can.
-    pub async fn delete(&self, name: &TableName, description: &Description, condition: &str) -> Result<(), Error> {
+    pub async fn delete(
+        &self,
+        name: &TableName,
+        description: &Description,
+        condition: &str,
+    ) -> Result<(), Error> {
         let target = DistributedTarget::of(description, name);
         let stored = sql::table(target.as_ref().map_or(name, |target| &target.table));
         if target.is_none() && !description.engine().is_replicated() {
             return self
-                .execute(&format!("ALTER TABLE {stored} DELETE WHERE {condition} SETTINGS mutations_sync = 2"))
+                .execute(&format!(
+                    "ALTER TABLE {stored} DELETE WHERE {condition} SETTINGS mutations_sync = 2"
+                ))
                 .await;
         }
         // Within one shard, the table's own log takes the delete to every replica.
         let topology = self.topology(&name.database).await?;
-        let may_be_on_shards =
-            target.is_some() || topology.sharded().is_some() || self.inner.lacks_grants.load(Relaxed);
-        let on_cluster = if may_be_on_shards { topology.on_cluster_of(target.as_ref()) } else { String::new() };
-        self.execute(&format!("ALTER TABLE {stored}{on_cluster} DELETE WHERE {condition} SETTINGS mutations_sync = 0"))
-            .await?;
-        let query = format!("SELECT 1 FROM {} WHERE {condition} LIMIT 1", sql::table(name));
+        let may_be_on_shards = target.is_some()
+            || topology.sharded().is_some()
+            || self.inner.lacks_grants.load(Relaxed);
+        let on_cluster = if may_be_on_shards {
+            topology.on_cluster_of(target.as_ref())
+        } else {
+            String::new()
+        };
+        self.execute(&format!(
+            "ALTER TABLE {stored}{on_cluster} DELETE WHERE {condition} SETTINGS mutations_sync = 0"
+        ))
+        .await?;
+        let query = format!(
+            "SELECT 1 FROM {} WHERE {condition} LIMIT 1",
+            sql::table(name)
+        );
         let is_gone = || async { Ok(self.fetch(&query, "TabSeparated").await?.is_empty()) };
         let _ = tokio::time::timeout(DELETE_WAIT, wait_until(DELETE_WAIT, is_gone)).await;
         Ok(())
@@ -147,7 +196,10 @@ impl Client {
     /// Fails if DDL for this cluster cannot work. What it sends changes nothing.
     pub async fn try_cluster(&self, topology: &Topology) -> Result<(), Error> {
         if matches!(topology, Topology::Cluster(_)) {
-            match self.execute(&format!("KILL QUERY{} WHERE 0", topology.on_cluster())).await {
+            match self
+                .execute(&format!("KILL QUERY{} WHERE 0", topology.on_cluster()))
+                .await
+            {
                 // The server asks for this right only after all that any ON CLUSTER needs.
                 Err(error) if error.is_denied() && error.problem.text.contains("KILL QUERY") => {}
                 answer => answer?,
@@ -155,19 +207,31 @@ impl Client {
         }
         // This needs the same right as creating and altering a Distributed table.
         if let Some(cluster) = topology.sharded() {
-            self.fetch(&format!("SELECT 1 FROM cluster({}, system.one)", sql::text(&cluster.name)), "Null").await?;
+            self.fetch(
+                &format!(
+                    "SELECT 1 FROM cluster({}, system.one)",
+                    sql::text(&cluster.name)
+                ),
+                "Null",
+            )
+            .await?;
         }
         Ok(())
     }
 }
 
 fn names_and_types(columns: &[ColumnDescription]) -> impl Iterator<Item = (&str, &str)> {
-    columns.iter().map(|column| (column.name.as_str(), column.type_name.as_str()))
+    columns
+        .iter()
+        .map(|column| (column.name.as_str(), column.type_name.as_str()))
 }
 
 fn not_applied(table: &TableName, place: &str) -> Error {
     let problem = Problem::new(
-        format!("a change of {table} is queued, and has not reached {place} in {} seconds", DDL_WAIT.as_secs()),
+        format!(
+            "a change of {table} is queued, and has not reached {place} in {} seconds",
+            DDL_WAIT.as_secs()
+        ),
         "start the replicas that are away, or look for the cause in system.distributed_ddl_queue and \
          system.replication_queue",
     );

@@ -45,8 +45,15 @@ impl Client {
         struct Database {
             engine: String,
         }
-        let query = format!("SELECT engine FROM system.databases WHERE name = {}", sql::text(database));
-        Ok(self.rows::<Database>(&query).await?.pop().map(|database| database.engine))
+        let query = format!(
+            "SELECT engine FROM system.databases WHERE name = {}",
+            sql::text(database)
+        );
+        Ok(self
+            .rows::<Database>(&query)
+            .await?
+            .pop()
+            .map(|database| database.engine))
     }
 
     pub async fn topology(&self, database: &str) -> Result<Topology, Error> {
@@ -58,7 +65,9 @@ impl Client {
         }
         Ok(match cluster {
             _ if is_cloud => Topology::Cloud,
-            _ if engine == "Replicated" => Topology::ReplicatedDatabase(self.cluster(database).await?),
+            _ if engine == "Replicated" => {
+                Topology::ReplicatedDatabase(self.cluster(database).await?)
+            }
             Some(cluster) => Topology::Cluster(self.cluster(cluster).await?),
             None => Topology::Single,
         })
@@ -72,7 +81,10 @@ impl Client {
             }
             weights => weights?.len().max(1),
         };
-        Ok(Cluster { name: name.to_owned(), shards })
+        Ok(Cluster {
+            name: name.to_owned(),
+            shards,
+        })
     }
 
     /// In the order of the shards.
@@ -85,17 +97,28 @@ impl Client {
             "SELECT any(shard_weight) AS weight FROM system.clusters WHERE cluster = {} GROUP BY shard_num ORDER BY shard_num",
             sql::with_macros(cluster)
         );
-        Ok(self.rows::<Shard>(&query).await?.into_iter().map(|shard| shard.weight).collect())
+        Ok(self
+            .rows::<Shard>(&query)
+            .await?
+            .into_iter()
+            .map(|shard| shard.weight)
+            .collect())
     }
 
     /// As the replica in use has it. None where there is no such table, or the user may not see it.
     pub async fn describe(&self, name: &TableName) -> Result<Option<Description>, Error> {
-        let Some(mut description) = self.describe_from(name, Source::ThisServer).await? else { return Ok(None) };
+        let Some(mut description) = self.describe_from(name, Source::ThisServer).await? else {
+            return Ok(None);
+        };
         if let Some(target) = DistributedTarget::of(&description, name) {
-            let shard = match self.describe_from(&target.table, Source::ThisServer).await? {
-                None => {
-                    self.describe_from(&target.table, Source::AnyShardOf(&target.cluster)).await.unwrap_or_default()
-                }
+            let shard = match self
+                .describe_from(&target.table, Source::ThisServer)
+                .await?
+            {
+                None => self
+                    .describe_from(&target.table, Source::AnyShardOf(&target.cluster))
+                    .await
+                    .unwrap_or_default(),
                 local => local,
             };
             if let Some(shard) = shard {
@@ -108,37 +131,53 @@ impl Client {
     /// Like [`Self::describe`], but does not take one replica's word that there is no such table.
     pub async fn describe_anywhere(&self, name: &TableName) -> Result<Option<Description>, Error> {
         match self.describe(name).await? {
-            None if self.is_replicated() && self.finds_elsewhere(name).await => self.describe(name).await,
+            None if self.is_replicated() && self.finds_elsewhere(name).await => {
+                self.describe(name).await
+            }
             described => Ok(described),
         }
     }
 
     /// With every ALTER that has been made through any replica. Fails, as a lag, if no replica has applied them.
     pub async fn describe_current(&self, name: &TableName) -> Result<Option<Description>, Error> {
-        let Some(mut description) = self.describe_anywhere(name).await? else { return Ok(None) };
+        let Some(mut description) = self.describe_anywhere(name).await? else {
+            return Ok(None);
+        };
         if description.storage().engine().replication == Replication::Keeper {
             let target = DistributedTarget::of(&description, name);
             let stored = target.as_ref().map_or(name, |target| &target.table);
-            let current = self.if_granted(self.describe_from(stored, Source::CurrentReplica)).await;
+            let current = self
+                .if_granted(self.describe_from(stored, Source::CurrentReplica))
+                .await;
             match current.map_err(Error::into_lag)?.flatten() {
                 Some(current) if target.is_some() => description.adopt(current),
                 Some(current) => description = current,
                 None => {}
             }
         }
-        let has_defaults = description.columns.iter().any(|it| !it.default_kind.is_empty() && !it.is_computed());
+        let has_defaults = description
+            .columns
+            .iter()
+            .any(|it| !it.default_kind.is_empty() && !it.is_computed());
         if has_defaults && description.views().next().is_some() {
             let fed = self.tables_fed_by(name, &description).await?;
-            let is_indifferent = |fed: &Fed| fed.description.as_ref().is_some_and(order::is_indifferent);
+            let is_indifferent =
+                |fed: &Fed| fed.description.as_ref().is_some_and(order::is_indifferent);
             description.views_need_order = !fed.iter().all(is_indifferent);
         }
         Ok(Some(description))
     }
 
     /// It is one query, so that all of it comes from one replica.
-    async fn describe_from(&self, name: &TableName, source: Source<'_>) -> Result<Option<Description>, Error> {
+    async fn describe_from(
+        &self,
+        name: &TableName,
+        source: Source<'_>,
+    ) -> Result<Option<Description>, Error> {
         let system = |table: &str| match source {
-            Source::AnyShardOf(cluster) => format!("cluster({}, system.{table})", sql::text(cluster)),
+            Source::AnyShardOf(cluster) => {
+                format!("cluster({}, system.{table})", sql::text(cluster))
+            }
             Source::ThisServer | Source::CurrentReplica => format!("system.{table}"),
         };
         let guard = match source {
@@ -156,15 +195,26 @@ impl Client {
             system("tables"),
             sql::is_table(name, "name"),
         );
-        let description = self.rows::<Description>(&query).await?.pop().filter(|it| !it.columns.is_empty());
-        if description.as_ref().is_some_and(|description| description.engine().is_replicated()) {
+        let description = self
+            .rows::<Description>(&query)
+            .await?
+            .pop()
+            .filter(|it| !it.columns.is_empty());
+        if description
+            .as_ref()
+            .is_some_and(|description| description.engine().is_replicated())
+        {
             self.inner.is_replicated.store(true, Relaxed);
         }
         Ok(description)
     }
 
     /// The tables that a table's materialized views write to, and those that their views write to.
-    pub async fn tables_fed_by(&self, name: &TableName, description: &Description) -> Result<Vec<Fed>, Error> {
+    pub async fn tables_fed_by(
+        &self,
+        name: &TableName,
+        description: &Description,
+    ) -> Result<Vec<Fed>, Error> {
         #[derive(Deserialize)]
         struct View {
             engine: String,
@@ -178,18 +228,31 @@ impl Client {
                 "SELECT engine, create_table_query AS statement, toString(uuid) AS uuid FROM system.tables WHERE {}",
                 sql::is_table(&view, "name")
             );
-            let Some(found) = self.rows::<View>(&query).await?.pop().filter(|it| !it.statement.is_empty()) else {
-                fed.push(Fed { name: view, description: None });
+            let Some(found) = self
+                .rows::<View>(&query)
+                .await?
+                .pop()
+                .filter(|it| !it.statement.is_empty())
+            else {
+                fed.push(Fed {
+                    name: view,
+                    description: None,
+                });
                 continue;
             };
             let target = dedup::view_target(&view, &found.statement, &found.uuid);
-            let Some(target) = target.filter(|_| found.engine == "MaterializedView") else { continue };
+            let Some(target) = target.filter(|_| found.engine == "MaterializedView") else {
+                continue;
+            };
             if target == *name || fed.iter().any(|known| known.name == target) {
                 continue;
             }
             let description = self.describe(&target).await?;
             views.extend(description.iter().flat_map(Description::views));
-            fed.push(Fed { name: target, description });
+            fed.push(Fed {
+                name: target,
+                description,
+            });
         }
         Ok(fed)
     }
@@ -206,6 +269,9 @@ impl Client {
         );
         let found = self.if_granted(self.rows::<Replicas>(&query)).await?;
         // A replica that has lost Keeper says 0.
-        Ok(found.and_then(|mut found| found.pop()).map(|found| found.count).filter(|count| *count > 0))
+        Ok(found
+            .and_then(|mut found| found.pop())
+            .map(|found| found.count)
+            .filter(|count| *count > 0))
     }
 }

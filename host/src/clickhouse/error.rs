@@ -34,12 +34,14 @@ pub(super) const LAGS: &str = "this replica lags";
 /// Timeouts, overload, too many parts, read-only replicas, lost quorums and Keeper, cancelled queries, cut bodies,
 /// shards that are away, and an ALTER that met another.
 const PASSING: [u32; 26] = [
-    3, 32, 159, 202, 203, 209, 210, 216, 225, 236, 241, 242, 244, 252, 279, 285, 286, 289, 319, 394, 439, 517, 519,
-    667, 745, 999,
+    3, 32, 159, 202, 203, 209, 210, 216, 225, 236, 241, 242, 244, 252, 279, 285, 286, 289, 319,
+    394, 439, 517, 519, 667, 745, 999,
 ];
 /// Text that does not parse, values that do not convert, constraints, uneven Nested, and errors in DEFAULT expressions.
-const BAD_DATA: [u32; 22] =
-    [6, 26, 27, 36, 38, 41, 53, 69, 70, 72, 117, 131, 153, 190, 321, 349, 376, 395, 407, 469, 675, 676];
+const BAD_DATA: [u32; 22] = [
+    6, 26, 27, 36, 38, 41, 53, 69, 70, 72, 117, 131, 153, 190, 321, 349, 376, 395, 407, 469, 675,
+    676,
+];
 
 /// Files that cannot be written, synced or renamed, and a full disk.
 const DISK: [u32; 9] = [74, 75, 76, 94, 107, 243, 425, 521, 1001];
@@ -77,12 +79,20 @@ impl Error {
 
     /// For a passing failure of the check whether a replica lags, as without Keeper. It may lag, then.
     pub(super) fn into_lag(self) -> Self {
-        if self.remedy == Remedy::Retry { Self { code: Some(THROWN), ..self } } else { self }
+        if self.remedy == Remedy::Retry {
+            Self {
+                code: Some(THROWN),
+                ..self
+            }
+        } else {
+            self
+        }
     }
 
     /// Whether a replica that has not applied some DDL yet would answer so.
     pub(super) fn may_be_lag(&self) -> bool {
-        self.is_lag() || !self.is_in_view && self.code.is_some_and(|code| OTHER_SCHEMA.contains(&code))
+        self.is_lag()
+            || !self.is_in_view && self.code.is_some_and(|code| OTHER_SCHEMA.contains(&code))
     }
 
     /// Whether another replica may do better.
@@ -99,7 +109,13 @@ impl Error {
     }
 
     fn without_code(remedy: Remedy, problem: Problem) -> Self {
-        Self { remedy, code: None, problem, is_in_view: false, is_unfit: false }
+        Self {
+            remedy,
+            code: None,
+            problem,
+            is_in_view: false,
+            is_unfit: false,
+        }
     }
 
     /// One that wasmhouse found, and that a person has to look at.
@@ -109,26 +125,43 @@ impl Error {
 
     /// For a server that must not be used. Once a run has started, that is waited out like an outage.
     pub(super) fn unfit(problem: Problem) -> Self {
-        Self { is_unfit: true, ..Self::without_code(Remedy::Retry, problem) }
+        Self {
+            is_unfit: true,
+            ..Self::without_code(Remedy::Retry, problem)
+        }
     }
 
     pub(super) fn new(raw: &Raw, url: &str, account: &Account) -> Self {
-        let Raw::BadResponse(answer) = raw else { return Self::unreachable(raw, url) };
-        let code = answer
-            .split_once("Code: ")
-            .and_then(|(_, rest)| rest.split(|it: char| !it.is_ascii_digit()).next()?.parse().ok());
-        let Some(code) = code else { return Self::unreadable(answer, url) };
+        let Raw::BadResponse(answer) = raw else {
+            return Self::unreachable(raw, url);
+        };
+        let code = answer.split_once("Code: ").and_then(|(_, rest)| {
+            rest.split(|it: char| !it.is_ascii_digit())
+                .next()?
+                .parse()
+                .ok()
+        });
+        let Some(code) = code else {
+            return Self::unreadable(answer, url);
+        };
         if code == THROWN && answer.contains(&format!("Exception: {LAGS}")) {
             let problem = Problem::new(
-                format!("the replica at {url} has not caught up with what was written through another"),
+                format!(
+                    "the replica at {url} has not caught up with what was written through another"
+                ),
                 "start the replicas that are away, or look for the cause in system.replication_queue",
             );
-            return Self { code: Some(code), ..Self::without_code(Remedy::Retry, problem) };
+            return Self {
+                code: Some(code),
+                ..Self::without_code(Remedy::Retry, problem)
+            };
         }
         let is_in_view = answer.contains("while pushing to view");
         let remedy = remedy(code, answer, is_in_view);
         let help = match code {
-            DENIED => return Self::answered(answer, code, remedy, grant_for(answer, account), is_in_view),
+            DENIED => {
+                return Self::answered(answer, code, remedy, grant_for(answer, account), is_in_view);
+            }
             _ if remedy == Remedy::View => {
                 "mend or drop the materialized view; the same insert is then tried again\n\
                 a view that counts on input_format_null_as_default = 1 has to say so in its own SETTINGS"
@@ -149,9 +182,22 @@ impl Error {
 
     fn answered(answer: &str, code: u32, remedy: Remedy, help: String, is_in_view: bool) -> Self {
         let message = answer.replace("DB::Exception: ", "");
-        let message = message.split(" (version ").next().unwrap_or_default().replace('\n', " ");
-        let problem = Problem::new(format!("ClickHouse answered: {}", excerpt(&message, 1000)), help);
-        Self { remedy, code: Some(code), problem, is_in_view, is_unfit: false }
+        let message = message
+            .split(" (version ")
+            .next()
+            .unwrap_or_default()
+            .replace('\n', " ");
+        let problem = Problem::new(
+            format!("ClickHouse answered: {}", excerpt(&message, 1000)),
+            help,
+        );
+        Self {
+            remedy,
+            code: Some(code),
+            problem,
+            is_in_view,
+            is_unfit: false,
+        }
     }
 
     fn unreachable(raw: &Raw, url: &str) -> Self {
@@ -161,21 +207,39 @@ impl Error {
         } else {
             "check that it is running, and that `url` under [clickhouse] has its HTTP port (8123, or 8443 for https)"
         };
-        let remedy = if matches!(raw, Raw::InvalidParams(_)) { Remedy::Person } else { Remedy::Retry };
-        Self::without_code(remedy, Problem::new(format!("cannot reach ClickHouse at {url}: {cause}"), help))
+        let remedy = if matches!(raw, Raw::InvalidParams(_)) {
+            Remedy::Person
+        } else {
+            Remedy::Retry
+        };
+        Self::without_code(
+            remedy,
+            Problem::new(format!("cannot reach ClickHouse at {url}: {cause}"), help),
+        )
     }
 
     /// An answer that is not ClickHouse's own, such as a proxy's while the server is away.
     pub(super) fn unreadable(answer: &str, url: &str) -> Self {
-        let text =
-            format!("{url} did not answer as ClickHouse does: {}", excerpt(&answer.replace(['\r', '\n'], " "), 200));
+        let text = format!(
+            "{url} did not answer as ClickHouse does: {}",
+            excerpt(&answer.replace(['\r', '\n'], " "), 200)
+        );
         // The status is known only from the page, which nearly every proxy starts with it.
-        let remedy = match answer.split(|it: char| !it.is_ascii_digit()).find(|number| number.len() == 3) {
+        let remedy = match answer
+            .split(|it: char| !it.is_ascii_digit())
+            .find(|number| number.len() == 3)
+        {
             Some("413") => Remedy::Split,
             Some("400" | "401" | "403" | "404" | "405") => Remedy::Person,
             _ => Remedy::Retry,
         };
-        Self::without_code(remedy, Problem::new(text, "check `url` under [clickhouse], and any proxy in between"))
+        Self::without_code(
+            remedy,
+            Problem::new(
+                text,
+                "check `url` under [clickhouse], and any proxy in between",
+            ),
+        )
     }
 }
 
@@ -201,10 +265,15 @@ fn remedy(code: u32, answer: &str, is_in_view: bool) -> Remedy {
 /// From "… it's necessary to have the grant INSERT(id) ON a.b. (ACCESS_DENIED)".
 fn grant_for(answer: &str, account: &Account) -> String {
     const START: &str = "grant the user that right";
-    let rights = answer.split_once("necessary to have the grant ").and_then(|(_, rest)| rest.split_once(". ("));
+    let rights = answer
+        .split_once("necessary to have the grant ")
+        .and_then(|(_, rest)| rest.split_once(". ("));
     match rights {
         Some((rights, _)) => {
-            format!("{START}:\n{}", account.grant(&rights.replace(" for at least one column on ", " ON ")))
+            format!(
+                "{START}:\n{}",
+                account.grant(&rights.replace(" for at least one column on ", " ON "))
+            )
         }
         None => START.to_owned(),
     }
@@ -215,16 +284,35 @@ mod tests {
     use super::*;
 
     fn error(answer: &str) -> Error {
-        Error::new(&Raw::BadResponse(answer.into()), "http://a", &Account { user: "u".into(), cluster: None })
+        Error::new(
+            &Raw::BadResponse(answer.into()),
+            "http://a",
+            &Account {
+                user: "u".into(),
+                cluster: None,
+            },
+        )
     }
 
     #[test]
     fn a_passing_error_of_a_view_s_target_is_not_blamed_on_the_view() {
         let in_view = |start: &str| error(&format!("{start}: while pushing to view a.v")).remedy;
-        assert_eq!(in_view("Code: 252. DB::Exception: Too many parts (3000)"), Remedy::Retry);
-        assert_eq!(in_view("Code: 242. DB::Exception: Table is in readonly mode"), Remedy::Retry);
-        assert_eq!(in_view("Code: 252. DB::Exception: Too many partitions for single INSERT block"), Remedy::View);
-        assert_eq!(in_view("Code: 469. DB::Exception: Constraint `c` is violated"), Remedy::View);
+        assert_eq!(
+            in_view("Code: 252. DB::Exception: Too many parts (3000)"),
+            Remedy::Retry
+        );
+        assert_eq!(
+            in_view("Code: 242. DB::Exception: Table is in readonly mode"),
+            Remedy::Retry
+        );
+        assert_eq!(
+            in_view("Code: 252. DB::Exception: Too many partitions for single INSERT block"),
+            Remedy::View
+        );
+        assert_eq!(
+            in_view("Code: 469. DB::Exception: Constraint `c` is violated"),
+            Remedy::View
+        );
     }
 
     #[test]
@@ -233,12 +321,26 @@ mod tests {
             "Code: 497. DB::Exception: u: Not enough privileges. To execute this query, it's necessary to have the \
              grant CLUSTER ON *.*. (ACCESS_DENIED) (version 24.8.4.1)",
         );
-        assert!(denied.problem.help.ends_with("\nGRANT CLUSTER ON *.* TO `u`"), "{denied}");
+        assert!(
+            denied
+                .problem
+                .help
+                .ends_with("\nGRANT CLUSTER ON *.* TO `u`"),
+            "{denied}"
+        );
     }
 
     #[test]
     fn only_our_own_throw_counts_as_a_lag() {
-        assert!(error("Code: 395. DB::Exception: this replica lags: while executing 'FUNCTION throwIf'").is_lag());
-        assert_eq!(error("Code: 395. DB::Exception: Value passed to 'throwIf' is non-zero").remedy, Remedy::Split);
+        assert!(
+            error(
+                "Code: 395. DB::Exception: this replica lags: while executing 'FUNCTION throwIf'"
+            )
+            .is_lag()
+        );
+        assert_eq!(
+            error("Code: 395. DB::Exception: Value passed to 'throwIf' is non-zero").remedy,
+            Remedy::Split
+        );
     }
 }

@@ -73,7 +73,11 @@ impl Client {
     ///
     /// A stuck replica cannot always be told from a slow one, least of all behind a balancer. So an overdue request is
     /// not given up: it is sent again, at growing intervals, and the first answer counts.
-    pub(super) async fn call<T, F>(&self, request: Request, send: impl Fn(Http, Arc<Server>) -> F) -> Result<T, Error>
+    pub(super) async fn call<T, F>(
+        &self,
+        request: Request,
+        send: impl Fn(Http, Arc<Server>) -> F,
+    ) -> Result<T, Error>
     where
         F: Future<Output = Result<T, Raw>>,
     {
@@ -159,7 +163,11 @@ impl Client {
                 }
             }
         };
-        let is_wary = self.inner.nodes.len() == 1 && node.state().froze.is_some_and(|froze| froze.elapsed() < WARY_FOR);
+        let is_wary = self.inner.nodes.len() == 1
+            && node
+                .state()
+                .froze
+                .is_some_and(|froze| froze.elapsed() < WARY_FOR);
         match request {
             // A second copy would be stored too, so a server that is only slow is waited for.
             Request::Unrepeatable => is_frozen.await,
@@ -184,9 +192,17 @@ impl Client {
         let node = &self.inner.nodes[at];
         let answer = tokio::time::timeout(request.timeout(), async {
             let server = self.admit(node).await?;
-            send(node.http.clone(), server).await.map_err(|raw| node.error(&raw))
+            send(node.http.clone(), server)
+                .await
+                .map_err(|raw| node.error(&raw))
         });
-        Answered { at, sent, answer: answer.await.unwrap_or_else(|_| Err(node.error(&Raw::TimedOut))) }
+        Answered {
+            at,
+            sent,
+            answer: answer
+                .await
+                .unwrap_or_else(|_| Err(node.error(&Raw::TimedOut))),
+        }
     }
 
     /// Gives what a server can do. Before its first request, and after it was lost, that is asked, and so is whether
@@ -214,8 +230,15 @@ impl Client {
         state.server = Some(server.clone());
         state.admitted = Some(Instant::now());
         drop(state);
-        let known: Vec<_> = self.inner.nodes.iter().filter_map(|node| node.state().server.clone()).collect();
-        let common = known.iter().fold(Server::clone(&server), |common, other| common.in_common_with(other));
+        let known: Vec<_> = self
+            .inner
+            .nodes
+            .iter()
+            .filter_map(|node| node.state().server.clone())
+            .collect();
+        let common = known.iter().fold(Server::clone(&server), |common, other| {
+            common.in_common_with(other)
+        });
         *self.inner.server.lock().unwrap() = Arc::new(common);
         Ok(server)
     }
@@ -241,10 +264,18 @@ impl Client {
         }
         let preference = |index: &usize| {
             let state = nodes[*index].state();
-            (choice == Choice::Reachable && state.is_avoided(), state.left)
+            (
+                choice == Choice::Reachable && state.is_avoided(),
+                state.left,
+            )
         };
         let next = (0..nodes.len()).min_by_key(preference).unwrap_or(at);
-        let has_moved = next != at && self.inner.current.compare_exchange(at, next, Relaxed, Relaxed).is_ok();
+        let has_moved = next != at
+            && self
+                .inner
+                .current
+                .compare_exchange(at, next, Relaxed, Relaxed)
+                .is_ok();
         if has_moved && self.inner.moves.allows("changes of URL") {
             tracing::warn!("{}; going on with {}", error.problem.text, nodes[next].url);
         }

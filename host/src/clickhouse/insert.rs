@@ -16,23 +16,36 @@ use wasmhouse_core::schema::{Server, Table, sql};
 const SEND_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The server's defaults. With lower values it would store an insert's first blocks before it refuses a later one.
-const JOINING_BLOCKS: [(&str, &str); 2] =
-    [("min_insert_block_size_rows", "1048449"), ("min_insert_block_size_bytes", "268402944")];
+const JOINING_BLOCKS: [(&str, &str); 2] = [
+    ("min_insert_block_size_rows", "1048449"),
+    ("min_insert_block_size_bytes", "268402944"),
+];
 /// Without these a JSON column rewrites text that looks like a date.
-const JSON_SETTINGS: [(&str, &str); 2] =
-    [("input_format_try_infer_dates", "0"), ("input_format_try_infer_datetimes", "0")];
+const JSON_SETTINGS: [(&str, &str); 2] = [
+    ("input_format_try_infer_dates", "0"),
+    ("input_format_try_infer_datetimes", "0"),
+];
 const ROW_SETTINGS: [(&str, &str); 3] = [
     ("input_format_with_names_use_header", "1"),
     ("input_format_with_types_use_header", "1"),
     ("input_format_binary_read_json_as_string", "1"),
 ];
-const CONVERTING: [(&str, &str); 2] =
-    [("input_format_native_allow_types_conversion", "1"), ("input_format_skip_unknown_fields", "1")];
+const CONVERTING: [(&str, &str); 2] = [
+    ("input_format_native_allow_types_conversion", "1"),
+    ("input_format_skip_unknown_fields", "1"),
+];
 /// Makes an `INSERT … SELECT` give the same blocks each time, so that its token means the same.
-const SELECT_SETTINGS: [(&str, &str); 4] =
-    [("max_threads", "1"), ("max_insert_threads", "1"), ("max_block_size", "1048449"), ("transform_null_in", "1")];
+const SELECT_SETTINGS: [(&str, &str); 4] = [
+    ("max_threads", "1"),
+    ("max_insert_threads", "1"),
+    ("max_block_size", "1048449"),
+    ("transform_null_in", "1"),
+];
 /// A quorum that is not reached by then is tried again, with the same token.
-const QUORUM_SETTINGS: [(&str, &str); 2] = [("insert_quorum_parallel", "1"), ("insert_quorum_timeout", "10000")];
+const QUORUM_SETTINGS: [(&str, &str); 2] = [
+    ("insert_quorum_parallel", "1"),
+    ("insert_quorum_timeout", "10000"),
+];
 
 #[derive(Clone, Copy)]
 pub struct Insert<'a> {
@@ -57,8 +70,20 @@ pub enum InsertKind {
 }
 
 impl Client {
-    pub async fn insert(&self, Insert { table, body, token, kind }: Insert<'_>) -> Result<(), Error> {
-        let statement = &sql::insert(table, body.columns.iter().map(String::as_str), body.format());
+    pub async fn insert(
+        &self,
+        Insert {
+            table,
+            body,
+            token,
+            kind,
+        }: Insert<'_>,
+    ) -> Result<(), Error> {
+        let statement = &sql::insert(
+            table,
+            body.columns.iter().map(String::as_str),
+            body.format(),
+        );
         let send = |http, _| async move {
             let mut http = self.for_insert(node::with_room_for(statement, http), token);
             match body.form {
@@ -80,7 +105,10 @@ impl Client {
             } else {
                 Compression::Lz4
             });
-            let mut insert = http.insert_formatted_with(statement).with_timeouts(Some(SEND_TIMEOUT), None).buffered();
+            let mut insert = http
+                .insert_formatted_with(statement)
+                .with_timeouts(Some(SEND_TIMEOUT), None)
+                .buffered();
             for mut piece in body.bytes.iter().map(|piece| &piece[..]) {
                 while !piece.is_empty() {
                     piece = &piece[insert.write(piece).await?..];
@@ -88,14 +116,27 @@ impl Client {
             }
             insert.end().await
         };
-        self.call(if kind == InsertKind::Unrepeatable { Request::Unrepeatable } else { Request::Repeatable }, send)
-            .await
+        self.call(
+            if kind == InsertKind::Unrepeatable {
+                Request::Unrepeatable
+            } else {
+                Request::Repeatable
+            },
+            send,
+        )
+        .await
     }
 
     /// Fails as any insert into the table would that is not the rows' fault.
     pub async fn insert_nothing(&self, table: &Table) -> Result<(), Error> {
         let body = &table.body(Vec::new());
-        self.insert(Insert { table: &table.name, body, token: "wasmhouse-empty", kind: InsertKind::Repeatable }).await
+        self.insert(Insert {
+            table: &table.name,
+            body,
+            token: "wasmhouse-empty",
+            kind: InsertKind::Repeatable,
+        })
+        .await
     }
 
     /// Runs an `INSERT … SELECT`.
@@ -111,7 +152,11 @@ impl Client {
     /// The answer in TabSeparated, in the order of the rows.
     pub async fn fetch_inline(&self, query: &Inline) -> Result<Bytes, Error> {
         let fetch = |http, server: Arc<Server>| {
-            node::fetch(for_inline(query, http, &server).with_setting("max_threads", "1"), &query.text, "TabSeparated")
+            node::fetch(
+                for_inline(query, http, &server).with_setting("max_threads", "1"),
+                &query.text,
+                "TabSeparated",
+            )
         };
         self.call(Request::SlowRead, fetch).await
     }

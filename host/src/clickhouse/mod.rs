@@ -61,25 +61,49 @@ struct Inner {
 impl Client {
     /// `cluster` is the config's, if it names one. Nothing is sent yet.
     pub fn new(config: &config::ClickHouse, cluster: Option<&str>) -> Result<Self, Usage> {
-        let user = config.user.as_ref().or(config.url.user.as_ref()).map_or("default", String::as_str);
+        let user = config
+            .user
+            .as_ref()
+            .or(config.url.user.as_ref())
+            .map_or("default", String::as_str);
         let http = Http::with_http_client(https::client(&config.tls, "clickhouse")?);
-        let mut http = http.with_user(user).with_product_info("wasmhouse", env!("CARGO_PKG_VERSION"));
+        let mut http = http
+            .with_user(user)
+            .with_product_info("wasmhouse", env!("CARGO_PKG_VERSION"));
         if let Some(password) = config.password.as_ref().or(config.url.password.as_ref()) {
             http = http.with_password(password.expose_secret());
         }
         for (name, value) in &config.settings {
             http.set_setting(name, value.expose());
         }
-        let account = Account { user: user.to_owned(), cluster: cluster.map(String::from) };
-        let nodes = config.url.urls.iter().map(|url| Node::new(url, http.clone(), account.clone())).collect();
-        let inner = Arc::new(Inner { nodes, quorum: config.quorum, ..Inner::default() });
-        Ok(Self { inner, url: config.url.urls.join(", ").into() })
+        let account = Account {
+            user: user.to_owned(),
+            cluster: cluster.map(String::from),
+        };
+        let nodes = config
+            .url
+            .urls
+            .iter()
+            .map(|url| Node::new(url, http.clone(), account.clone()))
+            .collect();
+        let inner = Arc::new(Inner {
+            nodes,
+            quorum: config.quorum,
+            ..Inner::default()
+        });
+        Ok(Self {
+            inner,
+            url: config.url.urls.join(", ").into(),
+        })
     }
 
     /// For the config's ClickHouse, or the default one.
     pub fn of(config: &config::Config) -> Result<Self, Usage> {
         Self::new(
-            config.clickhouse.as_ref().unwrap_or(&config::ClickHouse::default()),
+            config
+                .clickhouse
+                .as_ref()
+                .unwrap_or(&config::ClickHouse::default()),
             config.tables.cluster.as_deref(),
         )
     }
@@ -103,7 +127,10 @@ impl Client {
 
     /// The answer to a quick query, in one of ClickHouse's formats, from the first server that can give it.
     pub async fn fetch(&self, query: &str, format: &str) -> Result<Bytes, Error> {
-        self.call(Request::QuickRead, |http, _| node::fetch(http, query, format)).await
+        self.call(Request::QuickRead, |http, _| {
+            node::fetch(http, query, format)
+        })
+        .await
     }
 
     pub async fn rows<T: DeserializeOwned>(&self, query: &str) -> Result<Vec<T>, Error> {
@@ -111,7 +138,10 @@ impl Client {
     }
 
     async fn row<T: DeserializeOwned>(&self, query: &str) -> Result<T, Error> {
-        self.rows(query).await?.pop().ok_or_else(|| Error::unreadable("no rows", &self.url))
+        self.rows(query)
+            .await?
+            .pop()
+            .ok_or_else(|| Error::unreadable("no rows", &self.url))
     }
 }
 

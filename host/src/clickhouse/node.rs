@@ -70,7 +70,11 @@ impl State {
 }
 
 pub async fn fetch(http: Http, query: &str, format: &str) -> Result<Bytes, Raw> {
-    with_room_for(query, http).query_raw(query).fetch_bytes(format)?.collect().await
+    with_room_for(query, http)
+        .query_raw(query)
+        .fetch_bytes(format)?
+        .collect()
+        .await
 }
 
 pub fn with_room_for(statement: &str, mut http: Http) -> Http {
@@ -88,13 +92,20 @@ pub fn parse_rows<T: DeserializeOwned>(answer: &[u8], url: &str) -> Result<Vec<T
         text.push_str(chunk.valid());
         text.extend(chunk.invalid().iter().map(|byte| format!(r"\\x{byte:02X}")));
     }
-    let rows: Result<_, _> = serde_json::Deserializer::from_str(&text).into_iter().collect();
+    let rows: Result<_, _> = serde_json::Deserializer::from_str(&text)
+        .into_iter()
+        .collect();
     rows.map_err(|error| Error::unreadable(&error.to_string(), url))
 }
 
 impl Node {
     pub fn new(url: &str, http: Http, account: Account) -> Self {
-        Self { url: url.to_owned(), http: http.with_url(url), account, state: Mutex::default() }
+        Self {
+            url: url.to_owned(),
+            http: http.with_url(url),
+            account,
+            state: Mutex::default(),
+        }
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
@@ -107,7 +118,12 @@ impl Node {
 
     /// On a new connection, so that a balancer chooses anew.
     async fn ask(&self, query: &str) -> Result<Bytes, Raw> {
-        fetch(self.http.clone().with_header("Connection", "close"), query, "JSONEachRow").await
+        fetch(
+            self.http.clone().with_header("Connection", "close"),
+            query,
+            "JSONEachRow",
+        )
+        .await
     }
 
     /// Returns when the URL has answered or refused several times, and so most likely each server behind it has.
@@ -129,7 +145,10 @@ impl Node {
     }
 
     pub async fn row<T: DeserializeOwned>(&self, query: &str) -> Result<T, Error> {
-        self.rows(query).await?.pop().ok_or_else(|| Error::unreadable("no rows", &self.url))
+        self.rows(query)
+            .await?
+            .pop()
+            .ok_or_else(|| Error::unreadable("no rows", &self.url))
     }
 
     /// Asks what the server can do, and refuses one that is too old.
@@ -146,7 +165,9 @@ impl Node {
         let mut server: Server = self.row(&server_query()).await?;
         // Not every user may read these, and the second has the server's overrides for replicated tables.
         for table in ["merge_tree_settings", "replicated_merge_tree_settings"] {
-            let query = format!("SELECT name, value FROM system.{table} WHERE name LIKE '%deduplication_window%'");
+            let query = format!(
+                "SELECT name, value FROM system.{table} WHERE name LIKE '%deduplication_window%'"
+            );
             match self.rows(&query).await {
                 Ok(settings) => read_windows(&settings, &mut server.windows),
                 Err(error) if error.is_denied() => {}
@@ -158,7 +179,8 @@ impl Node {
 }
 
 fn server_query() -> String {
-    let listed = |names: &mut dyn Iterator<Item = &str>| names.map(sql::text).collect::<Vec<_>>().join(", ");
+    let listed =
+        |names: &mut dyn Iterator<Item = &str>| names.map(sql::text).collect::<Vec<_>>().join(", ");
     let needed = listed(&mut server::needed_settings().map(|(name, _)| name));
     let switches = listed(&mut TYPE_SWITCHES.into_iter());
     format!(

@@ -27,9 +27,13 @@ impl Client {
     /// Waits for one URL to answer, and gives the others a moment. Fails if any server that answers is too old.
     pub async fn connect(&self) -> Result<(), Error> {
         let nodes = &self.inner.nodes;
-        let mut greetings: FuturesUnordered<_> =
-            (0..nodes.len()).map(|at| async move { (at, self.greet(&nodes[at]).await) }).collect();
-        let mut answers: Vec<_> = nodes.iter().map(|node| Err(node.error(&Raw::TimedOut))).collect();
+        let mut greetings: FuturesUnordered<_> = (0..nodes.len())
+            .map(|at| async move { (at, self.greet(&nodes[at]).await) })
+            .collect();
+        let mut answers: Vec<_> = nodes
+            .iter()
+            .map(|node| Err(node.error(&Raw::TimedOut)))
+            .collect();
         let mut patience = USUAL_ANSWER;
         loop {
             match timeout(patience, greetings.next()).await {
@@ -38,16 +42,24 @@ impl Client {
                     answers[at] = answer;
                 }
                 Err(_) if patience == USUAL_ANSWER => {
-                    tracing::warn!("{} does not answer yet; an idle service takes a minute or two to wake", self.url);
+                    tracing::warn!(
+                        "{} does not answer yet; an idle service takes a minute or two to wake",
+                        self.url
+                    );
                     patience = WAKING;
                 }
                 Ok(None) | Err(_) => break,
             }
         }
-        let failures = answers.iter().enumerate().filter_map(|(at, answer)| Some((at, answer.as_ref().err()?)));
+        let failures = answers
+            .iter()
+            .enumerate()
+            .filter_map(|(at, answer)| Some((at, answer.as_ref().err()?)));
         let failures: Vec<_> = failures.collect();
         let unfit = failures.iter().find(|(_, error)| error.is_unfit);
-        if let Some((_, error)) = unfit.or(failures.first().filter(|_| failures.len() == nodes.len())) {
+        if let Some((_, error)) =
+            unfit.or(failures.first().filter(|_| failures.len() == nodes.len()))
+        {
             return Err(Error::clone(error));
         }
         for (at, error) in failures {
@@ -81,10 +93,16 @@ impl Client {
         let survey = match self.if_granted(node.row(&exact)).await? {
             Some(survey) => survey,
             // The default path has the macro, so a cluster that tables are created on has it.
-            None if node.account.cluster.is_some() => node.row(&Survey::query(condition, Paths::ByShardMacro)).await?,
+            None if node.account.cluster.is_some() => {
+                node.row(&Survey::query(condition, Paths::ByShardMacro))
+                    .await?
+            }
             None => node.row(&Survey::query(condition, Paths::Unknown)).await?,
         };
-        Ok(Survey { url: node.url.clone(), ..survey })
+        Ok(Survey {
+            url: node.url.clone(),
+            ..survey
+        })
     }
 
     /// From the URLs that answer. The others are held to the result when they are next used.
@@ -93,7 +111,9 @@ impl Client {
             let mut surveys = Vec::new();
             let samples = if node.state().is_balancer { SAMPLES } else { 1 };
             for _ in 0..samples {
-                let Ok(Ok(survey)) = timeout(SHORT_WAIT, self.survey(node, condition)).await else { break };
+                let Ok(Ok(survey)) = timeout(SHORT_WAIT, self.survey(node, condition)).await else {
+                    break;
+                };
                 surveys.push(survey);
             }
             if surveys.is_empty() {
@@ -127,7 +147,9 @@ impl Client {
             return Vec::new();
         }
         let home = self.inner.home.lock().unwrap().clone();
-        let mut surveys = self.survey_all(&Survey::covering(tables.iter().chain(home.keys()))).await;
+        let mut surveys = self
+            .survey_all(&Survey::covering(tables.iter().chain(home.keys())))
+            .await;
         surveys.retain(|survey| survey.strays_from(&home).is_none());
         surveys
     }
@@ -139,7 +161,14 @@ impl Client {
             match placement::shared_by(&surveys, table)? {
                 None => {}
                 Some(Placement::Anywhere) => _ = self.inner.pins.lock().unwrap().remove(table),
-                Some(placement) => _ = self.inner.pins.lock().unwrap().insert(table.clone(), placement),
+                Some(placement) => {
+                    _ = self
+                        .inner
+                        .pins
+                        .lock()
+                        .unwrap()
+                        .insert(table.clone(), placement)
+                }
             }
         }
         Ok(())
@@ -148,33 +177,59 @@ impl Client {
     /// Refuses servers that each have their own unreplicated copy of a table, since a read would see just one.
     pub async fn require_readable(&self, table: &TableName) -> Result<(), Problem> {
         let surveys = self.survey_tables(std::slice::from_ref(table)).await;
-        if surveys.iter().all(|survey| !matches!(survey.placement(table), Some(Placement::Server(_)))) {
+        if surveys
+            .iter()
+            .all(|survey| !matches!(survey.placement(table), Some(Placement::Server(_))))
+        {
             return Ok(());
         }
         placement::shared_by(&surveys, table).map(drop)
     }
 
     /// Refuses to create a table that the other URLs would not have.
-    pub async fn require_creatable(&self, table: &TableName, topology: &Topology) -> Result<(), Problem> {
+    pub async fn require_creatable(
+        &self,
+        table: &TableName,
+        topology: &Topology,
+    ) -> Result<(), Problem> {
         if *topology != Topology::Single {
             return Ok(());
         }
-        placement::require_one_server(&self.survey_tables(std::slice::from_ref(table)).await, table)
+        placement::require_one_server(
+            &self.survey_tables(std::slice::from_ref(table)).await,
+            table,
+        )
     }
 
     /// If the outbox or a created table exists once on each shard, uses only the URLs of the shard that has their rows
     /// from now on. Gives what to tell the user of that.
-    pub async fn settle_on_one_shard(&self, database: &str, topology: &Topology) -> Result<Option<String>, Problem> {
+    pub async fn settle_on_one_shard(
+        &self,
+        database: &str,
+        topology: &Topology,
+    ) -> Result<Option<String>, Problem> {
         let nodes = &self.inner.nodes;
         if nodes.len() == 1 || *topology == Topology::Single {
             return Ok(None);
         }
-        let surveys = self.survey_all(&format!("database = {}", sql::text(database))).await;
-        let Some(Home { pins, urls, has_rows, shards_seen }) = placement::home(&surveys) else {
+        let surveys = self
+            .survey_all(&format!("database = {}", sql::text(database)))
+            .await;
+        let Some(Home {
+            pins,
+            urls,
+            has_rows,
+            shards_seen,
+        }) = placement::home(&surveys)
+        else {
             return Ok(None);
         };
-        let silent = nodes.iter().find(|node| !surveys.iter().any(|survey| survey.url == node.url));
-        let misses_a_shard = topology.sharded().is_some_and(|cluster| shards_seen < cluster.shards);
+        let silent = nodes
+            .iter()
+            .find(|node| !surveys.iter().any(|survey| survey.url == node.url));
+        let misses_a_shard = topology
+            .sharded()
+            .is_some_and(|cluster| shards_seen < cluster.shards);
         if let Some(silent) = silent.filter(|_| misses_a_shard && !has_rows) {
             return Err(Problem::new(
                 format!(
@@ -202,7 +257,10 @@ impl Client {
 
     /// Whether another replica has a table that the current one may not have created yet. If so, it moves there.
     pub(super) async fn finds_elsewhere(&self, table: &TableName) -> bool {
-        let query = format!("SELECT name FROM system.tables WHERE {}", sql::is_table(table, "name"));
+        let query = format!(
+            "SELECT name FROM system.tables WHERE {}",
+            sql::is_table(table, "name")
+        );
         let current = self.inner.current.load(Relaxed);
         for (at, node) in self.inner.nodes.iter().enumerate() {
             let is_worth_asking = {

@@ -28,7 +28,10 @@ struct Report {
 
 impl Report {
     fn line(&self, mark: &str, subject: &str, text: impl ToString) {
-        println!("{mark:<5} {subject}: {}", text.to_string().replace('\n', "\n      "));
+        println!(
+            "{mark:<5} {subject}: {}",
+            text.to_string().replace('\n', "\n      ")
+        );
     }
 
     fn fail(&mut self, subject: &str, text: impl ToString) {
@@ -52,7 +55,10 @@ pub fn main(options: &Options, runtime: &Handle) -> Result<()> {
     report.line(
         "ok",
         "config",
-        config.path.as_ref().map_or("from the flags".into(), |path| path.display().to_string()),
+        config
+            .path
+            .as_ref()
+            .map_or("from the flags".into(), |path| path.display().to_string()),
     );
     let client = Client::of(&config)?;
     // Without ClickHouse the plugins and Kafka can still be checked.
@@ -65,8 +71,16 @@ pub fn main(options: &Options, runtime: &Handle) -> Result<()> {
     report.line("ok", "plugins", preview.generation());
     match &unreached {
         Some(error) => report.fail("ClickHouse", format!("{error:#}")),
-        None => match preview.server().require_writable(client.account()).and_then(|()| preview.require_own_tables()) {
-            Ok(()) => report.line("ok", "ClickHouse", format!("{} at {}", preview.server().version, client.url)),
+        None => match preview
+            .server()
+            .require_writable(client.account())
+            .and_then(|()| preview.require_own_tables())
+        {
+            Ok(()) => report.line(
+                "ok",
+                "ClickHouse",
+                format!("{} at {}", preview.server().version, client.url),
+            ),
             Err(problem) => report.fail("ClickHouse", problem),
         },
     }
@@ -76,7 +90,11 @@ pub fn main(options: &Options, runtime: &Handle) -> Result<()> {
             Err(problem) => report.fail("registry", problem),
         }
     }
-    match Kafka::connect(&preview.config().kafka, Reading::PeekLast(SAMPLE), preview.wake()) {
+    match Kafka::connect(
+        &preview.config().kafka,
+        Reading::PeekLast(SAMPLE),
+        preview.wake(),
+    ) {
         Err(error) if error.is::<wasmhouse_core::problem::Usage>() => return Err(error),
         Err(error) => report.fail("Kafka", format!("{error:#}")),
         Ok(mut kafka) => {
@@ -84,7 +102,10 @@ pub fn main(options: &Options, runtime: &Handle) -> Result<()> {
             report.line(
                 "ok",
                 "Kafka",
-                format!("{} at {brokers}", counted(kafka.partitions().len() as u64, "partition")),
+                format!(
+                    "{} at {brokers}",
+                    counted(kafka.partitions().len() as u64, "partition")
+                ),
             );
             if unreached.is_none() {
                 topics(&mut preview, &mut kafka, &client, runtime, &mut report)?;
@@ -104,7 +125,11 @@ fn topics(
     runtime: &Handle,
     report: &mut Report,
 ) -> Result<()> {
-    let names: BTreeSet<Arc<str>> = kafka.partitions().iter().map(|partition| partition.topic.clone()).collect();
+    let names: BTreeSet<Arc<str>> = kafka
+        .partitions()
+        .iter()
+        .map(|partition| partition.topic.clone())
+        .collect();
     let mut findings = BTreeMap::<String, Findings>::new();
     let mut used = BTreeSet::new();
     let mut needs_ddl = false;
@@ -114,12 +139,20 @@ fn topics(
             Previewed::Statement(_) => needs_ddl = true,
             Previewed::Compared { .. } => {}
             Previewed::Pause { topic, problem } => {
-                _ = findings.entry(topic.into()).or_default().pause.get_or_insert(problem.clone())
+                _ = findings
+                    .entry(topic.into())
+                    .or_default()
+                    .pause
+                    .get_or_insert(problem.clone())
             }
             Previewed::DeadLetter { position, problem } => {
-                let found = findings.entry(position.split('[').next().unwrap_or_default().into()).or_default();
+                let found = findings
+                    .entry(position.split('[').next().unwrap_or_default().into())
+                    .or_default();
                 found.dead += 1;
-                found.first_dead.get_or_insert_with(|| format!("{position}: {problem}"));
+                found
+                    .first_dead
+                    .get_or_insert_with(|| format!("{position}: {problem}"));
             }
         }
         ControlFlow::Continue(())
@@ -129,17 +162,27 @@ fn topics(
         let subject = format!("{topic} → {name}");
         let found = findings.remove(&*topic).unwrap_or_default();
         let end = kafka.end_of(&topic);
-        let writable = table.as_ref().map(|table| runtime.block_on(client.insert_nothing(table)));
+        let writable = table
+            .as_ref()
+            .map(|table| runtime.block_on(client.insert_nothing(table)));
         match (found.pause.or(preview.require_safe(&name).err()), writable) {
             (Some(problem), _) => report.fail(&subject, problem),
             (None, Some(Err(error))) => report.fail(&subject, error),
-            (None, Some(Ok(()))) => report.line("ok", &subject, table.as_ref().map_or("", |table| &table.engine.name)),
-            (None, None) if used.contains(&name) => {
-                report.line("ok", &subject, "it will be created; `preview --ddl` shows how")
-            }
-            (None, None) if end.is_some() => {
-                report.line("ok", &subject, "its latest records give no rows for that table")
-            }
+            (None, Some(Ok(()))) => report.line(
+                "ok",
+                &subject,
+                table.as_ref().map_or("", |table| &table.engine.name),
+            ),
+            (None, None) if used.contains(&name) => report.line(
+                "ok",
+                &subject,
+                "it will be created; `preview --ddl` shows how",
+            ),
+            (None, None) if end.is_some() => report.line(
+                "ok",
+                &subject,
+                "its latest records give no rows for that table",
+            ),
             (None, None) if preview.config().tables.create => {
                 report.line(
                     "warn",
@@ -149,18 +192,24 @@ fn topics(
             }
             (None, None) => report.fail(
                 &subject,
-                Problem::new("the table does not exist", "create it, or turn on `create` under [tables]"),
+                Problem::new(
+                    "the table does not exist",
+                    "create it, or turn on `create` under [tables]",
+                ),
             ),
         }
         if let Some(example) = found.first_dead {
             report.line(
                 "warn",
                 &subject,
-                format!("{} among its latest records, such as {example}", counted(found.dead, "dead letter")),
+                format!(
+                    "{} among its latest records, such as {example}",
+                    counted(found.dead, "dead letter")
+                ),
             );
         }
-        if let Some(warning) =
-            table.and_then(|table| runtime.block_on(higher_versions(client, &table, end.unwrap_or(0))))
+        if let Some(warning) = table
+            .and_then(|table| runtime.block_on(higher_versions(client, &table, end.unwrap_or(0))))
         {
             report.line("warn", &subject, warning);
         }
@@ -169,19 +218,36 @@ fn topics(
 }
 
 /// Tries whether DDL can reach the cluster. That fails the check only if a run would need it now.
-async fn cluster(config: &Config, client: &Client, mut needs_ddl: bool, report: &mut Report) -> Result<()> {
+async fn cluster(
+    config: &Config,
+    client: &Client,
+    mut needs_ddl: bool,
+    report: &mut Report,
+) -> Result<()> {
     let database = config.database();
     let topology = client.topology(database).await?;
-    let (Topology::Cluster(cluster) | Topology::ReplicatedDatabase(cluster)) = &topology else { return Ok(()) };
-    needs_ddl |= client.describe_anywhere(&dead_letters::name(database)).await?.is_none();
+    let (Topology::Cluster(cluster) | Topology::ReplicatedDatabase(cluster)) = &topology else {
+        return Ok(());
+    };
+    needs_ddl |= client
+        .describe_anywhere(&dead_letters::name(database))
+        .await?
+        .is_none();
     if config.delivery == Delivery::ExactlyOnce {
-        needs_ddl |= client.describe_anywhere(&outbox::name(database)).await?.is_none();
+        needs_ddl |= client
+            .describe_anywhere(&outbox::name(database))
+            .await?
+            .is_none();
     }
     let subject = format!("the cluster {}", cluster.name);
     match client.try_cluster(&topology).await {
         Ok(()) => report.line("ok", &subject, counted(cluster.shards as u64, "shard")),
         Err(error) if needs_ddl => report.fail(&subject, error),
-        Err(error) => report.line("warn", &subject, format!("no table can be created or altered: {error}")),
+        Err(error) => report.line(
+            "warn",
+            &subject,
+            format!("no table can be created or altered: {error}"),
+        ),
     }
     Ok(())
 }
@@ -189,9 +255,16 @@ async fn cluster(config: &Config, client: &Client, mut needs_ddl: bool, report: 
 /// Where the version is the offset alone, rows with higher ones would hide every new change.
 async fn higher_versions(client: &Client, table: &Table, end: i64) -> Option<String> {
     let column = advice::narrow_version(table)?;
-    let query =
-        format!("SELECT max({0}) FROM {1} HAVING max({0}) > {end}", sql::name(column.name()), sql::table(&table.name));
-    let highest = client.fetch(&query, "TabSeparated").await.ok().filter(|answer| !answer.is_empty())?;
+    let query = format!(
+        "SELECT max({0}) FROM {1} HAVING max({0}) > {end}",
+        sql::name(column.name()),
+        sql::table(&table.name)
+    );
+    let highest = client
+        .fetch(&query, "TabSeparated")
+        .await
+        .ok()
+        .filter(|answer| !answer.is_empty())?;
     Some(format!(
         "`{}` holds versions up to {}, and unless records bring their own it gets the offset, which is at {end}: new changes would lose",
         column.name(),

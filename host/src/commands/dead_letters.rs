@@ -37,15 +37,30 @@ fn list(config: Config, runtime: &Handle) -> Result<()> {
     let (table, group) = (dead_letters::name(config.database()), &config.kafka.group);
     let kinds = runtime.block_on(kinds(&config))?;
     let mut lines = Vec::new();
-    for Kind { topic, stage, letters, latest, position, example, advice } in &kinds {
+    for Kind {
+        topic,
+        stage,
+        letters,
+        latest,
+        position,
+        example,
+        advice,
+    } in &kinds
+    {
         lines.push(format!(
             "{} in {topic} ({stage}), the latest at {latest} UTC",
             counted((*letters).into(), "dead letter")
         ));
-        lines.push(format!("  {topic}{position}: {}\n", Problem::new(example, advice)));
+        lines.push(format!(
+            "  {topic}{position}: {}\n",
+            Problem::new(example, advice)
+        ));
     }
     let all = kinds.iter().map(|kind| u64::from(kind.letters)).sum();
-    lines.push(format!("{} of the group {group} in {table}", counted(all, "dead letter")));
+    lines.push(format!(
+        "{} of the group {group} in {table}",
+        counted(all, "dead letter")
+    ));
     let _ = writeln!(std::io::stdout(), "{}", lines.join("\n"));
     Ok(())
 }
@@ -58,14 +73,19 @@ async fn kinds(config: &Config) -> Result<Vec<Kind>> {
     client.topology(database).await?;
     let table = dead_letters::name(database);
     client.require_readable(&table).await?;
-    let Some(barrier) = client.barrier_on_all_shards(&table).await? else { return Ok(Vec::new()) };
+    let Some(barrier) = client.barrier_on_all_shards(&table).await? else {
+        return Ok(Vec::new());
+    };
     let letters = Letters::new(&barrier.source, &config.kafka.group, i64::MAX);
     Ok(client.rows_after(&barrier, &letters.kinds()).await?)
 }
 
 fn replay(config: Config, overwrite: bool, runtime: &Handle) -> Result<()> {
     let Replayed { totals, stopped } = Pipeline::new(config, runtime)?.replay(overwrite)?;
-    let (all, rows) = (counted(totals.records(), "dead letter"), counted(totals.rows, "row"));
+    let (all, rows) = (
+        counted(totals.records(), "dead letter"),
+        counted(totals.rows, "row"),
+    );
     let _ = writeln!(
         std::io::stdout(),
         "{all} replayed: {rows} stored, {} dropped, {} failed again",
@@ -76,7 +96,10 @@ fn replay(config: Config, overwrite: bool, runtime: &Handle) -> Result<()> {
         tracing::error!("the dead letters of {partition} stay: {problem}");
     }
     if !stopped.is_empty() {
-        bail!("the dead letters of {} could not be replayed", counted(stopped.len() as u64, "partition"));
+        bail!(
+            "the dead letters of {} could not be replayed",
+            counted(stopped.len() as u64, "partition")
+        );
     }
     Ok(())
 }

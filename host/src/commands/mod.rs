@@ -21,7 +21,13 @@ struct Arguments {
     #[command(subcommand)]
     command: Command,
     /// How the log on standard error is written
-    #[arg(long, global = true, value_name = "FORMAT", default_value = "text", display_order = 100)]
+    #[arg(
+        long,
+        global = true,
+        value_name = "FORMAT",
+        default_value = "text",
+        display_order = 100
+    )]
     log_format: terminal::LogFormat,
 }
 
@@ -51,14 +57,28 @@ enum Command {
 }
 
 pub fn main() -> Result<()> {
-    let Arguments { command, log_format } = Arguments::parse();
+    let Arguments {
+        command,
+        log_format,
+    } = Arguments::parse();
     if let Command::Library(arguments) = &command {
         return demo::library::serve(arguments);
     }
-    terminal::start_log(if matches!(command, Command::Demo(_)) { "warn" } else { "info" }, log_format);
+    terminal::start_log(
+        if matches!(command, Command::Demo(_)) {
+            "warn"
+        } else {
+            "info"
+        },
+        log_format,
+    );
     // It is never dropped, since that would wait for calls to a server that is away.
-    let runtime =
-        Box::leak(Box::new(tokio::runtime::Builder::new_multi_thread().thread_name("io").enable_all().build()?));
+    let runtime = Box::leak(Box::new(
+        tokio::runtime::Builder::new_multi_thread()
+            .thread_name("io")
+            .enable_all()
+            .build()?,
+    ));
     let runtime = runtime.handle();
     match command {
         Command::Demo(arguments) => demo::main(&arguments, runtime),
@@ -76,7 +96,9 @@ pub fn main() -> Result<()> {
 fn completions(shell: clap_complete::Shell) -> Result<()> {
     let (all, mut script) = (Arguments::command(), Vec::new());
     // The generator would offer hidden commands too.
-    let shown = all.get_subcommands().filter(|command| !command.is_hide_set());
+    let shown = all
+        .get_subcommands()
+        .filter(|command| !command.is_hide_set());
     let mut command = clap::Command::new("wasmhouse").version(env!("CARGO_PKG_VERSION"));
     command = command.args(all.get_arguments()).subcommands(shown);
     clap_complete::generate(shell, &mut command, "wasmhouse", &mut script);

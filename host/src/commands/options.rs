@@ -32,7 +32,11 @@ pub struct Options {
 impl Options {
     pub fn config(&self) -> Result<Config, Usage> {
         let default = Some(Path::new(DEFAULT_FILE)).filter(|path| path.exists());
-        let mut config = self.config.as_deref().or(default).map_or_else(|| Ok(Config::default()), Config::load)?;
+        let mut config = self
+            .config
+            .as_deref()
+            .or(default)
+            .map_or_else(|| Ok(Config::default()), Config::load)?;
         if let Some(brokers) = &self.brokers {
             config.kafka.brokers.clone_from(brokers);
         }
@@ -44,7 +48,9 @@ impl Options {
         }
         if let Some(url) = &self.clickhouse {
             // Parsed here because clap's message would show a password in it.
-            let url = url.parse::<Endpoint>().map_err(|reason| Usage::new(format!("--clickhouse: {reason}"), ""))?;
+            let url = url
+                .parse::<Endpoint>()
+                .map_err(|reason| Usage::new(format!("--clickhouse: {reason}"), ""))?;
             config.clickhouse.get_or_insert_default().url = url;
         }
         if let Some(database) = &self.database {
@@ -61,11 +67,16 @@ impl Options {
         reading: Reading,
         wake: Wake,
     ) -> Result<Box<dyn Source>> {
-        let Some(input) = input else { return Ok(Box::new(Kafka::connect(&config.kafka, reading, wake)?)) };
+        let Some(input) = input else {
+            return Ok(Box::new(Kafka::connect(&config.kafka, reading, wake)?));
+        };
         let topic = match self.topic.as_slice() {
             [] => None,
             [TopicMatch::Name(name)] => Some(name.as_str()),
-            _ => Err(Usage::new("with --input, --topic names the one topic that the file's lines belong to", ""))?,
+            _ => Err(Usage::new(
+                "with --input, --topic names the one topic that the file's lines belong to",
+                "",
+            ))?,
         };
         Ok(Box::new(EventsFile::open(input, topic, wake)?))
     }

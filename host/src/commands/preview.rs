@@ -52,10 +52,23 @@ impl Arguments {
             let mut spec = plugin::spec_for(file)?;
             let mut place = chain.len()..chain.len();
             if let Some(name) = &self.instead_of {
-                let at = chain.iter().position(|spec| spec.name == *name).ok_or_else(|| {
-                    Usage::new(format!("the chain has no plugin {name}"), format!("it has {}", names.join(", ")))
-                })?;
-                (spec, place) = (PluginSpec { name: spec.name, code: spec.code, ..chain[at].clone() }, at..at + 1);
+                let at = chain
+                    .iter()
+                    .position(|spec| spec.name == *name)
+                    .ok_or_else(|| {
+                        Usage::new(
+                            format!("the chain has no plugin {name}"),
+                            format!("it has {}", names.join(", ")),
+                        )
+                    })?;
+                (spec, place) = (
+                    PluginSpec {
+                        name: spec.name,
+                        code: spec.code,
+                        ..chain[at].clone()
+                    },
+                    at..at + 1,
+                );
             }
             if let Some(options) = &self.plugin_config {
                 spec.config = wasmhouse_core::config::to_json(options.clone().into()).to_string();
@@ -71,12 +84,19 @@ pub fn main(arguments: &Arguments, runtime: &Handle) -> Result<()> {
     if arguments.input.is_none() {
         config.require_topics()?;
     }
-    let client = config.clickhouse.is_some().then(|| Client::of(&config)).transpose()?.filter(|client| {
-        let reached = runtime.block_on(client.database_engine(config.database()));
-        reached
-            .inspect_err(|error| tracing::warn!("{}; going on as if no table existed", error.problem.text))
-            .is_ok_and(|engine| engine.is_some())
-    });
+    let client = config
+        .clickhouse
+        .is_some()
+        .then(|| Client::of(&config))
+        .transpose()?
+        .filter(|client| {
+            let reached = runtime.block_on(client.database_engine(config.database()));
+            reached
+                .inspect_err(|error| {
+                    tracing::warn!("{}; going on as if no table existed", error.problem.text)
+                })
+                .is_ok_and(|engine| engine.is_some())
+        });
     let has_server = client.is_some();
     let mut preview = Preview::new(config, client, runtime)?;
     if !arguments.plugin.is_empty() {
@@ -84,24 +104,45 @@ pub fn main(arguments: &Arguments, runtime: &Handle) -> Result<()> {
     }
     let mut changes = Changes::default();
     let database = preview.config().database().to_owned();
-    let mut source =
-        arguments.options.source(preview.config(), arguments.input.as_deref(), Reading::Peek, preview.wake())?;
-    let (mut out, mut left, mut paused) =
-        (std::io::stdout().lock(), arguments.limit.unwrap_or(usize::MAX), HashSet::new());
+    let mut source = arguments.options.source(
+        preview.config(),
+        arguments.input.as_deref(),
+        Reading::Peek,
+        preview.wake(),
+    )?;
+    let (mut out, mut left, mut paused) = (
+        std::io::stdout().lock(),
+        arguments.limit.unwrap_or(usize::MAX),
+        HashSet::new(),
+    );
     preview.run(&mut *source, &mut |previewed| {
         let line = match previewed {
             _ if left == 0 => return ControlFlow::Break(()),
-            Previewed::Row { table, change: Change::Truncate, .. } => {
+            Previewed::Row {
+                table,
+                change: Change::Truncate,
+                ..
+            } => {
                 tracing::info!("the source of {table} is truncated here");
                 None
             }
-            Previewed::Row { table, change, json } => {
+            Previewed::Row {
+                table,
+                change,
+                json,
+            } => {
                 left -= 1;
-                (!arguments.ddl && !arguments.diff).then(|| row_line(table, &database, change, json))
+                (!arguments.ddl && !arguments.diff)
+                    .then(|| row_line(table, &database, change, json))
             }
-            Previewed::Compared { position, before, after } => {
+            Previewed::Compared {
+                position,
+                before,
+                after,
+            } => {
                 let lines = changes.note(before, after, &database);
-                (arguments.diff && !lines.is_empty()).then(|| format!("{position}\n  {}", lines.join("\n  ")))
+                (arguments.diff && !lines.is_empty())
+                    .then(|| format!("{position}\n  {}", lines.join("\n  ")))
             }
             Previewed::Statement(statement) => arguments.ddl.then(|| format!("{statement};\n")),
             Previewed::DeadLetter { position, problem } => {
@@ -117,7 +158,11 @@ pub fn main(arguments: &Arguments, runtime: &Handle) -> Result<()> {
         };
         // A reader that has seen enough, as `head` does, is no error.
         let is_closed = line.is_some_and(|line| writeln!(out, "{line}").is_err());
-        if is_closed || left == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        if is_closed || left == 0 {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
     })?;
     if !arguments.plugin.is_empty() {
         eprint!("{changes}");

@@ -35,16 +35,32 @@ pub fn main(arguments: &Arguments, runtime: &Handle) -> Result<()> {
         config.require_topics()?;
     }
     let pipeline = Pipeline::new(config, runtime)?;
-    let reading = if arguments.until_end { Reading::UntilEnd } else { Reading::Forever };
-    let mut source =
-        arguments.options.source(pipeline.config(), arguments.input.as_deref(), reading, pipeline.wake())?;
+    let reading = if arguments.until_end {
+        Reading::UntilEnd
+    } else {
+        Reading::Forever
+    };
+    let mut source = arguments.options.source(
+        pipeline.config(),
+        arguments.input.as_deref(),
+        reading,
+        pipeline.wake(),
+    )?;
     pipeline.monitor(arguments.input.is_none())?;
     pipeline.control().obey_signals(runtime)?;
-    run(pipeline, &mut *source, arguments.until_end || arguments.input.is_some())
+    run(
+        pipeline,
+        &mut *source,
+        arguments.until_end || arguments.input.is_some(),
+    )
 }
 
 /// Runs with a line of progress, and prints the summary.
-pub fn run(pipeline: Pipeline, source: &mut dyn crate::source::Source, has_end: bool) -> Result<()> {
+pub fn run(
+    pipeline: Pipeline,
+    source: &mut dyn crate::source::Source,
+    has_end: bool,
+) -> Result<()> {
     let dead_letters = dead_letters::name(pipeline.config().database());
     let bar = terminal::progress("{spinner} {elapsed} {msg}, {per_sec:0}");
     let summary = pipeline.run(source, has_end, &mut |totals| {
@@ -54,20 +70,55 @@ pub fn run(pipeline: Pipeline, source: &mut dyn crate::source::Source, has_end: 
         }
     });
     bar.finish_and_clear();
-    let Summary { totals, elapsed, fields_without_column, dates_replaced, paused, failure } = summary?;
-    let mut lines = vec![format!("{} in {:.1} s", describe(totals), elapsed.as_secs_f64())];
+    let Summary {
+        totals,
+        elapsed,
+        fields_without_column,
+        dates_replaced,
+        paused,
+        failure,
+    } = summary?;
+    let mut lines = vec![format!(
+        "{} in {:.1} s",
+        describe(totals),
+        elapsed.as_secs_f64()
+    )];
     let remarks = [
         (totals.dead, format!("dead letters are in {dead_letters}")),
-        (fields_without_column, format!("{} left out for want of a column", counted(fields_without_column, "value"))),
-        (dates_replaced, format!("{} clamped or made NULL by `out_of_range`", counted(dates_replaced, "date"))),
+        (
+            fields_without_column,
+            format!(
+                "{} left out for want of a column",
+                counted(fields_without_column, "value")
+            ),
+        ),
+        (
+            dates_replaced,
+            format!(
+                "{} clamped or made NULL by `out_of_range`",
+                counted(dates_replaced, "date")
+            ),
+        ),
     ];
-    lines.extend(remarks.into_iter().filter(|(count, _)| *count > 0).map(|(_, remark)| remark));
-    lines.extend(paused.iter().map(|(topic, problem)| format!("{topic} is paused: {}", problem.text)));
+    lines.extend(
+        remarks
+            .into_iter()
+            .filter(|(count, _)| *count > 0)
+            .map(|(_, remark)| remark),
+    );
+    lines.extend(
+        paused
+            .iter()
+            .map(|(topic, problem)| format!("{topic} is paused: {}", problem.text)),
+    );
     let _ = writeln!(std::io::stdout(), "{}", lines.join("\n"));
     match failure {
         Some(error) => Err(error),
         None if has_end && !paused.is_empty() => {
-            bail!("{} could not be read to the end", counted(paused.len() as u64, "topic"))
+            bail!(
+                "{} could not be read to the end",
+                counted(paused.len() as u64, "topic")
+            )
         }
         None => Ok(()),
     }

@@ -26,7 +26,9 @@ struct Condemned {
 
 impl State {
     fn verdict(&self, generation: &Arc<Generation>) -> Option<&Condemned> {
-        self.condemned.as_ref().filter(|it| Arc::ptr_eq(&it.generation, generation))
+        self.condemned
+            .as_ref()
+            .filter(|it| Arc::ptr_eq(&it.generation, generation))
     }
 }
 
@@ -41,7 +43,12 @@ pub enum Standing {
 
 impl Live {
     pub fn new(first: Generation) -> Self {
-        Self(Mutex::new(State { current: Arc::new(first), previous: None, strikes: Vec::new(), condemned: None }))
+        Self(Mutex::new(State {
+            current: Arc::new(first),
+            previous: None,
+            strikes: Vec::new(),
+            condemned: None,
+        }))
     }
 
     pub fn current(&self) -> Arc<Generation> {
@@ -49,7 +56,12 @@ impl Live {
     }
 
     pub fn is_condemned(&self, generation: &Generation) -> bool {
-        self.0.lock().unwrap().condemned.as_ref().is_some_and(|it| it.generation.is_same_as(generation))
+        self.0
+            .lock()
+            .unwrap()
+            .condemned
+            .as_ref()
+            .is_some_and(|it| it.generation.is_same_as(generation))
     }
 
     pub fn swap(&self, new: Arc<Generation>) {
@@ -64,7 +76,10 @@ impl Live {
     pub fn standing(&self, generation: &Arc<Generation>) -> Standing {
         let state = self.0.lock().unwrap();
         match (state.verdict(generation), &state.previous) {
-            (Some(verdict), _) => verdict.instead.clone().map_or(Standing::PausesOnTraps, Standing::RolledBackTo),
+            (Some(verdict), _) => verdict
+                .instead
+                .clone()
+                .map_or(Standing::PausesOnTraps, Standing::RolledBackTo),
             (None, Some(previous)) if Arc::ptr_eq(&state.current, generation) => {
                 Standing::OnProbation(previous.clone())
             }
@@ -79,13 +94,18 @@ impl Live {
             return false;
         }
         state.strikes.retain(|at| at.elapsed() < WINDOW);
-        state.strikes.extend(std::iter::repeat_n(Instant::now(), traps));
+        state
+            .strikes
+            .extend(std::iter::repeat_n(Instant::now(), traps));
         if state.strikes.len() < STRIKES {
             return false;
         }
         let instead = state.previous.take_if(|_| roll_back);
         state.current = instead.clone().unwrap_or_else(|| generation.clone());
-        state.condemned = Some(Condemned { generation: generation.clone(), instead });
+        state.condemned = Some(Condemned {
+            generation: generation.clone(),
+            instead,
+        });
         true
     }
 }

@@ -32,7 +32,12 @@ pub struct Running(Sender<Signal>, Arc<Shared>);
 impl Drop for Running {
     fn drop(&mut self) {
         let _ = self.0.send(Signal::End);
-        self.1.live.current().steps.iter().for_each(|step| step.report());
+        self.1
+            .live
+            .current()
+            .steps
+            .iter()
+            .for_each(|step| step.report());
     }
 }
 
@@ -53,30 +58,39 @@ pub fn start(
     events: Sender<Event>,
 ) -> anyhow::Result<Running> {
     let (wanted, text) = (shared.config.chain()?, shared.config.text.clone());
-    let mut swapper =
-        Swapper { worker: Worker::new(shared.clone(), None)?, recent, taken: text.clone(), seen: text, wanted };
+    let mut swapper = Swapper {
+        worker: Worker::new(shared.clone(), None)?,
+        recent,
+        taken: text.clone(),
+        seen: text,
+        wanted,
+    };
     let written = signal.clone();
     let mut watcher = Watcher::new(move || drop(written.send(Signal::Written)));
     let events = CrashGuard(events);
-    std::thread::Builder::new().name("swaps".into()).spawn(move || {
-        let (events, mut is_reload) = (events, false);
-        loop {
-            if watcher.has_changed(&swapper.files()) | is_reload {
-                swapper.read_config(is_reload);
-                // A plugin that the config has just named is watched from before it is read.
-                watcher.has_changed(&swapper.files());
-                if swapper.swap(is_reload) || is_reload {
-                    let _ = events.0.send(Event::Swapped);
+    std::thread::Builder::new()
+        .name("swaps".into())
+        .spawn(move || {
+            let (events, mut is_reload) = (events, false);
+            loop {
+                if watcher.has_changed(&swapper.files()) | is_reload {
+                    swapper.read_config(is_reload);
+                    // A plugin that the config has just named is watched from before it is read.
+                    watcher.has_changed(&swapper.files());
+                    if swapper.swap(is_reload) || is_reload {
+                        let _ = events.0.send(Event::Swapped);
+                    }
                 }
+                let first = signals
+                    .recv_timeout(LOOK_EVERY)
+                    .inspect(|_| std::thread::sleep(SETTLE));
+                let all: Vec<_> = first.into_iter().chain(signals.try_iter()).collect();
+                if all.contains(&Signal::End) {
+                    return;
+                }
+                is_reload = all.contains(&Signal::Reload);
             }
-            let first = signals.recv_timeout(LOOK_EVERY).inspect(|_| std::thread::sleep(SETTLE));
-            let all: Vec<_> = first.into_iter().chain(signals.try_iter()).collect();
-            if all.contains(&Signal::End) {
-                return;
-            }
-            is_reload = all.contains(&Signal::Reload);
-        }
-    })?;
+        })?;
     Ok(Running(signal, shared))
 }
 
@@ -86,12 +100,17 @@ impl Swapper {
             Code::File(path) => Some(path),
             Code::BuiltIn(_) => None,
         });
-        plugins.chain(&self.worker.shared.config.path).cloned().collect()
+        plugins
+            .chain(&self.worker.shared.config.path)
+            .cloned()
+            .collect()
     }
 
     fn read_config(&mut self, is_reload: bool) {
         let shared = self.worker.shared.clone();
-        let Some(path) = &shared.config.path else { return };
+        let Some(path) = &shared.config.path else {
+            return;
+        };
         let mut take = || {
             let text = config::read_text(path)?;
             if std::mem::replace(&mut self.seen, text.clone()) == text && !is_reload {
@@ -100,15 +119,22 @@ impl Swapper {
             let config = Config::parse(&text, path)?;
             let wanted = config.chain()?;
             let running = shared.live.current();
-            let removed = running.steps.iter().find(|step| !wanted.iter().any(|spec| spec.covers(&step.spec)));
+            let removed = running
+                .steps
+                .iter()
+                .find(|step| !wanted.iter().any(|spec| spec.covers(&step.spec)));
             // A file that is cut short may have lost a plugin's options rather than the plugin.
             let is_cut = self.taken.starts_with(&text) && wanted != self.wanted;
             if !is_reload && (removed.is_some() || is_cut) {
-                let what =
-                    removed.map_or("settings of a plugin".to_owned(), |step| format!("the plugin {}", step.name));
+                let what = removed.map_or("settings of a plugin".to_owned(), |step| {
+                    format!("the plugin {}", step.name)
+                });
                 return Err(Usage::new(
                     format!("it removes {what}, as a half-saved file would"),
-                    format!("if that is meant, send SIGHUP: kill -HUP {}", std::process::id()),
+                    format!(
+                        "if that is meant, send SIGHUP: kill -HUP {}",
+                        std::process::id()
+                    ),
                 ));
             }
             if config.differs_beyond_plugins(&shared.config) {
@@ -121,7 +147,10 @@ impl Swapper {
             Ok(())
         };
         if let Err(Usage(problem)) = take() {
-            let text = format!("refused the changed config, and the plugins keep their settings: {}", problem.text);
+            let text = format!(
+                "refused the changed config, and the plugins keep their settings: {}",
+                problem.text
+            );
             shared.announce(SwapOutcome::Refused, text, &problem.help);
         }
     }
@@ -143,15 +172,23 @@ impl Swapper {
             }
             let tried = trial::run(&mut self.worker, &self.recent, &old, &new)?;
             shared.live.swap(new.clone());
-            let text =
-                format!("swapped to {new} in {} ms, after a trial on {tried} records", started.elapsed().as_millis());
+            let text = format!(
+                "swapped to {new} in {} ms, after a trial on {tried} records",
+                started.elapsed().as_millis()
+            );
             shared.announce(SwapOutcome::Swapped, text, "");
             let is_retired = |step: &&Arc<_>| !new.steps.iter().any(|kept| Arc::ptr_eq(kept, step));
-            old.steps.iter().filter(is_retired).for_each(|step| step.report());
+            old.steps
+                .iter()
+                .filter(is_retired)
+                .for_each(|step| step.report());
             Ok(true)
         };
         attempt().unwrap_or_else(|problem: Problem| {
-            let text = format!("refused the swap, and generation {:016x} keeps running: {}", old.id, problem.text);
+            let text = format!(
+                "refused the swap, and generation {:016x} keeps running: {}",
+                old.id, problem.text
+            );
             shared.announce(SwapOutcome::Refused, text, &problem.help);
             false
         })

@@ -26,18 +26,34 @@ impl Recent {
         let chunks = topics.entry(chunk.partition.topic.clone()).or_default();
         chunks.push_back(chunk.clone());
         *bytes += chunk.memory();
-        while chunks.iter().skip(1).map(|chunk| chunk.entries().len()).sum::<usize>() >= RECORDS_A_TOPIC {
+        while chunks
+            .iter()
+            .skip(1)
+            .map(|chunk| chunk.entries().len())
+            .sum::<usize>()
+            >= RECORDS_A_TOPIC
+        {
             *bytes -= chunks.pop_front().map_or(0, |old| old.memory());
         }
         while *bytes > MAX_BYTES
-            && let Some(oldest) = topics.values_mut().filter(|it| !it.is_empty()).min_by_key(|it| it[0].opened)
+            && let Some(oldest) = topics
+                .values_mut()
+                .filter(|it| !it.is_empty())
+                .min_by_key(|it| it[0].opened)
         {
             *bytes -= oldest.pop_front().map_or(0, |old| old.memory());
         }
     }
 
     fn chunks(&self) -> Vec<Arc<Chunk>> {
-        self.0.lock().unwrap().topics.values().flatten().cloned().collect()
+        self.0
+            .lock()
+            .unwrap()
+            .topics
+            .values()
+            .flatten()
+            .cloned()
+            .collect()
     }
 }
 
@@ -49,12 +65,21 @@ pub fn run(
     new: &Arc<Generation>,
 ) -> Result<usize, Problem> {
     // Records that no changed plugin sees would only dilute the share that fails.
-    let is_in = |generation: &Generation, step| generation.steps.iter().any(|it| Arc::ptr_eq(it, step));
-    let changed: Vec<_> =
-        new.steps.iter().chain(&old.steps).filter(|step| !is_in(old, step) || !is_in(new, step)).collect();
+    let is_in =
+        |generation: &Generation, step| generation.steps.iter().any(|it| Arc::ptr_eq(it, step));
+    let changed: Vec<_> = new
+        .steps
+        .iter()
+        .chain(&old.steps)
+        .filter(|step| !is_in(old, step) || !is_in(new, step))
+        .collect();
     let mut chunks = recent.chunks();
-    chunks
-        .retain(|chunk| changed.is_empty() || changed.iter().any(|step| step.spec.applies_to(&chunk.partition.topic)));
+    chunks.retain(|chunk| {
+        changed.is_empty()
+            || changed
+                .iter()
+                .any(|step| step.spec.applies_to(&chunk.partition.topic))
+    });
     let (mut tried, mut passed, mut failed, mut example) = (0, 0, 0, None);
     for chunk in chunks {
         let mut after = worker.attempt(&chunk, new, 1);
@@ -72,15 +97,24 @@ pub fn run(
             after = worker.attempt(&chunk, new, before.traps().count() + 1);
         }
         let at = |origin: u32, problem: &Problem| {
-            Problem::new(format!("{}: {}", chunk.position(origin), problem.text), &problem.help)
+            Problem::new(
+                format!("{}: {}", chunk.position(origin), problem.text),
+                &problem.help,
+            )
         };
-        if let Some((origin, _, problem)) =
-            after.traps().find(|(origin, ..)| !before.traps().any(|(old, ..)| old == *origin))
+        if let Some((origin, _, problem)) = after
+            .traps()
+            .find(|(origin, ..)| !before.traps().any(|(old, ..)| old == *origin))
         {
             let problem = at(origin, problem);
-            return Err(Problem::new(format!("in the trial, on {}", problem.text), problem.help));
+            return Err(Problem::new(
+                format!("in the trial, on {}", problem.text),
+                problem.help,
+            ));
         }
-        for origin in (0..chunk.entries().len() as u32).filter(|origin| before.obstacle(*origin).is_none()) {
+        for origin in
+            (0..chunk.entries().len() as u32).filter(|origin| before.obstacle(*origin).is_none())
+        {
             match after.obstacle(origin) {
                 Some(problem) => {
                     failed += 1;
@@ -92,7 +126,10 @@ pub fn run(
     }
     match example.filter(|_| failed > passed) {
         Some(Problem { text, help }) => Err(Problem::new(
-            format!("in the trial it fails {failed} of {} records that pass now, such as {text}", failed + passed),
+            format!(
+                "in the trial it fails {failed} of {} records that pass now, such as {text}",
+                failed + passed
+            ),
             help,
         )),
         None => Ok(tried),

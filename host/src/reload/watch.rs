@@ -23,22 +23,41 @@ impl Watcher {
                 wake();
             }
         });
-        Self { notify: notify.ok(), folders: BTreeSet::new(), seen: Vec::new() }
+        Self {
+            notify: notify.ok(),
+            folders: BTreeSet::new(),
+            seen: Vec::new(),
+        }
     }
 
     /// Whether any of `files` differs from the last call. They are watched from now on.
     pub fn has_changed(&mut self, files: &[PathBuf]) -> bool {
         // A rename or a symlink swap replaces the file itself, so it is the folders that are watched.
-        let places = files.iter().flat_map(|file| [std::path::absolute(file), file.canonicalize()]).flatten();
-        let folders: BTreeSet<_> = places.filter_map(|place| place.parent().map(Path::to_owned)).collect();
+        let places = files
+            .iter()
+            .flat_map(|file| [std::path::absolute(file), file.canonicalize()])
+            .flatten();
+        let folders: BTreeSet<_> = places
+            .filter_map(|place| place.parent().map(Path::to_owned))
+            .collect();
         if let Some(notify) = &mut self.notify {
-            self.folders.difference(&folders).for_each(|gone| drop(notify.unwatch(gone)));
-            folders.difference(&self.folders).for_each(|new| drop(notify.watch(new, RecursiveMode::NonRecursive)));
+            self.folders
+                .difference(&folders)
+                .for_each(|gone| drop(notify.unwatch(gone)));
+            folders
+                .difference(&self.folders)
+                .for_each(|new| drop(notify.watch(new, RecursiveMode::NonRecursive)));
         }
         self.folders = folders;
-        let stamp =
-            |file: &PathBuf| file.metadata().ok().map(|it| (it.dev(), it.ino(), it.len(), it.ctime(), it.ctime_nsec()));
-        let now: Vec<_> = files.iter().map(|file| (file.clone(), stamp(file))).collect();
+        let stamp = |file: &PathBuf| {
+            file.metadata()
+                .ok()
+                .map(|it| (it.dev(), it.ino(), it.len(), it.ctime(), it.ctime_nsec()))
+        };
+        let now: Vec<_> = files
+            .iter()
+            .map(|file| (file.clone(), stamp(file)))
+            .collect();
         std::mem::replace(&mut self.seen, now) != self.seen
     }
 }

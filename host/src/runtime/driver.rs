@@ -60,7 +60,8 @@ impl<'a> Driver<'a> {
         let (batch, limits) = (shared.config.batch, shared.config.limits);
         let linger = (batch.max_wait.0 / 8).min(Duration::from_millis(100));
         let ledger = Ledger::new(Policy {
-            exactly_once: shared.config.delivery == Delivery::ExactlyOnce && source.archive().is_some(),
+            exactly_once: shared.config.delivery == Delivery::ExactlyOnce
+                && source.archive().is_some(),
             max_rows: batch.max_rows,
             max_bytes: batch.max_bytes.0,
             max_wait: batch.max_wait.0 - linger,
@@ -108,7 +109,11 @@ impl<'a> Driver<'a> {
     fn drive(&mut self, events: &Receiver<Event>, progress: &mut dyn FnMut(Totals)) -> Result<()> {
         let mut wait_until = Instant::now();
         loop {
-            for event in events.recv_deadline(wait_until).into_iter().chain(events.try_iter()) {
+            for event in events
+                .recv_deadline(wait_until)
+                .into_iter()
+                .chain(events.try_iter())
+            {
                 self.handle(event)?;
             }
             self.steer()?;
@@ -116,11 +121,19 @@ impl<'a> Driver<'a> {
             let now = Instant::now();
             let is_exhausted = self.source.is_exhausted();
             let flush = is_exhausted || self.stop_by.is_some() || self.revoking.is_some();
-            let next_seal = self.intake.seal_older(if flush { Duration::ZERO } else { self.linger }, now);
+            let next_seal = self
+                .intake
+                .seal_older(if flush { Duration::ZERO } else { self.linger }, now);
             self.dispatch();
-            self.ledger.due(now, flush).into_iter().for_each(|batch| self.writer.send(batch));
+            self.ledger
+                .due(now, flush)
+                .into_iter()
+                .for_each(|batch| self.writer.send(batch));
             // Once the time for a handover is up, a new commit would only hold it up further.
-            let is_overdue = self.revoking.as_ref().is_some_and(|(_, deadline)| *deadline <= now);
+            let is_overdue = self
+                .revoking
+                .as_ref()
+                .is_some_and(|(_, deadline)| *deadline <= now);
             (!is_overdue)
                 .then(|| self.ledger.due_round(now, flush))
                 .flatten()
@@ -131,17 +144,26 @@ impl<'a> Driver<'a> {
             self.report(now);
             self.hand_over(now)?;
             let is_settled = self.ledger.is_settled();
-            if is_settled && (is_exhausted && self.source.is_complete() || self.stop_by.is_some() && !self.has_end) {
+            if is_settled
+                && (is_exhausted && self.source.is_complete()
+                    || self.stop_by.is_some() && !self.has_end)
+            {
                 return Ok(());
             }
-            if self.stop_by.is_some_and(|deadline| is_settled || deadline <= now) {
+            if self
+                .stop_by
+                .is_some_and(|deadline| is_settled || deadline <= now)
+            {
                 bail!(Problem::new(
                     "stopped before all records were stored",
                     "nothing is lost: the rest was not committed, and will be read again",
                 ));
             }
-            let deadlines =
-                [next_seal, self.ledger.next_deadline(now), Some(if is_busy { now } else { now + IDLE_WAIT })];
+            let deadlines = [
+                next_seal,
+                self.ledger.next_deadline(now),
+                Some(if is_busy { now } else { now + IDLE_WAIT }),
+            ];
             wait_until = deadlines.into_iter().flatten().min().unwrap_or(now);
         }
     }
@@ -152,43 +174,69 @@ impl<'a> Driver<'a> {
         if !commits.is_empty() {
             self.source.commit(commits);
         }
-        let (committed, spent) = self.ledger.acknowledge(|partitions| self.source.is_committed(partitions), now);
-        committed.into_iter().for_each(|round| self.writer.apply(round));
+        let (committed, spent) = self
+            .ledger
+            .acknowledge(|partitions| self.source.is_committed(partitions), now);
+        committed
+            .into_iter()
+            .for_each(|round| self.writer.apply(round));
         spent.into_iter().for_each(|batch| self.writer.clean(batch));
     }
 
     fn handle(&mut self, event: Event) -> Result<()> {
         match event {
             Event::Wake => {}
-            Event::Finished(chunk, finished) => self.ledger.finish(&chunk, finished, Instant::now()),
-            Event::Stored { batch, rows, refused } => self.ledger.stored(batch, rows, refused),
+            Event::Finished(chunk, finished) => {
+                self.ledger.finish(&chunk, finished, Instant::now())
+            }
+            Event::Stored {
+                batch,
+                rows,
+                refused,
+            } => self.ledger.stored(batch, rows, refused),
             Event::Staged(round) => self.ledger.staged(round),
-            Event::Applied(round, partitions) => self.ledger.applied(round, &partitions, Instant::now()),
+            Event::Applied(round, partitions) => {
+                self.ledger.applied(round, &partitions, Instant::now())
+            }
             Event::Counted { rows, refused } => self.ledger.count(rows, refused),
-            Event::Blocked(batch, partitions, problem) => self.ledger.block(batch, &partitions, problem),
+            Event::Blocked(batch, partitions, problem) => {
+                self.ledger.block(batch, &partitions, problem)
+            }
             Event::Swapped => {
                 self.ledger.retry(Instant::now());
                 self.writer.retry();
             }
             Event::Stop if self.stop_by.is_some() => self.stop_by = Some(Instant::now()),
             Event::Stop => {
-                tracing::info!("stopping once all that was read is stored; a second signal stops at once");
+                tracing::info!(
+                    "stopping once all that was read is stored; a second signal stops at once"
+                );
                 self.stop_by = Some(Instant::now() + self.shared.config.limits.drain.0);
             }
-            Event::Crashed => bail!("a thread of wasmhouse panicked, which is a bug; nothing uncommitted is lost"),
+            Event::Crashed => {
+                bail!("a thread of wasmhouse panicked, which is a bug; nothing uncommitted is lost")
+            }
         }
         Ok(())
     }
 
     /// Rewinds, pauses and resumes partitions as the ledger wants them.
     fn steer(&mut self) -> Result<()> {
-        self.ledger.take_rewinds().iter().for_each(|(partition, to)| self.intake.rewind(partition, *to));
+        self.ledger
+            .take_rewinds()
+            .iter()
+            .for_each(|(partition, to)| self.intake.rewind(partition, *to));
         self.report_troubles();
-        let (paused, is_over_budget) = (self.ledger.paused(Instant::now()), self.ledger.is_over_budget());
+        let (paused, is_over_budget) = (
+            self.ledger.paused(Instant::now()),
+            self.ledger.is_over_budget(),
+        );
         let (mut pause, mut resume, mut give_up) = (Vec::new(), Vec::new(), Vec::new());
         for (partition, inlet) in self.intake.inlets.iter_mut() {
             if self.has_end && self.troubles.contains_key(&partition.topic) {
-                give_up.extend((!std::mem::replace(&mut inlet.is_given_up, true)).then(|| partition.clone()));
+                give_up.extend(
+                    (!std::mem::replace(&mut inlet.is_given_up, true)).then(|| partition.clone()),
+                );
                 continue;
             }
             let is_wanted = !is_over_budget && !paused.contains(&partition.topic);
@@ -224,7 +272,13 @@ impl<'a> Driver<'a> {
         };
         let (generation, mut board) = (self.shared.live.current(), self.shared.status.board());
         board.report(progress, &self.ledger.counts);
-        board.chain.report(generation.id, generation.steps.iter().map(|step| (&step.name, &step.meter)));
+        board.chain.report(
+            generation.id,
+            generation
+                .steps
+                .iter()
+                .map(|step| (&step.name, &step.meter)),
+        );
     }
 
     fn report_troubles(&mut self) {
@@ -237,7 +291,11 @@ impl<'a> Driver<'a> {
             stays
         });
         for (topic, problem) in now {
-            if self.troubles.get(&topic).is_none_or(|known| known.text != problem.text && !self.has_end) {
+            if self
+                .troubles
+                .get(&topic)
+                .is_none_or(|known| known.text != problem.text && !self.has_end)
+            {
                 tracing::error!("the topic {topic} is paused: {problem}");
                 self.troubles.insert(topic, problem.clone());
             }
@@ -248,7 +306,10 @@ impl<'a> Driver<'a> {
     fn poll(&mut self) -> bool {
         let now = Instant::now();
         let is_congested = self.ledger.is_congested(now);
-        if self.stop_by.is_some() || self.revoking.is_some() || is_congested && now < self.polled + POLL_EVERY {
+        if self.stop_by.is_some()
+            || self.revoking.is_some()
+            || is_congested && now < self.polled + POLL_EVERY
+        {
             return false;
         }
         self.polled = now;
@@ -263,48 +324,82 @@ impl<'a> Driver<'a> {
             Ok(Polled::Passed(partition, offset)) => intake.pass(partition, offset),
             Ok(Polled::Assigned(assigned)) => {
                 tracing::info!("partitions assigned: {}", assigned.len());
-                self.shared.catalog.learn(assigned.iter().map(|(partition, _)| partition));
-                assigned.iter().for_each(|(partition, commit)| intake.assign(partition, commit.cursor));
-                self.ledger.assign(&assigned, now).into_iter().for_each(|round| self.writer.start_round(round));
+                self.shared
+                    .catalog
+                    .learn(assigned.iter().map(|(partition, _)| partition));
+                assigned
+                    .iter()
+                    .for_each(|(partition, commit)| intake.assign(partition, commit.cursor));
+                self.ledger
+                    .assign(&assigned, now)
+                    .into_iter()
+                    .for_each(|round| self.writer.start_round(round));
             }
             Ok(Polled::Revoking { partitions, lost }) => {
                 self.revoking = Some((partitions, if lost { now } else { now + HANDOVER }));
             }
             // What was read before the error is still stored.
-            Err(error) => (self.failure, self.stop_by) = (Some(error), Some(now + self.shared.config.limits.drain.0)),
+            Err(error) => {
+                (self.failure, self.stop_by) =
+                    (Some(error), Some(now + self.shared.config.limits.drain.0))
+            }
         }
         true
     }
 
     fn dispatch(&mut self) {
-        for Sealed { partition, chunk, end } in self.intake.sealed.drain(..) {
+        for Sealed {
+            partition,
+            chunk,
+            end,
+        } in self.intake.sealed.drain(..)
+        {
             let Some(chunk) = chunk else {
                 self.ledger.pass(&partition, end);
                 continue;
             };
             self.recent.keep(&chunk);
-            self.pool.send(self.ledger.open(&partition, end, chunk.memory()), chunk, self.shared.live.current());
+            self.pool.send(
+                self.ledger.open(&partition, end, chunk.memory()),
+                chunk,
+                self.shared.live.current(),
+            );
         }
     }
 
     /// Gives up revoked partitions, once what was read of them is committed or time is up.
     fn hand_over(&mut self, now: Instant) -> Result<()> {
-        let revoking = self.revoking.take_if(|(_, deadline)| self.ledger.is_settled() || *deadline <= now);
-        let Some((revoked, deadline)) = revoking else { return Ok(()) };
+        let revoking = self
+            .revoking
+            .take_if(|(_, deadline)| self.ledger.is_settled() || *deadline <= now);
+        let Some((revoked, deadline)) = revoking else {
+            return Ok(());
+        };
         if now < deadline {
             self.source
                 .await_commits(deadline.min(now + LAST_COMMIT))
                 .unwrap_or_else(|error| tracing::warn!("{error}"));
             self.commit(now);
         }
-        let kept = self.intake.inlets.iter().map(|(partition, _)| partition).filter(|it| !revoked.contains(it));
-        let reloaded: Vec<_> = kept.filter(|_| self.ledger.has_open_round()).cloned().collect();
+        let kept = self
+            .intake
+            .inlets
+            .iter()
+            .map(|(partition, _)| partition)
+            .filter(|it| !revoked.contains(it));
+        let reloaded: Vec<_> = kept
+            .filter(|_| self.ledger.has_open_round())
+            .cloned()
+            .collect();
         if !self.source.release(&revoked, &reloaded)? {
             self.revoking = Some((revoked, now));
             return Ok(());
         }
         let gone = [revoked, reloaded].concat();
-        self.ledger.revoke(&gone).into_iter().for_each(|batch| self.writer.abandon(batch));
+        self.ledger
+            .revoke(&gone)
+            .into_iter()
+            .for_each(|batch| self.writer.abandon(batch));
         self.intake.inlets.remove(&gone);
         Ok(())
     }

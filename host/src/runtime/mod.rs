@@ -50,11 +50,23 @@ impl Shared {
         let engine = Engine::new(cache.as_deref(), config.limits.plugin_output.0)?;
         let live = Live::new(Generation::build(&engine, &config.chain()?, None).map_err(Usage)?);
         let catalog = Arc::new(Catalog::connect(client, runtime.clone(), &config)?);
-        let registry =
-            config.registry.as_ref().map(|it| Registry::new(it, runtime.clone()).map(Arc::new)).transpose()?;
+        let registry = config
+            .registry
+            .as_ref()
+            .map(|it| Registry::new(it, runtime.clone()).map(Arc::new))
+            .transpose()?;
         let status = catalog.status.clone();
         let changes = Default::default();
-        Ok(Arc::new(Self { config, engine, catalog, changes, live, notices: Notices::default(), registry, status }))
+        Ok(Arc::new(Self {
+            config,
+            engine,
+            catalog,
+            changes,
+            live,
+            notices: Notices::default(),
+            registry,
+            status,
+        }))
     }
 }
 
@@ -111,7 +123,11 @@ impl Control {
     /// Stops on SIGINT and SIGTERM. On SIGHUP it takes the config's plugins as they are, even if that removes one.
     pub fn obey_signals(self, runtime: &Handle) -> std::io::Result<()> {
         let _inside = runtime.enter();
-        for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
+        for kind in [
+            SignalKind::interrupt(),
+            SignalKind::terminate(),
+            SignalKind::hangup(),
+        ] {
             let (mut signals, control) = (signal(kind)?, self.clone());
             runtime.spawn(async move {
                 while signals.recv().await.is_some() {
@@ -157,9 +173,22 @@ impl Pipeline {
         let client = Client::of(&config)?;
         let shared = Shared::new(config, Some(client.clone()), runtime)?;
         client.server().require_writable(client.account())?;
-        let (events, swaps) = (crossbeam_channel::unbounded(), crossbeam_channel::unbounded());
-        let control = Control { events: events.0, swaps: swaps.0, shared };
-        Ok(Self { control, events: events.1, swaps: swaps.1, client, runtime: runtime.clone() })
+        let (events, swaps) = (
+            crossbeam_channel::unbounded(),
+            crossbeam_channel::unbounded(),
+        );
+        let control = Control {
+            events: events.0,
+            swaps: swaps.0,
+            shared,
+        };
+        Ok(Self {
+            control,
+            events: events.1,
+            swaps: swaps.1,
+            client,
+            runtime: runtime.clone(),
+        })
     }
 
     pub fn config(&self) -> &Config {
@@ -177,28 +206,67 @@ impl Pipeline {
 
     /// Runs on this thread until the source ends or the run is stopped. In a run that `has_end`, a topic that pauses
     /// stays paused.
-    pub fn run(self, source: &mut dyn Source, has_end: bool, progress: &mut dyn FnMut(Totals)) -> Result<Summary> {
-        let Control { events, swaps, shared } = self.control;
-        shared.registry.iter().filter(|_| has_end).for_each(|registry| registry.wait_out_outages());
+    pub fn run(
+        self,
+        source: &mut dyn Source,
+        has_end: bool,
+        progress: &mut dyn FnMut(Totals),
+    ) -> Result<Summary> {
+        let Control {
+            events,
+            swaps,
+            shared,
+        } = self.control;
+        shared
+            .registry
+            .iter()
+            .filter(|_| has_end)
+            .for_each(|registry| registry.wait_out_outages());
         let recent = Arc::new(trial::Recent::default());
-        let _swapper = swap::start(shared.clone(), recent.clone(), (swaps, self.swaps), events.clone())?;
+        let _swapper = swap::start(
+            shared.clone(),
+            recent.clone(),
+            (swaps, self.swaps),
+            events.clone(),
+        )?;
         let pool = pool::Pool::start(&shared, &events)?;
-        shared.catalog.retries_topics.store(!has_end, std::sync::atomic::Ordering::Relaxed);
+        shared
+            .catalog
+            .retries_topics
+            .store(!has_end, std::sync::atomic::Ordering::Relaxed);
         let exactly_once = shared.config.delivery == Delivery::ExactlyOnce;
         let archive = source.archive();
-        let mut writer =
-            crate::sink::Writer::new(shared.clone(), self.client, events, exactly_once && archive.is_some())?;
+        let mut writer = crate::sink::Writer::new(
+            shared.clone(),
+            self.client,
+            events,
+            exactly_once && archive.is_some(),
+        )?;
         match archive {
             Some(archive) => writer.open_outbox(archive),
-            None if exactly_once => tracing::warn!("a file has no offsets to commit: run again, it is stored again"),
+            None if exactly_once => {
+                tracing::warn!("a file has no offsets to commit: run again, it is stored again")
+            }
             None => {}
         }
         if shared.has_requirements() {
-            for partition in source.partitions().iter().filter(|partition| partition.index == 0) {
-                shared.require_safe(&shared.catalog.route(&shared.config, &partition.topic)?.table)?;
+            for partition in source
+                .partitions()
+                .iter()
+                .filter(|partition| partition.index == 0)
+            {
+                shared.require_safe(
+                    &shared
+                        .catalog
+                        .route(&shared.config, &partition.topic)?
+                        .table,
+                )?;
             }
         }
         tracing::info!("running {}", shared.live.current());
-        Ok(driver::Driver::new(&shared, source, pool, writer, &recent, has_end).run(&self.events, progress))
+        Ok(
+            driver::Driver::new(&shared, source, pool, writer, &recent, has_end)
+                .run(&self.events, progress),
+        )
     }
 }

@@ -22,17 +22,30 @@ pub struct Pool {
 
 impl Pool {
     pub fn start(shared: &Arc<Shared>, events: &Sender<Event>) -> std::io::Result<Self> {
-        let workers = shared.config.workers.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
-        let (jobs, queue) = crossbeam_channel::unbounded::<(ChunkId, Arc<Chunk>, Arc<Generation>)>();
+        let workers = shared
+            .config
+            .workers
+            .or(std::thread::available_parallelism().ok())
+            .map_or(1, NonZeroUsize::get);
+        let (jobs, queue) =
+            crossbeam_channel::unbounded::<(ChunkId, Arc<Chunk>, Arc<Generation>)>();
         for _ in 0..workers {
-            let (mut worker, queue, events) =
-                (Worker::new(shared.clone(), None)?, queue.clone(), CrashGuard(events.clone()));
-            std::thread::Builder::new().name("worker".into()).spawn(move || {
-                let events = events;
-                for (id, chunk, generation) in queue {
-                    let _ = events.0.send(Event::Finished(id, process(&mut worker, &chunk, generation)));
-                }
-            })?;
+            let (mut worker, queue, events) = (
+                Worker::new(shared.clone(), None)?,
+                queue.clone(),
+                CrashGuard(events.clone()),
+            );
+            std::thread::Builder::new()
+                .name("worker".into())
+                .spawn(move || {
+                    let events = events;
+                    for (id, chunk, generation) in queue {
+                        let _ = events.0.send(Event::Finished(
+                            id,
+                            process(&mut worker, &chunk, generation),
+                        ));
+                    }
+                })?;
         }
         Ok(Self { jobs, workers })
     }
@@ -43,7 +56,11 @@ impl Pool {
     }
 }
 
-fn process(worker: &mut Worker, chunk: &Arc<Chunk>, mut generation: Arc<Generation>) -> Finished<Part> {
+fn process(
+    worker: &mut Worker,
+    chunk: &Arc<Chunk>,
+    mut generation: Arc<Generation>,
+) -> Finished<Part> {
     let mut attempt = loop {
         match worker.shared.live.standing(&generation) {
             Standing::Trusted => break worker.attempt(chunk, &generation, usize::MAX),
@@ -53,14 +70,22 @@ fn process(worker: &mut Worker, chunk: &Arc<Chunk>, mut generation: Arc<Generati
                 let attempt = worker.attempt(chunk, &generation, STRIKES);
                 judge(worker, chunk, &attempt, &generation, &previous);
                 let standing = worker.shared.live.standing(&generation);
-                if matches!(standing, Standing::Trusted | Standing::OnProbation(_)) || attempt.traps().next().is_none()
+                if matches!(standing, Standing::Trusted | Standing::OnProbation(_))
+                    || attempt.traps().next().is_none()
                 {
-                    break if attempt.gave_up { worker.attempt(chunk, &generation, usize::MAX) } else { attempt };
+                    break if attempt.gave_up {
+                        worker.attempt(chunk, &generation, usize::MAX)
+                    } else {
+                        attempt
+                    };
                 }
             }
         }
     };
-    worker.shared.notices.take(std::mem::take(&mut attempt.notes));
+    worker
+        .shared
+        .notices
+        .take(std::mem::take(&mut attempt.notes));
     attempt.into_finished(chunk, &generation)
 }
 
@@ -78,26 +103,56 @@ fn judge(
     worker.tables.pretence = Some(Default::default());
     let before = worker.attempt(chunk, previous, STRIKES);
     worker.tables.pretence = None;
-    let new: Vec<_> =
-        attempt.traps().filter(|(origin, ..)| !before.gave_up && before.obstacle(*origin).is_none()).collect();
-    let Some((_, plugin, problem)) = new.first() else { return };
+    let new: Vec<_> = attempt
+        .traps()
+        .filter(|(origin, ..)| !before.gave_up && before.obstacle(*origin).is_none())
+        .collect();
+    let Some((_, plugin, problem)) = new.first() else {
+        return;
+    };
     // Going back must not take a plugin away: it may be a mask.
-    let keeps_plugins =
-        generation.steps.iter().all(|step| previous.steps.iter().any(|old| old.spec.covers(&step.spec)));
-    let roll_back =
-        keeps_plugins && generation.step(plugin).is_some_and(|step| step.spec.on_failure == OnFailure::Rollback);
+    let keeps_plugins = generation
+        .steps
+        .iter()
+        .all(|step| previous.steps.iter().any(|old| old.spec.covers(&step.spec)));
+    let roll_back = keeps_plugins
+        && generation
+            .step(plugin)
+            .is_some_and(|step| step.spec.on_failure == OnFailure::Rollback);
     if worker.shared.live.strike(generation, new.len(), roll_back) {
-        let verdict =
-            if roll_back { format!("rolled back to {previous}") } else { "its traps now pause their topic".to_owned() };
-        let text = format!("{generation} keeps trapping on records that passed before: {}; {verdict}", problem.text);
-        worker.shared.announce(if roll_back { SwapOutcome::RolledBack } else { SwapOutcome::Halted }, text, "");
+        let verdict = if roll_back {
+            format!("rolled back to {previous}")
+        } else {
+            "its traps now pause their topic".to_owned()
+        };
+        let text = format!(
+            "{generation} keeps trapping on records that passed before: {}; {verdict}",
+            problem.text
+        );
+        worker.shared.announce(
+            if roll_back {
+                SwapOutcome::RolledBack
+            } else {
+                SwapOutcome::Halted
+            },
+            text,
+            "",
+        );
     }
 }
 
 fn halt_at_trap(worker: &mut Worker, chunk: &Arc<Chunk>, generation: &Arc<Generation>) -> Attempt {
     let attempt = worker.attempt(chunk, generation, 1);
-    let Some((origin, _, problem)) = attempt.traps().next() else { return attempt };
+    let Some((origin, _, problem)) = attempt.traps().next() else {
+        return attempt;
+    };
     // The records before the trap wait too. They are few, and it saves running the chunk a second time.
-    let problem = Problem::new(format!("{}: {}", chunk.position(origin), problem.text), &problem.help);
-    Attempt { halt: Some((0, problem)), ..Attempt::default() }
+    let problem = Problem::new(
+        format!("{}: {}", chunk.position(origin), problem.text),
+        &problem.help,
+    );
+    Attempt {
+        halt: Some((0, problem)),
+        ..Attempt::default()
+    }
 }

@@ -54,15 +54,25 @@ pub struct Preview {
 impl Preview {
     /// With no `client`, no table exists.
     pub fn new(config: Config, client: Option<Client>, runtime: &Handle) -> Result<Self> {
-        let worker = Worker::new(Shared::new(config, client, runtime)?, Some(Pretence::default()))?;
-        Ok(Self { worker, candidate: None, woken: crossbeam_channel::bounded(1) })
+        let worker = Worker::new(
+            Shared::new(config, client, runtime)?,
+            Some(Pretence::default()),
+        )?;
+        Ok(Self {
+            worker,
+            candidate: None,
+            woken: crossbeam_channel::bounded(1),
+        })
     }
 
     /// Shows what this chain would do in place of the config's, and compares the two.
     pub fn try_out(&mut self, chain: &[PluginSpec]) -> Result<()> {
         let shared = &self.worker.shared;
         let generation = Generation::build(&shared.engine, chain, None).map_err(Usage)?;
-        self.candidate = Some((Arc::new(generation), Worker::new(shared.clone(), Some(Pretence::default()))?));
+        self.candidate = Some((
+            Arc::new(generation),
+            Worker::new(shared.clone(), Some(Pretence::default()))?,
+        ));
         Ok(())
     }
 
@@ -90,12 +100,16 @@ impl Preview {
 
     /// Why a run would refuse these URLs at its start, if it would.
     pub fn require_own_tables(&self) -> Result<(), Problem> {
-        self.worker.shared.require_own_tables(self.config().delivery == Delivery::ExactlyOnce)
+        self.worker
+            .shared
+            .require_own_tables(self.config().delivery == Delivery::ExactlyOnce)
     }
 
     /// Where a topic goes, and that table if it exists.
     pub fn table_for(&self, topic: &Arc<str>) -> Result<(TableName, Option<Arc<Table>>), Problem> {
-        let Shared { catalog, config, .. } = &*self.worker.shared;
+        let Shared {
+            catalog, config, ..
+        } = &*self.worker.shared;
         let name = catalog.route(config, topic)?.table;
         Ok((name.clone(), catalog.table(&name, None)?))
     }
@@ -111,10 +125,9 @@ impl Preview {
             // A chunk ends where another partition starts, which keeps a file's records in their order.
             let mut last: Option<(String, i32)> = None;
             let polled = source.poll(&mut |record| {
-                if last
-                    .as_ref()
-                    .is_none_or(|(topic, partition)| topic != record.topic || *partition != record.partition)
-                {
+                if last.as_ref().is_none_or(|(topic, partition)| {
+                    topic != record.topic || *partition != record.partition
+                }) {
                     intake.seal_older(Duration::ZERO, Instant::now());
                     last = Some((record.topic.to_owned(), record.partition));
                 }
@@ -135,24 +148,47 @@ impl Preview {
         }
     }
 
-    fn show(&mut self, chunk: &Arc<Chunk>, show: &mut dyn FnMut(Previewed<'_>) -> ControlFlow<()>) -> ControlFlow<()> {
-        let generation = self.candidate.as_ref().map_or_else(|| self.generation(), |(tried, _)| tried.clone());
+    fn show(
+        &mut self,
+        chunk: &Arc<Chunk>,
+        show: &mut dyn FnMut(Previewed<'_>) -> ControlFlow<()>,
+    ) -> ControlFlow<()> {
+        let generation = self
+            .candidate
+            .as_ref()
+            .map_or_else(|| self.generation(), |(tried, _)| tried.clone());
         let mut attempt = self.worker.attempt(chunk, &generation, usize::MAX);
         let shared = &self.worker.shared;
-        let statements = self.worker.tables.pretence.as_mut().map(|it| std::mem::take(&mut it.statements));
-        statements.iter().flatten().try_for_each(|statement| show(Previewed::Statement(statement)))?;
-        shared.notices.take(std::mem::take(&mut attempt.notes));
-        attempt
-            .halt
+        let statements = self
+            .worker
+            .tables
+            .pretence
+            .as_mut()
+            .map(|it| std::mem::take(&mut it.statements));
+        statements
             .iter()
-            .try_for_each(|(_, problem)| show(Previewed::Pause { topic: &chunk.partition.topic, problem }))?;
-        let mut usual =
-            self.candidate.as_mut().map(|(_, worker)| worker.attempt(chunk, &shared.live.current(), usize::MAX));
+            .flatten()
+            .try_for_each(|statement| show(Previewed::Statement(statement)))?;
+        shared.notices.take(std::mem::take(&mut attempt.notes));
+        attempt.halt.iter().try_for_each(|(_, problem)| {
+            show(Previewed::Pause {
+                topic: &chunk.partition.topic,
+                problem,
+            })
+        })?;
+        let mut usual = self
+            .candidate
+            .as_mut()
+            .map(|(_, worker)| worker.attempt(chunk, &shared.live.current(), usize::MAX));
         let before = usual.as_mut().map(|usual| by_record(shared, chunk, usual));
         for (origin, after) in (0..).zip(by_record(shared, chunk, &mut attempt)) {
             if let Some(before) = &before {
                 let (position, before) = (chunk.position(origin), &before[origin as usize]);
-                show(Previewed::Compared { position, before, after: &after })?;
+                show(Previewed::Compared {
+                    position,
+                    before,
+                    after: &after,
+                })?;
             }
             after.into_iter().try_for_each(&mut *show)?;
         }
@@ -161,20 +197,37 @@ impl Preview {
 }
 
 /// For each record of the chunk, its rows or its dead letter.
-fn by_record<'a>(shared: &Shared, chunk: &Chunk, attempt: &'a mut Attempt) -> Vec<Vec<Previewed<'a>>> {
+fn by_record<'a>(
+    shared: &Shared,
+    chunk: &Chunk,
+    attempt: &'a mut Attempt,
+) -> Vec<Vec<Previewed<'a>>> {
     // With no server to ask, the user's own table may well hold what a created one would not.
     if shared.catalog.client().is_none() {
-        attempt.flow.failures.retain(|_, cause| cause.stage != Stage::Encode);
+        attempt
+            .flow
+            .failures
+            .retain(|_, cause| cause.stage != Stage::Encode);
     }
     let mut records: Vec<Vec<_>> = chunk.entries().iter().map(|_| Vec::new()).collect();
-    let dead = |origin, problem| Previewed::DeadLetter { position: chunk.position(origin), problem };
+    let dead = |origin, problem| Previewed::DeadLetter {
+        position: chunk.position(origin),
+        problem,
+    };
     for (&origin, cause) in &attempt.flow.failures {
         records[origin as usize].push(dead(origin, cause.problem.clone()));
     }
     for (group, index, row) in attempt.flow.rows() {
-        let (shape, json) = (&attempt.flow.groups[group].shape, attempt.flow.groups[group].values.get(index));
+        let (shape, json) = (
+            &attempt.flow.groups[group].shape,
+            attempt.flow.groups[group].values.get(index),
+        );
         records[row.origin as usize].extend(json.bytes().next().map(|first| match first {
-            b'{' => Previewed::Row { table: &shape.table, change: row.change, json },
+            b'{' => Previewed::Row {
+                table: &shape.table,
+                change: row.change,
+                json,
+            },
             _ => dead(row.origin, not_an_object(json)),
         }));
     }

@@ -41,20 +41,41 @@ impl Pipeline {
         let shared = &self.control.shared;
         let database = shared.config.database();
         let started_ms = jiff::Timestamp::now().as_millisecond();
-        let writer = Writer::new(shared.clone(), self.client.clone(), self.control.events.clone(), false)?;
+        let writer = Writer::new(
+            shared.clone(),
+            self.client.clone(),
+            self.control.events.clone(),
+            false,
+        )?;
         let table = dead_letters::name(database);
-        self.runtime.block_on(self.client.require_readable(&table))?;
+        self.runtime
+            .block_on(self.client.require_readable(&table))?;
         writer.make_repeatable()?;
-        let Some(barrier) = self.runtime.block_on(self.client.barrier_on_all_shards(&table))? else {
+        let Some(barrier) = self
+            .runtime
+            .block_on(self.client.barrier_on_all_shards(&table))?
+        else {
             return Ok(Replayed::default());
         };
         let letters = Letters::new(&barrier.source, &shared.config.kafka.group, started_ms);
-        let places: Vec<Place> = self.runtime.block_on(self.client.rows_after(&barrier, &letters.places()))?;
+        let places: Vec<Place> = self
+            .runtime
+            .block_on(self.client.rows_after(&barrier, &letters.places()))?;
         let worker = Worker::new(shared.clone(), None)?;
-        let mut replay =
-            Replay { pipeline: self, letters, barrier, worker, writer, overwrite, totals: Totals::default() };
+        let mut replay = Replay {
+            pipeline: self,
+            letters,
+            barrier,
+            worker,
+            writer,
+            overwrite,
+            totals: Totals::default(),
+        };
         let mut stopped = Vec::new();
-        for partition in places.iter().map(|place| Partition::new(&place.topic, place.partition)) {
+        for partition in places
+            .iter()
+            .map(|place| Partition::new(&place.topic, place.partition))
+        {
             let mut last = None;
             while let Some(page) = replay.next_page(&partition, last)? {
                 last = page.ids.last().copied();
@@ -64,19 +85,24 @@ impl Pipeline {
                 }
             }
         }
-        Ok(Replayed { totals: replay.totals, stopped })
+        Ok(Replayed {
+            totals: replay.totals,
+            stopped,
+        })
     }
 }
 
 /// Where rows are replaced by arrival, or by a version on which two changes can tie.
 fn would_overwrite(table: &Table) -> Option<Problem> {
-    let is_versioned = table
-        .columns
-        .iter()
-        .any(|column| column.is_version && column.fill == Some(Fill::Version) && !column.is_supplied());
+    let is_versioned = table.columns.iter().any(|column| {
+        column.is_version && column.fill == Some(Fill::Version) && !column.is_supplied()
+    });
     (table.engine.family == Family::Replacing && !is_versioned).then(|| {
         Problem::new(
-            format!("{} is not versioned by `__version`, so a replayed row could replace a newer one", table.name),
+            format!(
+                "{} is not versioned by `__version`, so a replayed row could replace a newer one",
+                table.name
+            ),
             "if no newer change of these rows has come, replay with --overwrite",
         )
     })
@@ -84,41 +110,70 @@ fn would_overwrite(table: &Table) -> Option<Problem> {
 
 impl Replay<'_> {
     fn next_page(&self, partition: &Partition, after: Option<LetterId>) -> Result<Option<Page>> {
-        let Pipeline { client, runtime, .. } = self.pipeline;
-        let fetch = |query: String, format: &str| runtime.block_on(client.fetch_after(&self.barrier, &query, format));
+        let Pipeline {
+            client, runtime, ..
+        } = self.pipeline;
+        let fetch = |query: String, format: &str| {
+            runtime.block_on(client.fetch_after(&self.barrier, &query, format))
+        };
         let length = fetch(self.letters.page_length(partition, after), "TabSeparated")?;
         let length = str::from_utf8(&length)?.trim().parse()?;
-        let page = Page::read(partition, &fetch(self.letters.page(partition, after, length), "RowBinary")?);
-        Ok(Some(page.context("the table of dead letters is not in a format that this version knows")?)
-            .filter(|it| !it.ids.is_empty()))
+        let page = Page::read(
+            partition,
+            &fetch(self.letters.page(partition, after, length), "RowBinary")?,
+        );
+        Ok(Some(
+            page.context("the table of dead letters is not in a format that this version knows")?,
+        )
+        .filter(|it| !it.ids.is_empty()))
     }
 
     /// Gives the reason if it could not be replayed to its end.
     fn page(&mut self, partition: &Partition, page: Page) -> Result<Option<Problem>> {
         let generation = self.worker.shared.live.current();
-        let (mut cargo, mut count, mut stop) = (BTreeMap::<Option<TableName>, Vec<_>>::new(), 0, None);
+        let (mut cargo, mut count, mut stop) =
+            (BTreeMap::<Option<TableName>, Vec<_>>::new(), 0, None);
         for chunk in &page.chunks {
             let mut attempt = self.worker.attempt(chunk, &generation, usize::MAX);
-            stop = attempt.parts.iter().filter(|_| !self.overwrite).find_map(|part| would_overwrite(&part.table));
+            stop = attempt
+                .parts
+                .iter()
+                .filter(|_| !self.overwrite)
+                .find_map(|part| would_overwrite(&part.table));
             if stop.is_some() {
                 break;
             }
-            self.worker.shared.notices.take(std::mem::take(&mut attempt.notes));
-            let Finished { loads, dead, stored, dropped, halt, .. } = attempt.into_finished(chunk, &generation);
+            self.worker
+                .shared
+                .notices
+                .take(std::mem::take(&mut attempt.notes));
+            let Finished {
+                loads,
+                dead,
+                stored,
+                dropped,
+                halt,
+                ..
+            } = attempt.into_finished(chunk, &generation);
             count += stored + dropped + dead.len();
             self.totals.stored += stored as u64;
             self.totals.dropped += dropped as u64;
             self.totals.dead += dead.len() as u64;
-            loads
-                .into_iter()
-                .for_each(|load| cargo.entry(Some(load.table)).or_default().push(Cargo::Rows(load.payload)));
+            loads.into_iter().for_each(|load| {
+                cargo
+                    .entry(Some(load.table))
+                    .or_default()
+                    .push(Cargo::Rows(load.payload))
+            });
             cargo.entry(None).or_default().push(Cargo::Dead(dead));
             stop = halt.map(|halt| halt.problem);
             if stop.is_some() {
                 break;
             }
         }
-        cargo.into_values().try_for_each(|cargo| self.store(cargo))?;
+        cargo
+            .into_values()
+            .try_for_each(|cargo| self.store(cargo))?;
         if count > 0 {
             self.remove(partition, &page.ids[..count])?;
         }
@@ -126,10 +181,18 @@ impl Replay<'_> {
     }
 
     fn remove(&self, partition: &Partition, ids: &[LetterId]) -> Result<()> {
-        let Pipeline { client, runtime, .. } = self.pipeline;
+        let Pipeline {
+            client, runtime, ..
+        } = self.pipeline;
         let name = dead_letters::name(self.pipeline.config().database());
-        let Some(table) = self.worker.shared.catalog.table(&name, None)? else { return Ok(()) };
-        Ok(runtime.block_on(client.delete(&name, &table.description, &self.letters.is_among(partition, ids)))?)
+        let Some(table) = self.worker.shared.catalog.table(&name, None)? else {
+            return Ok(());
+        };
+        Ok(runtime.block_on(client.delete(
+            &name,
+            &table.description,
+            &self.letters.is_among(partition, ids),
+        ))?)
     }
 
     fn store(&mut self, cargo: Vec<Cargo<Part>>) -> Result<()> {

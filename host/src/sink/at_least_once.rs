@@ -44,7 +44,11 @@ struct Piece {
 
 impl Piece {
     fn new(parts: Vec<Part>) -> Self {
-        Self { parts, earlier: None, is_on_one_shard: false }
+        Self {
+            parts,
+            earlier: None,
+            is_on_one_shard: false,
+        }
     }
 }
 
@@ -69,7 +73,13 @@ impl Token {
 
 impl Delivery {
     pub fn new(errand: Errand) -> Self {
-        Self { errand, is_sending: watch::Sender::new(false), rows: 0, refused: 0, dead: Vec::new() }
+        Self {
+            errand,
+            is_sending: watch::Sender::new(false),
+            rows: 0,
+            refused: 0,
+            dead: Vec::new(),
+        }
     }
 
     pub async fn run(&mut self, cargo: Vec<Cargo<Part>>) {
@@ -80,8 +90,16 @@ impl Delivery {
                 Cargo::Dead(letters) => self.dead.extend(letters),
             }
         }
-        self.errand.sink.truncates.apply(&self.errand, &mut parts).await;
-        let mut pieces: Vec<_> = by_description(parts).into_iter().map(Piece::new).rev().collect();
+        self.errand
+            .sink
+            .truncates
+            .apply(&self.errand, &mut parts)
+            .await;
+        let mut pieces: Vec<_> = by_description(parts)
+            .into_iter()
+            .map(Piece::new)
+            .rev()
+            .collect();
         while let Some(piece) = pieces.pop() {
             pieces.extend(self.store(piece).await.into_iter().rev());
         }
@@ -90,7 +108,11 @@ impl Delivery {
 
     async fn insert(&self, table: &Table, body: &Body, token: &Token) -> Result<(), Error> {
         let sink = &self.errand.sink;
-        let kind = if table.deduplicates { InsertKind::Repeatable } else { InsertKind::Unrepeatable };
+        let kind = if table.deduplicates {
+            InsertKind::Repeatable
+        } else {
+            InsertKind::Unrepeatable
+        };
         let may_lose = table.deduplicates && !table.engine.is_replicated();
         // A plain MergeTree records a token before its part is in place. If the server or its disk fails between
         // the two, the same token would be acknowledged with no rows stored.
@@ -101,24 +123,48 @@ impl Delivery {
                 token.renew();
             }
             self.is_sending.send_replace(true);
-            let answer = sink.client.insert(Insert { table: &table.name, body, token: &token.send(), kind }).await;
+            let answer = sink
+                .client
+                .insert(Insert {
+                    table: &table.name,
+                    body,
+                    token: &token.send(),
+                    kind,
+                })
+                .await;
             self.is_sending.send_replace(false);
             let Err(error) = answer else { return Ok(()) };
             if may_lose && error.is_of_the_disk() {
                 token.renew();
             }
-            Err(if table.deduplicates { error } else { error.without_retry_in_view() })
+            Err(if table.deduplicates {
+                error
+            } else {
+                error.without_retry_in_view()
+            })
         };
         sink.shared.catalog.patiently(send).await
     }
 
     /// Stores a piece, or gives the pieces to store in its place.
-    async fn store(&mut self, Piece { parts: piece, earlier, is_on_one_shard }: Piece) -> Vec<Piece> {
+    async fn store(
+        &mut self,
+        Piece {
+            parts: piece,
+            earlier,
+            is_on_one_shard,
+        }: Piece,
+    ) -> Vec<Piece> {
         let (sink, table) = (self.errand.sink.clone(), piece[0].table.clone());
         // In a ReplacingMergeTree a second copy does no harm.
-        let is_repeatable = sink.is_repeatable.load(Relaxed) && table.engine.family != Family::Replacing;
+        let is_repeatable =
+            sink.is_repeatable.load(Relaxed) && table.engine.family != Family::Replacing;
         let Earlier { token, body } = earlier.unwrap_or_else(|| Earlier {
-            token: if is_repeatable { content_token(&piece) } else { fresh_token() },
+            token: if is_repeatable {
+                content_token(&piece)
+            } else {
+                fresh_token()
+            },
             body: table.body(bytes(&piece)),
         });
         let token = Token(Mutex::new((token, None)));
@@ -126,28 +172,65 @@ impl Delivery {
         let mut is_doubtful = piece.iter().any(|part| part.left_out);
         let mut refusal: Option<Error> = None;
         loop {
-            let has_changed = |now: Option<Arc<Table>>| !now.is_some_and(|it| Arc::ptr_eq(&it, &table));
-            if is_doubtful && sink.shared.catalog.read(&table.name).await.is_ok_and(has_changed) {
-                return self.encode_again(piece).await.into_iter().map(Piece::new).collect();
+            let has_changed =
+                |now: Option<Arc<Table>>| !now.is_some_and(|it| Arc::ptr_eq(&it, &table));
+            if is_doubtful
+                && sink
+                    .shared
+                    .catalog
+                    .read(&table.name)
+                    .await
+                    .is_ok_and(has_changed)
+            {
+                return self
+                    .encode_again(piece)
+                    .await
+                    .into_iter()
+                    .map(Piece::new)
+                    .collect();
             }
-            if let Some(Error { remedy, problem, code, .. }) = refusal {
+            if let Some(Error {
+                remedy,
+                problem,
+                code,
+                ..
+            }) = refusal
+            {
                 if remedy == Remedy::Split && sink.takes_empty_insert(&table).await {
                     if let Some(halves) = halve(&piece) {
                         // A refusal with no code is a proxy's, and no shard saw the rows.
                         let may_be_on_shards = code.is_some() && !is_on_one_shard;
-                        let shares = if may_be_on_shards { self.by_shard(&piece, &token).await } else { Vec::new() };
-                        let halves = halves.into_iter().map(|parts| Piece { parts, earlier: None, is_on_one_shard });
-                        return if shares.is_empty() { halves.collect() } else { shares };
+                        let shares = if may_be_on_shards {
+                            self.by_shard(&piece, &token).await
+                        } else {
+                            Vec::new()
+                        };
+                        let halves = halves.into_iter().map(|parts| Piece {
+                            parts,
+                            earlier: None,
+                            is_on_one_shard,
+                        });
+                        return if shares.is_empty() {
+                            halves.collect()
+                        } else {
+                            shares
+                        };
                     }
                     if sink.may_refuse(&table.name) {
                         self.refused += 1;
-                        self.dead
-                            .push(piece[0].dead_letter(piece[0].rows[0].0, Cause { stage: Stage::Insert, problem }));
+                        self.dead.push(piece[0].dead_letter(
+                            piece[0].rows[0].0,
+                            Cause {
+                                stage: Stage::Insert,
+                                problem,
+                            },
+                        ));
                         return Vec::new();
                     }
                 }
                 self.store_dead_letters().await;
-                self.wait_for_repair(&table, remedy, cannot_insert(&table.name, problem)).await;
+                self.wait_for_repair(&table, remedy, cannot_insert(&table.name, problem))
+                    .await;
             }
             let started = Instant::now();
             refusal = self.insert(&table, &body, &token).await.err();
@@ -156,7 +239,10 @@ impl Delivery {
                     self.insert_missing(&table, &piece).await;
                 }
                 let rows = count_rows(&piece);
-                sink.shared.status.board().inserted(&table.name, rows, started.elapsed());
+                sink.shared
+                    .status
+                    .board()
+                    .inserted(&table.name, rows, started.elapsed());
                 self.rows += rows;
                 sink.accepted(&table.name);
                 return Vec::new();
@@ -174,20 +260,29 @@ impl Delivery {
             let mut has_row = share.has_row.into_iter();
             let mut share = Vec::new();
             for part in parts {
-                share.push(part.filter(|_| has_row.next().expect("the server gave each row a shard")));
+                share.push(
+                    part.filter(|_| has_row.next().expect("the server gave each row a shard")),
+                );
             }
             share.retain(|part| !part.rows.is_empty());
-            pieces.push(Piece { parts: share, earlier, is_on_one_shard: true });
+            pieces.push(Piece {
+                parts: share,
+                earlier,
+                is_on_one_shard: true,
+            });
         }
         pieces
     }
 
     /// An earlier replay may have left its token in the table without its rows.
     async fn insert_missing(&self, table: &Table, parts: &[Part]) {
-        let statement = &Restated::new(table, &rows(parts), &table.body(bytes(parts))).insert_missing();
+        let statement =
+            &Restated::new(table, &rows(parts), &table.body(bytes(parts))).insert_missing();
         let client = &self.errand.sink.client;
         let insert = || async { client.insert_inline(statement, &fresh_token()).await };
-        self.errand.insist(insert, |error| cannot_insert(&table.name, error.problem)).await;
+        self.errand
+            .insist(insert, |error| cannot_insert(&table.name, error.problem))
+            .await;
     }
 
     async fn wait_for_repair(&self, table: &Table, remedy: Remedy, mut problem: Problem) {
@@ -222,7 +317,9 @@ impl Delivery {
 
     async fn store_dead_letters(&mut self) {
         if !self.dead.is_empty() {
-            self.errand.store_dead_letters(&self.errand.sink.pack(&std::mem::take(&mut self.dead))).await;
+            self.errand
+                .store_dead_letters(&self.errand.sink.pack(&std::mem::take(&mut self.dead)))
+                .await;
         }
     }
 }
@@ -232,7 +329,10 @@ fn bytes(parts: &[Part]) -> Vec<Bytes> {
 }
 
 fn rows(parts: &[Part]) -> Rows {
-    Rows { header: parts[0].table.header.clone(), pieces: bytes(parts) }
+    Rows {
+        header: parts[0].table.header.clone(),
+        pieces: bytes(parts),
+    }
 }
 
 fn count_rows(parts: &[Part]) -> usize {
@@ -242,19 +342,37 @@ fn count_rows(parts: &[Part]) -> usize {
 /// The same for the same rows of the same records.
 fn content_token(piece: &[Part]) -> String {
     let mut hash = Sha256::new();
-    for Part { chunk, rows, bytes, .. } in piece {
+    for Part {
+        chunk, rows, bytes, ..
+    } in piece
+    {
         hash.update(chunk.partition.to_string());
-        rows.iter().for_each(|(origin, _)| hash.update(chunk.entry(*origin).version().to_le_bytes()));
+        rows.iter()
+            .for_each(|(origin, _)| hash.update(chunk.entry(*origin).version().to_le_bytes()));
         hash.update(bytes);
     }
-    hash.finalize().iter().fold("wasmhouse-".to_owned(), |token, byte| format!("{token}{byte:02x}"))
+    hash.finalize()
+        .iter()
+        .fold("wasmhouse-".to_owned(), |token, byte| {
+            format!("{token}{byte:02x}")
+        })
 }
 
 /// None for the rows of a single record.
 fn halve(piece: &[Part]) -> Option<Vec<Vec<Part>>> {
     if let [part] = piece {
         let origins = Some(part.origins()).filter(|origins| origins.len() > 1)?;
-        return Some(origins.chunks(origins.len().div_ceil(2)).map(|half| vec![part.only(half)]).collect());
+        return Some(
+            origins
+                .chunks(origins.len().div_ceil(2))
+                .map(|half| vec![part.only(half)])
+                .collect(),
+        );
     }
-    Some(piece.chunks(piece.len().div_ceil(2)).map(<[Part]>::to_vec).collect())
+    Some(
+        piece
+            .chunks(piece.len().div_ceil(2))
+            .map(<[Part]>::to_vec)
+            .collect(),
+    )
 }

@@ -25,7 +25,11 @@ pub struct Errand {
 
 impl Errand {
     pub fn new(sink: Arc<Sink>, batch: BatchId, partitions: Vec<Partition>) -> Self {
-        Self { sink, batch, partitions }
+        Self {
+            sink,
+            batch,
+            partitions,
+        }
     }
 
     pub fn tell(&self, event: Event) {
@@ -42,7 +46,11 @@ impl Errand {
     }
 
     /// Calls ClickHouse until that succeeds, through outages and repairs.
-    pub async fn insist<T, F>(&self, mut call: impl FnMut() -> F, explain: impl Fn(Error) -> Problem) -> T
+    pub async fn insist<T, F>(
+        &self,
+        mut call: impl FnMut() -> F,
+        explain: impl Fn(Error) -> Problem,
+    ) -> T
     where
         F: Future<Output = Result<T, Error>>,
     {
@@ -59,13 +67,27 @@ impl Errand {
         let sink = &self.sink;
         let body = &Body::new(&letters.rows_of(0..letters.items.len()), &RowOrder::Free);
         let insert = || async {
-            let damaged = || Error::of_ours(Problem::new("the letters in a staged batch are damaged", ""));
+            let damaged = || {
+                Error::of_ours(Problem::new(
+                    "the letters in a staged batch are damaged",
+                    "",
+                ))
+            };
             let body = body.as_ref().ok_or_else(damaged)?;
             sink.client
-                .insert(Insert { table: &letters.table, body, token: &fresh_token(), kind: InsertKind::Repeatable })
+                .insert(Insert {
+                    table: &letters.table,
+                    body,
+                    token: &fresh_token(),
+                    kind: InsertKind::Repeatable,
+                })
                 .await
         };
         let creation = &sink.dead_letters_table();
-        self.insist(|| sink.insert_own(creation, insert), |error| sink.no_dead_letters(error)).await;
+        self.insist(
+            || sink.insert_own(creation, insert),
+            |error| sink.no_dead_letters(error),
+        )
+        .await;
     }
 }

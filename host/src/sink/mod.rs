@@ -44,7 +44,12 @@ pub struct Writer {
 
 impl Writer {
     /// Creates wasmhouse's own tables. `is_staging` says whether the outbox is one of them.
-    pub fn new(shared: Arc<Shared>, client: Client, events: Sender<Event>, is_staging: bool) -> Result<Self, Problem> {
+    pub fn new(
+        shared: Arc<Shared>,
+        client: Client,
+        events: Sender<Event>,
+        is_staging: bool,
+    ) -> Result<Self, Problem> {
         let runtime = shared.catalog.runtime.clone();
         let topology = shared.catalog.topology(shared.config.database())?;
         let sink = Arc::new(Sink::new(shared.clone(), client, topology, events));
@@ -55,34 +60,55 @@ impl Writer {
             tracing::warn!("{}", sink.no_dead_letters(error));
         }
         if is_staging {
-            runtime.block_on(sink.create(&sink.outbox_table())).map_err(|error| sink.no_outbox(error))?;
+            runtime
+                .block_on(sink.create(&sink.outbox_table()))
+                .map_err(|error| sink.no_outbox(error))?;
         }
         // And after, since a Replicated database has made the outbox once on each shard.
-        if is_staging && matches!(&sink.topology, Topology::ReplicatedDatabase(cluster) if cluster.shards > 1) {
+        if is_staging
+            && matches!(&sink.topology, Topology::ReplicatedDatabase(cluster) if cluster.shards > 1)
+        {
             shared.require_own_tables(is_staging)?;
         }
         let (batches, rounds, cleaning) = Default::default();
-        Ok(Self { sink, runtime, outbox: None, batches, rounds, cleaning })
+        Ok(Self {
+            sink,
+            runtime,
+            outbox: None,
+            batches,
+            rounds,
+            cleaning,
+        })
     }
 
     /// Lets it take rounds. Even a run that is not `exactly_once` has to finish those of an earlier one.
     pub fn open_outbox(&mut self, archive: Arc<dyn Archive>) {
-        let outbox = self.outbox.insert(Arc::new(OutboxTable::new(self.sink.clone(), archive)));
+        let outbox = self
+            .outbox
+            .insert(Arc::new(OutboxTable::new(self.sink.clone(), archive)));
         self.runtime.spawn(exactly_once::sweep::run(outbox.clone()));
     }
 
     /// For a replay: the same rows get the same token in any run, and rows that were truncated since stay away.
     pub fn make_repeatable(&self) -> Result<(), Problem> {
-        self.sink.is_repeatable.store(true, std::sync::atomic::Ordering::Relaxed);
-        self.runtime.block_on(self.sink.truncates.load(&self.sink)).map_err(|error| error.problem)
+        self.sink
+            .is_repeatable
+            .store(true, std::sync::atomic::Ordering::Relaxed);
+        self.runtime
+            .block_on(self.sink.truncates.load(&self.sink))
+            .map_err(|error| error.problem)
     }
 
     pub fn send(&mut self, batch: Batch<Part>) {
         self.batches.retain(|_, abandon| !abandon.is_closed());
         let (abandon, mut abandoned) = watch::channel(false);
         self.batches.insert(batch.id, abandon);
-        let mut delivery = at_least_once::Delivery::new(Errand::new(self.sink.clone(), batch.id, Vec::new()));
-        let (mut sending, events) = (delivery.is_sending.subscribe(), CrashGuard(self.sink.events.clone()));
+        let mut delivery =
+            at_least_once::Delivery::new(Errand::new(self.sink.clone(), batch.id, Vec::new()));
+        let (mut sending, events) = (
+            delivery.is_sending.subscribe(),
+            CrashGuard(self.sink.events.clone()),
+        );
         self.runtime.spawn(async move {
             let events = events;
             let may_stop = async {
@@ -94,14 +120,25 @@ impl Writer {
                 () = delivery.run(batch.cargo) => {}
                 () = may_stop => {}
             }
-            let _ = events.0.send(Event::Stored { batch: batch.id, rows: delivery.rows, refused: delivery.refused });
+            let _ = events.0.send(Event::Stored {
+                batch: batch.id,
+                rows: delivery.rows,
+                refused: delivery.refused,
+            });
         });
     }
 
     pub fn start_round(&mut self, round: Round<Part>) {
         self.rounds.retain(|_, (task, _)| !task.is_finished());
-        let outbox = self.outbox.clone().expect("only a source that commits has rounds");
-        let (id, (commit, committed), events) = (round.id, oneshot::channel(), CrashGuard(self.sink.events.clone()));
+        let outbox = self
+            .outbox
+            .clone()
+            .expect("only a source that commits has rounds");
+        let (id, (commit, committed), events) = (
+            round.id,
+            oneshot::channel(),
+            CrashGuard(self.sink.events.clone()),
+        );
         let task = self.runtime.spawn(async move {
             let _events = events;
             exactly_once::transaction::run(outbox, round, committed).await;
@@ -111,24 +148,33 @@ impl Writer {
 
     /// Lets a round that is now committed be applied.
     pub fn apply(&mut self, round: BatchId) {
-        self.rounds.get_mut(&round).and_then(|(_, commit)| commit.take()).map(|commit| commit.send(()));
+        self.rounds
+            .get_mut(&round)
+            .and_then(|(_, commit)| commit.take())
+            .map(|commit| commit.send(()));
     }
 
     /// Removes an applied batch from the outbox, which our commits no longer name.
     pub fn clean(&mut self, batch: BatchName) {
         while self.cleaning.try_join_next().is_some() {}
-        self.outbox.clone().map(|outbox| self.cleaning.spawn_on(outbox.clean(batch), &self.runtime));
+        self.outbox
+            .clone()
+            .map(|outbox| self.cleaning.spawn_on(outbox.clean(batch), &self.runtime));
     }
 
     pub fn await_cleaning(&mut self) {
         let all = std::mem::take(&mut self.cleaning).join_all();
-        let _ = self.runtime.block_on(async { tokio::time::timeout(LAST_CLEANING, all).await });
+        let _ = self
+            .runtime
+            .block_on(async { tokio::time::timeout(LAST_CLEANING, all).await });
     }
 
     /// Ends what came from partitions that have gone: a round at once, and a batch at its next pause.
     pub fn abandon(&mut self, batch: BatchId) {
         self.rounds.remove(&batch).inspect(|(task, _)| task.abort());
-        self.batches.get(&batch).inspect(|abandon| _ = abandon.send_replace(true));
+        self.batches
+            .get(&batch)
+            .inspect(|abandon| _ = abandon.send_replace(true));
     }
 
     /// Something has changed, so what waits for a person is tried again.

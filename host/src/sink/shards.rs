@@ -30,21 +30,33 @@ impl Share {
     /// Its part of the insert of `rows`.
     pub fn earlier(&self, rows: &Rows, order: &RowOrder, token: String) -> Earlier {
         let body = Body::of_some(rows, order, |row| self.has_row[row]);
-        Earlier { token, body: body.expect("its shards were found from the same rows") }
+        Earlier {
+            token,
+            body: body.expect("its shards were found from the same rows"),
+        }
     }
 }
 
 /// Empty where dividing by shard is of no use: the rows go to one shard or to any, or they were refused before any
 /// shard saw them.
 pub async fn shares(errand: &Errand, table: &Table, rows: &Rows) -> Vec<Share> {
-    let Some(target) = table.distributed_target() else { return Vec::new() };
-    if target.sharding_key.is_empty() || dedup::is_volatile(&target.sharding_key, &table.description) {
+    let Some(target) = table.distributed_target() else {
+        return Vec::new();
+    };
+    if target.sharding_key.is_empty()
+        || dedup::is_volatile(&target.sharding_key, &table.description)
+    {
         return Vec::new();
     }
-    let Some(body) = Body::new(rows, &RowOrder::STRICT) else { return Vec::new() };
+    let Some(body) = Body::new(rows, &RowOrder::STRICT) else {
+        return Vec::new();
+    };
     let client = &errand.sink.client;
     let explain = |error: Error| {
-        let text = format!("{} refuses a row, and its shard cannot be found: {}", table.name, error.problem.text);
+        let text = format!(
+            "{} refuses a row, and its shard cannot be found: {}",
+            table.name, error.problem.text
+        );
         Problem::new(text, error.problem.help)
     };
     let may_repeat = errand.sink.shared.config.delivery == Delivery::AtLeastOnce;
@@ -59,10 +71,13 @@ pub async fn shares(errand: &Errand, table: &Table, rows: &Rows) -> Vec<Share> {
         return Vec::new();
     }
     let total_weight = weights.iter().copied().map(u64::from).sum();
-    let query = Restated::new(table, rows, &body).sharding_slots(&target.sharding_key, total_weight);
+    let query =
+        Restated::new(table, rows, &body).sharding_slots(&target.sharding_key, total_weight);
     let ask = || async {
         match client.fetch_inline(&query).await {
-            Err(error) if error.is_of_the_values() || may_repeat && error.remedy != Remedy::Retry => {
+            Err(error)
+                if error.is_of_the_values() || may_repeat && error.remedy != Remedy::Retry =>
+            {
                 Ok(Default::default())
             }
             answer => answer,
@@ -70,12 +85,20 @@ pub async fn shares(errand: &Errand, table: &Table, rows: &Rows) -> Vec<Share> {
     };
     let slots = errand.insist(ask, explain).await;
     let slots = String::from_utf8_lossy(&slots);
-    let shards: Vec<_> = slots.lines().map(|slot| shard_of(slot.parse().unwrap_or(0), &weights)).collect();
+    let shards: Vec<_> = slots
+        .lines()
+        .map(|slot| shard_of(slot.parse().unwrap_or(0), &weights))
+        .collect();
     let used = BTreeSet::from_iter(shards.iter().copied());
     if used.len() < 2 {
         return Vec::new();
     }
-    used.into_iter().map(|shard| Share { shard, has_row: shards.iter().map(|of| *of == shard).collect() }).collect()
+    used.into_iter()
+        .map(|shard| Share {
+            shard,
+            has_row: shards.iter().map(|of| *of == shard).collect(),
+        })
+        .collect()
 }
 
 /// Each shard has as many slots as its weight, in the order of the shards.
@@ -93,6 +116,9 @@ fn shard_of(mut slot: u32, weights: &[u32]) -> usize {
 mod tests {
     #[test]
     fn slots_are_dealt_out_by_weight() {
-        assert_eq!([0, 1, 2, 3, 4].map(|slot| super::shard_of(slot, &[2, 0, 3])), [0, 0, 2, 2, 2]);
+        assert_eq!(
+            [0, 1, 2, 3, 4].map(|slot| super::shard_of(slot, &[2, 0, 3])),
+            [0, 0, 2, 2, 2]
+        );
     }
 }

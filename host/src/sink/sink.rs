@@ -34,9 +34,23 @@ pub fn fresh_token() -> String {
 }
 
 impl Sink {
-    pub fn new(shared: Arc<Shared>, client: Client, topology: Topology, events: Sender<Event>) -> Self {
+    pub fn new(
+        shared: Arc<Shared>,
+        client: Client,
+        topology: Topology,
+        events: Sender<Event>,
+    ) -> Self {
         let (changed, truncates, is_repeatable, refused_in_a_row) = Default::default();
-        Self { shared, client, topology, events, changed, truncates, is_repeatable, refused_in_a_row }
+        Self {
+            shared,
+            client,
+            topology,
+            events,
+            changed,
+            truncates,
+            is_repeatable,
+            refused_in_a_row,
+        }
     }
 
     pub fn retry(&self) {
@@ -58,7 +72,11 @@ impl Sink {
 
     /// An error that an empty insert gets too is not the rows' fault.
     pub async fn takes_empty_insert(&self, table: &Table) -> bool {
-        self.shared.catalog.patiently(|| self.client.insert_nothing(table)).await.is_ok()
+        self.shared
+            .catalog
+            .patiently(|| self.client.insert_nothing(table))
+            .await
+            .is_ok()
     }
 
     /// Creates one of our own tables unless it is there, which needs no right to create tables.
@@ -86,16 +104,26 @@ impl Sink {
 
     pub fn dead_letters_table(&self) -> Step {
         let database = self.shared.config.database();
-        Step::creating(dead_letters::name(database), dead_letters::create(database, &self.topology))
+        Step::creating(
+            dead_letters::name(database),
+            dead_letters::create(database, &self.topology),
+        )
     }
 
     pub fn outbox_table(&self) -> Step {
         let database = self.shared.config.database();
-        Step::creating(outbox::name(database), outbox::create(database, &self.topology))
+        Step::creating(
+            outbox::name(database),
+            outbox::create(database, &self.topology),
+        )
     }
 
     pub fn no_dead_letters(&self, error: Error) -> Problem {
-        unwritable("the table of dead letters", &self.dead_letters_table().statement, error)
+        unwritable(
+            "the table of dead letters",
+            &self.dead_letters_table().statement,
+            error,
+        )
     }
 
     pub fn no_outbox(&self, error: Error) -> Problem {
@@ -104,19 +132,34 @@ impl Sink {
 
     /// Logs and counts the letters, and encodes them.
     pub fn pack(&self, letters: &[DeadLetter]) -> Parcel {
-        letters.iter().for_each(|letter| self.shared.notices.dead_letter(letter));
-        letters.iter().for_each(|letter| self.shared.status.board().dead_letter(letter));
+        letters
+            .iter()
+            .for_each(|letter| self.shared.notices.dead_letter(letter));
+        letters
+            .iter()
+            .for_each(|letter| self.shared.status.board().dead_letter(letter));
         let config = &self.shared.config;
-        dead_letters::parcel(config.database(), &config.kafka.group, letters, jiff::Timestamp::now().as_millisecond())
+        dead_letters::parcel(
+            config.database(),
+            &config.kafka.group,
+            letters,
+            jiff::Timestamp::now().as_millisecond(),
+        )
     }
 }
 
 /// For one of our own tables.
 fn unwritable(what: &str, statement: &str, Error { problem, .. }: Error) -> Problem {
     let help = format!("{}\nits statement is: {statement}", problem.help);
-    Problem::new(format!("{what} cannot be written: {}", problem.text), help.trim())
+    Problem::new(
+        format!("{what} cannot be written: {}", problem.text),
+        help.trim(),
+    )
 }
 
 pub fn cannot_insert(table: &TableName, problem: Problem) -> Problem {
-    Problem::new(format!("cannot insert into {table}: {}", problem.text), problem.help)
+    Problem::new(
+        format!("cannot insert into {table}: {}", problem.text),
+        problem.help,
+    )
 }

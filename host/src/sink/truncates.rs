@@ -18,8 +18,9 @@ pub struct Truncates(Mutex<HashMap<(TableName, Arc<str>), Truncate>>);
 impl Truncates {
     fn learn(&self, truncate: &Truncate) {
         let mut latest = self.0.lock().unwrap();
-        let known =
-            latest.entry((truncate.table.clone(), truncate.partition.topic.clone())).or_insert(truncate.clone());
+        let known = latest
+            .entry((truncate.table.clone(), truncate.partition.topic.clone()))
+            .or_insert(truncate.clone());
         if known.version < truncate.version {
             *known = truncate.clone();
         }
@@ -28,11 +29,21 @@ impl Truncates {
     /// Learns those of earlier runs.
     pub async fn load(&self, sink: &Sink) -> Result<(), Error> {
         let database = sink.shared.config.database();
-        let Some(barrier) = sink.client.barrier_on_all_shards(&truncates::log_name(database)).await? else {
+        let Some(barrier) = sink
+            .client
+            .barrier_on_all_shards(&truncates::log_name(database))
+            .await?
+        else {
             return Ok(());
         };
-        let logged = sink.client.rows_after(&barrier, &truncates::read_log(&barrier.source)).await?;
-        for truncate in logged.into_iter().filter_map(truncates::Logged::into_truncate) {
+        let logged = sink
+            .client
+            .rows_after(&barrier, &truncates::read_log(&barrier.source))
+            .await?;
+        for truncate in logged
+            .into_iter()
+            .filter_map(truncates::Logged::into_truncate)
+        {
             self.learn(&truncate);
         }
         Ok(())
@@ -41,18 +52,38 @@ impl Truncates {
     /// Comes before `parts` are stored. It can be repeated, so it need not wait for a commit.
     pub async fn apply(&self, errand: &Errand, parts: &mut [Part]) {
         let mut new = BTreeMap::new();
-        for Part { chunk, table, truncate, .. } in &*parts {
+        for Part {
+            chunk,
+            table,
+            truncate,
+            ..
+        } in &*parts
+        {
             let Some(origin) = truncate else { continue };
             let (partition, version) = (chunk.partition.clone(), chunk.entry(*origin).version());
             new.insert(
                 (&table.name, &chunk.partition),
-                (table, Truncate { table: table.name.clone(), partition, version }),
+                (
+                    table,
+                    Truncate {
+                        table: table.name.clone(),
+                        partition,
+                        version,
+                    },
+                ),
             );
         }
-        let Sink { shared, client, topology, .. } = &*errand.sink;
+        let Sink {
+            shared,
+            client,
+            topology,
+            ..
+        } = &*errand.sink;
         let database = shared.config.database();
         for (table, truncate) in new.into_values() {
-            let is_spread = shared.catalog.has_several_partitions(&truncate.partition.topic);
+            let is_spread = shared
+                .catalog
+                .has_several_partitions(&truncate.partition.topic);
             if is_spread {
                 shared.notices.warn_once(format!(
                     "{} was truncated and has several partitions, which Kafka does not order: rows of the truncate's own \
@@ -61,22 +92,37 @@ impl Truncates {
                 ));
             }
             self.learn(&truncate);
-            let log = Step::creating(truncates::log_name(database), truncates::create_log(database, topology));
+            let log = Step::creating(
+                truncates::log_name(database),
+                truncates::create_log(database, topology),
+            );
             let run = || async {
                 errand.sink.create(&log).await?;
-                client.insert_inline(&truncate.log(database), &fresh_token()).await?;
-                client.delete(&table.name, &table.description, &truncate.condition(table, is_spread)).await
+                client
+                    .insert_inline(&truncate.log(database), &fresh_token())
+                    .await?;
+                client
+                    .delete(
+                        &table.name,
+                        &table.description,
+                        &truncate.condition(table, is_spread),
+                    )
+                    .await
             };
             errand.insist(run, |error| error.problem).await;
         }
         let latest = self.0.lock().unwrap();
         for part in parts.iter_mut().filter(|_| !latest.is_empty()) {
-            let Some(truncate) = latest.get(&(part.table.name.clone(), part.chunk.partition.topic.clone())) else {
+            let Some(truncate) =
+                latest.get(&(part.table.name.clone(), part.chunk.partition.topic.clone()))
+            else {
                 continue;
             };
             let mut origins = part.origins();
             let count = origins.len();
-            origins.retain(|origin| !truncate.removes(&part.chunk.partition, part.chunk.entry(*origin).version()));
+            origins.retain(|origin| {
+                !truncate.removes(&part.chunk.partition, part.chunk.entry(*origin).version())
+            });
             if origins.len() < count {
                 *part = part.only(&origins);
             }

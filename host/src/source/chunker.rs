@@ -37,11 +37,19 @@ pub struct Intake {
 
 impl Intake {
     pub fn new(max_records: usize) -> Self {
-        Self { inlets: ByPartition::default(), sealed: Vec::new(), max_records, latest_ms: 0 }
+        Self {
+            inlets: ByPartition::default(),
+            sealed: Vec::new(),
+            max_records,
+            latest_ms: 0,
+        }
     }
 
     pub fn assign(&mut self, partition: &Partition, next: Cursor) {
-        *self.inlets.entry(&partition.topic, partition.index).1 = Inlet { next, ..Inlet::default() };
+        *self.inlets.entry(&partition.topic, partition.index).1 = Inlet {
+            next,
+            ..Inlet::default()
+        };
     }
 
     #[inline]
@@ -57,9 +65,14 @@ impl Intake {
             inlet.next.high_mark_ms = inlet.next.high_mark_ms.max(record.timestamp_ms);
         }
         inlet.next.offset = record.offset.saturating_add(1);
-        let chunk = inlet.open.get_or_insert_with(|| Chunk::new(partition.clone(), inlet.room));
+        let chunk = inlet
+            .open
+            .get_or_insert_with(|| Chunk::new(partition.clone(), inlet.room));
         let [keys, values] = &mut inlet.prefixes;
-        let prefixes = [record.key.and_then(|key| keys.find(key)), record.value.and_then(|value| values.find(value))];
+        let prefixes = [
+            record.key.and_then(|key| keys.find(key)),
+            record.value.and_then(|value| values.find(value)),
+        ];
         chunk.push(record, inlet.next.high_mark_ms, prefixes);
         if chunk.entries().len() >= self.max_records || chunk.is_full() {
             self.sealed.extend(inlet.seal());
@@ -71,7 +84,11 @@ impl Intake {
         if inlet.rewind.is_none() && offset > inlet.next.offset {
             inlet.next.offset = offset;
             // An open chunk ends at `next` when it is sealed.
-            self.sealed.extend(inlet.open.is_none().then_some(Sealed { partition, chunk: None, end: inlet.next }));
+            self.sealed.extend(inlet.open.is_none().then_some(Sealed {
+                partition,
+                chunk: None,
+                end: inlet.next,
+            }));
         }
     }
 
@@ -83,7 +100,11 @@ impl Intake {
     /// Seals the chunks that have been open for `linger`, and says when the next one will have been.
     pub fn seal_older(&mut self, linger: Duration, now: Instant) -> Option<Instant> {
         let due = |inlet: &Inlet| inlet.open.as_ref().map(|chunk| chunk.opened + linger);
-        for (_, inlet) in self.inlets.iter_mut().filter(|(_, inlet)| due(inlet).is_some_and(|due| due <= now)) {
+        for (_, inlet) in self
+            .inlets
+            .iter_mut()
+            .filter(|(_, inlet)| due(inlet).is_some_and(|due| due <= now))
+        {
             self.sealed.extend(inlet.seal());
         }
         self.inlets.iter().filter_map(|(_, inlet)| due(inlet)).min()
@@ -94,6 +115,10 @@ impl Inlet {
     fn seal(&mut self) -> Option<Sealed> {
         let chunk = self.open.take()?.seal();
         self.room = chunk.room_for_next();
-        Some(Sealed { partition: chunk.partition.clone(), chunk: Some(chunk), end: self.next })
+        Some(Sealed {
+            partition: chunk.partition.clone(),
+            chunk: Some(chunk),
+            end: self.next,
+        })
     }
 }

@@ -42,31 +42,44 @@ impl EventsFile {
         let file: Box<dyn Read + Send> = match name.as_str() {
             "-" => Box::new(std::io::stdin()),
             _ => Box::new(std::fs::File::open(path).map_err(|error| {
-                Usage::new(format!("cannot read {name}: {error}"), "give --input a file, or - for standard input")
+                Usage::new(
+                    format!("cannot read {name}: {error}"),
+                    "give --input a file, or - for standard input",
+                )
             })?),
         };
         let topic = topic.map(String::from);
         let (sender, events) = crossbeam_channel::bounded(256);
-        std::thread::Builder::new().name("input".into()).spawn(move || {
-            for (index, line) in BufReader::new(as_utf8(file)).split(b'\n').enumerate() {
-                let event = match line {
-                    Ok(line) if line.trim_ascii().is_empty() => continue,
-                    Ok(line) => parse(line, index as i64, topic.as_deref()),
-                    Err(error) => Err(Problem::new(error.to_string(), "")),
-                };
-                let event = event.map_err(|it| Problem::new(format!("{name}:{}: {}", index + 1, it.text), it.help));
-                let failed = event.is_err();
-                if sender.send(event).is_err() || failed {
-                    break;
+        std::thread::Builder::new()
+            .name("input".into())
+            .spawn(move || {
+                for (index, line) in BufReader::new(as_utf8(file)).split(b'\n').enumerate() {
+                    let event = match line {
+                        Ok(line) if line.trim_ascii().is_empty() => continue,
+                        Ok(line) => parse(line, index as i64, topic.as_deref()),
+                        Err(error) => Err(Problem::new(error.to_string(), "")),
+                    };
+                    let event = event.map_err(|it| {
+                        Problem::new(format!("{name}:{}: {}", index + 1, it.text), it.help)
+                    });
+                    let failed = event.is_err();
+                    if sender.send(event).is_err() || failed {
+                        break;
+                    }
+                    if sender.len() <= 1 {
+                        wake();
+                    }
                 }
-                if sender.len() <= 1 {
-                    wake();
-                }
-            }
-            drop(sender);
-            wake();
-        })?;
-        Ok(Self { events, waiting: None, paused: Vec::new(), given_up: Vec::new(), ended: false })
+                drop(sender);
+                wake();
+            })?;
+        Ok(Self {
+            events,
+            waiting: None,
+            paused: Vec::new(),
+            given_up: Vec::new(),
+            ended: false,
+        })
     }
 }
 
@@ -85,32 +98,57 @@ fn parse(mut line: Vec<u8>, index: i64, topic: Option<&str>) -> Result<Event, Pr
         })?,
     };
     event.offset.get_or_insert(index);
-    event.ts.get_or_insert_with(|| jiff::Timestamp::now().as_millisecond());
+    event
+        .ts
+        .get_or_insert_with(|| jiff::Timestamp::now().as_millisecond());
     Ok(event)
 }
 
 /// kcat prints headers as a flat array of names and values; other tools print an object.
 fn pack(json: &serde_json::Value, headers: &mut Vec<u8>) {
-    let text = |value: &serde_json::Value| value.as_str().map_or_else(|| value.to_string(), String::from);
-    let mut push = |name: &str, value: &serde_json::Value| {
-        Headers::push(headers, name.as_bytes(), (!value.is_null()).then(|| text(value)).as_deref().map(str::as_bytes));
+    let text = |value: &serde_json::Value| {
+        value
+            .as_str()
+            .map_or_else(|| value.to_string(), String::from)
     };
-    json.as_object().into_iter().flatten().for_each(|(name, value)| push(name, value));
-    json.as_array().into_iter().flat_map(|flat| flat.chunks_exact(2)).for_each(|pair| push(&text(&pair[0]), &pair[1]));
+    let mut push = |name: &str, value: &serde_json::Value| {
+        Headers::push(
+            headers,
+            name.as_bytes(),
+            (!value.is_null())
+                .then(|| text(value))
+                .as_deref()
+                .map(str::as_bytes),
+        );
+    };
+    json.as_object()
+        .into_iter()
+        .flatten()
+        .for_each(|(name, value)| push(name, value));
+    json.as_array()
+        .into_iter()
+        .flat_map(|flat| flat.chunks_exact(2))
+        .for_each(|pair| push(&text(&pair[0]), &pair[1]));
 }
 
 impl Source for EventsFile {
     fn poll(&mut self, take: &mut dyn FnMut(&Record<'_>) -> bool) -> Result<Polled> {
         let mut headers = Vec::new();
         loop {
-            let event = match self.waiting.take().map_or_else(|| self.events.try_recv(), |event| Ok(Ok(event))) {
+            let event = match self
+                .waiting
+                .take()
+                .map_or_else(|| self.events.try_recv(), |event| Ok(Ok(event)))
+            {
                 Ok(event) => event?,
                 Err(reason) => {
                     self.ended = reason == TryRecvError::Disconnected;
                     return Ok(Polled::Idle);
                 }
             };
-            let is_its = |partition: &Partition| *partition.topic == event.topic && partition.index == event.partition;
+            let is_its = |partition: &Partition| {
+                *partition.topic == event.topic && partition.index == event.partition
+            };
             if self.given_up.iter().any(is_its) {
                 continue;
             }
@@ -141,8 +179,12 @@ impl Source for EventsFile {
     }
 
     fn resume(&mut self, partitions: &[(Partition, Option<i64>)]) -> Result<()> {
-        anyhow::ensure!(partitions.iter().all(|(_, offset)| offset.is_none()), "a file cannot be read again");
-        self.paused.retain(|paused| !partitions.iter().any(|(partition, _)| partition == paused));
+        anyhow::ensure!(
+            partitions.iter().all(|(_, offset)| offset.is_none()),
+            "a file cannot be read again"
+        );
+        self.paused
+            .retain(|paused| !partitions.iter().any(|(partition, _)| partition == paused));
         Ok(())
     }
 

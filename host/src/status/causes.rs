@@ -33,16 +33,29 @@ pub struct Causes(pub BTreeMap<Kind, Letters>);
 
 impl Causes {
     pub fn add(&mut self, topic: &Arc<str>, cause: &Cause, position: String) {
-        static VALUES: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(wasmhouse_core::problem::VALUES).expect("the pattern is valid"));
+        static VALUES: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(wasmhouse_core::problem::VALUES).expect("the pattern is valid")
+        });
         let outline = excerpt(&VALUES.replace_all(&cause.problem.text, " "), MAX_TEXT);
-        let mut kind = Kind { topic: topic.clone(), stage: cause.stage.name(), outline: Some(outline) };
+        let mut kind = Kind {
+            topic: topic.clone(),
+            stage: cause.stage.name(),
+            outline: Some(outline),
+        };
         if self.0.len() >= MAX_CAUSES && !self.0.contains_key(&kind) {
             kind.outline = None;
         }
         let count = self.0.get(&kind).map_or(0, |letters| letters.count) + 1;
         let problem = Problem::new(excerpt(&cause.problem.text, MAX_TEXT), &cause.problem.help);
-        self.0.insert(kind, Letters { count, time: Timestamp::now(), position, problem });
+        self.0.insert(
+            kind,
+            Letters {
+                count,
+                time: Timestamp::now(),
+                position,
+                problem,
+            },
+        );
     }
 }
 
@@ -54,15 +67,26 @@ mod tests {
     fn counts(texts: impl IntoIterator<Item = String>) -> Vec<u64> {
         let mut causes = Causes::default();
         for text in texts {
-            causes.add(&"t".into(), &Cause { stage: Stage::Encode, problem: Problem::new(text, "") }, "t[0]@0".into());
+            causes.add(
+                &"t".into(),
+                &Cause {
+                    stage: Stage::Encode,
+                    problem: Problem::new(text, ""),
+                },
+                "t[0]@0".into(),
+            );
         }
         causes.0.values().map(|letters| letters.count).collect()
     }
 
     #[test]
     fn letters_that_differ_only_in_a_value_are_of_one_cause() {
-        let text = |(field, value)| format!("\"{field}\" is {value}, which does not fit UInt8 in db.t");
-        assert_eq!(counts([("a1", "300"), ("a1", "\"x\""), ("a2", "300")].map(text)), [2, 1]);
+        let text =
+            |(field, value)| format!("\"{field}\" is {value}, which does not fit UInt8 in db.t");
+        assert_eq!(
+            counts([("a1", "300"), ("a1", "\"x\""), ("a2", "300")].map(text)),
+            [2, 1]
+        );
     }
 
     #[test]

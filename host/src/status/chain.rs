@@ -62,13 +62,26 @@ pub struct Chain {
 
 impl Chain {
     /// Takes the live generation: each plugin's name and meter.
-    pub fn report<'a>(&mut self, generation: u64, plugins: impl IntoIterator<Item = (&'a Arc<str>, &'a Arc<Meter>)>) {
+    pub fn report<'a>(
+        &mut self,
+        generation: u64,
+        plugins: impl IntoIterator<Item = (&'a Arc<str>, &'a Arc<Meter>)>,
+    ) {
         let (mut old, since) = (std::mem::take(&mut self.plugins), Timestamp::now());
         for (name, meter) in plugins {
             let (name, meter, cost) = (name.clone(), meter.clone(), meter.take());
             self.costs.entry(name.clone()).or_default().add(cost);
-            let same = old.iter().position(|old| Arc::ptr_eq(&old.meter, &meter)).map(|at| old.remove(at));
-            let mut plugin = same.unwrap_or(Plugin { name, meter, generation, since, cost: Cost::default() });
+            let same = old
+                .iter()
+                .position(|old| Arc::ptr_eq(&old.meter, &meter))
+                .map(|at| old.remove(at));
+            let mut plugin = same.unwrap_or(Plugin {
+                name,
+                meter,
+                generation,
+                since,
+                cost: Cost::default(),
+            });
             plugin.cost.add(cost);
             self.plugins.push(plugin);
         }
@@ -77,7 +90,11 @@ impl Chain {
 
     pub fn swap(&mut self, outcome: SwapOutcome, account: Problem) {
         *self.swap_counts.entry(outcome).or_default() += 1;
-        self.swaps.push_front(Swap { time: Timestamp::now(), outcome, account });
+        self.swaps.push_front(Swap {
+            time: Timestamp::now(),
+            outcome,
+            account,
+        });
         self.swaps.truncate(SWAPS_KEPT);
     }
 }

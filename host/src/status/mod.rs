@@ -61,7 +61,10 @@ pub struct Board {
 impl Default for Board {
     fn default() -> Self {
         let (progress, topics, rows, chain, causes) = Default::default();
-        let (started, insert_seconds) = (jiff::Timestamp::now(), Histogram::new(exponential_buckets(0.005, 2.0, 14)));
+        let (started, insert_seconds) = (
+            jiff::Timestamp::now(),
+            Histogram::new(exponential_buckets(0.005, 2.0, 14)),
+        );
         Self {
             started,
             heard: None,
@@ -78,11 +81,18 @@ impl Default for Board {
 }
 
 impl Board {
-    pub fn report<'a>(&mut self, progress: Progress, counts: impl IntoIterator<Item = (&'a Arc<str>, &'a Counts)>) {
+    pub fn report<'a>(
+        &mut self,
+        progress: Progress,
+        counts: impl IntoIterator<Item = (&'a Arc<str>, &'a Counts)>,
+    ) {
         for (topic, counts) in counts {
             self.topic(topic).counts = *counts;
         }
-        progress.paused.keys().for_each(|topic| _ = self.topic(topic));
+        progress
+            .paused
+            .keys()
+            .for_each(|topic| _ = self.topic(topic));
         (self.progress, self.heard) = (progress, Some(Instant::now()));
     }
 
@@ -92,9 +102,13 @@ impl Board {
 
     /// Takes Kafka's answer. Without one the lag is not known, and an old figure would reassure.
     pub fn measured(&mut self, lags: Result<Vec<(Partition, u64)>, Problem>) {
-        self.topics.values_mut().for_each(|topic| topic.lags.clear());
+        self.topics
+            .values_mut()
+            .for_each(|topic| topic.lags.clear());
         for (partition, lag) in lags.iter().flatten() {
-            self.topic(&partition.topic).lags.insert(partition.index, *lag);
+            self.topic(&partition.topic)
+                .lags
+                .insert(partition.index, *lag);
         }
         self.kafka = Some(lags.map(drop));
     }
@@ -106,32 +120,61 @@ impl Board {
 
     pub fn dead_letter(&mut self, letter: &DeadLetter) {
         let topic = &letter.chunk.partition.topic;
-        *self.topic(topic).dead_letters.entry(letter.cause.stage.name()).or_default() += 1;
-        self.causes.add(topic, &letter.cause, letter.chunk.position(letter.index));
+        *self
+            .topic(topic)
+            .dead_letters
+            .entry(letter.cause.stage.name())
+            .or_default() += 1;
+        self.causes
+            .add(topic, &letter.cause, letter.chunk.position(letter.index));
     }
 
     /// Why only a restart can help, if that is so.
     pub fn stuck(&self) -> Vec<String> {
-        let silence = self.heard.map(|heard| heard.elapsed()).filter(|silence| *silence > SILENCE);
-        silence.map(|it| format!("the pipeline has not moved for {} seconds", it.as_secs())).into_iter().collect()
+        let silence = self
+            .heard
+            .map(|heard| heard.elapsed())
+            .filter(|silence| *silence > SILENCE);
+        silence
+            .map(|it| format!("the pipeline has not moved for {} seconds", it.as_secs()))
+            .into_iter()
+            .collect()
     }
 
     /// Why no record can be stored now.
     pub fn unready(&self) -> Vec<String> {
-        let phases = [(self.heard.is_none(), "it is starting"), (self.progress.is_stopping, "it is stopping")];
-        let phases = phases.into_iter().filter(|(holds, _)| *holds).map(|(_, phase)| phase.to_owned());
-        phases.chain(self.outages().map(|(_, problem)| problem.text.clone())).chain(self.stuck()).collect()
+        let phases = [
+            (self.heard.is_none(), "it is starting"),
+            (self.progress.is_stopping, "it is stopping"),
+        ];
+        let phases = phases
+            .into_iter()
+            .filter(|(holds, _)| *holds)
+            .map(|(_, phase)| phase.to_owned());
+        phases
+            .chain(self.outages().map(|(_, problem)| problem.text.clone()))
+            .chain(self.stuck())
+            .collect()
     }
 
     /// Why some record cannot be stored now.
     pub fn unhealthy(&self) -> Vec<String> {
-        let paused = self.progress.paused.iter().map(|(topic, it)| format!("the topic {topic} is paused: {}", it.text));
+        let paused = self
+            .progress
+            .paused
+            .iter()
+            .map(|(topic, it)| format!("the topic {topic} is paused: {}", it.text));
         self.unready().into_iter().chain(paused).collect()
     }
 
     pub fn outages(&self) -> impl Iterator<Item = (&'static str, &Problem)> {
-        let servers = [("Kafka", self.kafka.as_ref()), ("ClickHouse", Some(&self.clickhouse))];
-        servers.into_iter().filter_map(|(name, state)| Some((name, state?.as_ref().err()?)))
+        let servers = [
+            ("Kafka", self.kafka.as_ref()),
+            ("ClickHouse", Some(&self.clickhouse)),
+        ];
+        servers
+            .into_iter()
+            .filter_map(|(name, state)| Some((name, state?.as_ref().err()?)))
     }
 }
 
@@ -142,11 +185,17 @@ mod tests {
     #[test]
     fn a_silent_pipeline_is_stuck_and_one_that_has_not_begun_is_only_unready() {
         let mut board = Board::default();
-        assert_eq!((board.stuck().len(), board.unready()), (0, vec!["it is starting".to_owned()]));
+        assert_eq!(
+            (board.stuck().len(), board.unready()),
+            (0, vec!["it is starting".to_owned()])
+        );
         board.report(Progress::default(), []);
         assert!(board.unhealthy().is_empty());
         board.heard = Instant::now().checked_sub(SILENCE * 2);
-        assert_eq!(board.stuck(), ["the pipeline has not moved for 240 seconds"]);
+        assert_eq!(
+            board.stuck(),
+            ["the pipeline has not moved for 240 seconds"]
+        );
         assert_eq!(board.unhealthy(), board.stuck());
     }
 }

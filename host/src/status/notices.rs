@@ -28,8 +28,12 @@ impl Notices {
     }
 
     pub fn take(&self, notes: Notes) {
-        notes.warnings.into_iter().for_each(|warning| self.warn_once(warning));
-        self.fields_without_column.fetch_add(notes.fields_without_column, Relaxed);
+        notes
+            .warnings
+            .into_iter()
+            .for_each(|warning| self.warn_once(warning));
+        self.fields_without_column
+            .fetch_add(notes.fields_without_column, Relaxed);
         self.dates_replaced.fetch_add(notes.dates_replaced, Relaxed);
     }
 

@@ -26,10 +26,14 @@ impl Topic {
 
     pub fn sample(&mut self, now: Instant) {
         let before = self.sampled.replace((now, self.counts.records));
-        let (time, records) = before.map_or((SAMPLE_EVERY, 0), |(then, records)| (now - then, records));
+        let (time, records) =
+            before.map_or((SAMPLE_EVERY, 0), |(then, records)| (now - then, records));
         if self.history.len() == SAMPLES {
             self.history.pop_front();
         }
-        self.history.push_back(((self.counts.records - records) as f64 / time.as_secs_f64(), self.lag()));
+        self.history.push_back((
+            (self.counts.records - records) as f64 / time.as_secs_f64(),
+            self.lag(),
+        ));
     }
 }

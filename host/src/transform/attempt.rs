@@ -22,27 +22,53 @@ pub struct Attempt {
 impl Attempt {
     /// The records that a plugin trapped on, with the plugin.
     pub fn traps(&self) -> impl Iterator<Item = (u32, &str, &Problem)> {
-        self.flow.failures.iter().filter_map(|(origin, cause)| match &cause.stage {
-            Stage::Trap(plugin) => Some((*origin, &**plugin, &cause.problem)),
-            _ => None,
-        })
+        self.flow
+            .failures
+            .iter()
+            .filter_map(|(origin, cause)| match &cause.stage {
+                Stage::Trap(plugin) => Some((*origin, &**plugin, &cause.problem)),
+                _ => None,
+            })
     }
 
     /// Why a record did not get through, if it did not.
     pub fn obstacle(&self, origin: u32) -> Option<&Problem> {
-        let halt = self.halt.as_ref().filter(|(at, _)| *at <= origin).map(|(_, problem)| problem);
-        self.flow.failures.get(&origin).map(|cause| &cause.problem).or(halt)
+        let halt = self
+            .halt
+            .as_ref()
+            .filter(|(at, _)| *at <= origin)
+            .map(|(_, problem)| problem);
+        self.flow
+            .failures
+            .get(&origin)
+            .map(|cause| &cause.problem)
+            .or(halt)
     }
 
     pub fn into_finished(self, chunk: &Arc<Chunk>, generation: &Generation) -> Finished<Part> {
-        let records = self.halt.as_ref().map_or(chunk.entries().len() as u32, |(at, _)| *at);
-        let mut stored: Vec<_> =
-            self.parts.iter().flat_map(|part| part.origins().into_iter().chain(part.truncate)).collect();
+        let records = self
+            .halt
+            .as_ref()
+            .map_or(chunk.entries().len() as u32, |(at, _)| *at);
+        let mut stored: Vec<_> = self
+            .parts
+            .iter()
+            .flat_map(|part| part.origins().into_iter().chain(part.truncate))
+            .collect();
         stored.sort_unstable();
         stored.dedup();
-        let failures = self.flow.failures.into_iter().filter(|(index, _)| *index < records);
+        let failures = self
+            .flow
+            .failures
+            .into_iter()
+            .filter(|(index, _)| *index < records);
         let dead: Vec<_> = failures
-            .map(|(index, cause)| DeadLetter { chunk: chunk.clone(), index, generation: generation.id, cause })
+            .map(|(index, cause)| DeadLetter {
+                chunk: chunk.clone(),
+                index,
+                generation: generation.id,
+                cause,
+            })
             .collect();
         let loads = self.parts.into_iter().map(|part| Load {
             table: part.table.name.clone(),
@@ -56,7 +82,10 @@ impl Attempt {
             last_stored: stored.last().copied(),
             dropped: records as usize - stored.len() - dead.len(),
             dead,
-            halt: self.halt.map(|(at, problem)| Halt { at: chunk.entry(at).cursor(), problem }),
+            halt: self.halt.map(|(at, problem)| Halt {
+                at: chunk.entry(at).cursor(),
+                problem,
+            }),
         }
     }
 }

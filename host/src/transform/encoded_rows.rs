@@ -26,7 +26,9 @@ impl Part {
     /// Without its chunk, and with the columns that its rows are turned into for the insert.
     pub fn memory(&self) -> usize {
         let as_columns = self.bytes.len() + self.rows.len() * self.table.null_padding;
-        memory::taken_by(self.bytes.len()) + self.rows.capacity() * size_of::<(u32, u32)>() + as_columns
+        memory::taken_by(self.bytes.len())
+            + self.rows.capacity() * size_of::<(u32, u32)>()
+            + as_columns
     }
 
     /// The records that it has rows of, in order.
@@ -37,7 +39,12 @@ impl Part {
     }
 
     pub fn dead_letter(&self, index: u32, cause: Cause) -> DeadLetter {
-        DeadLetter { chunk: self.chunk.clone(), index, generation: self.generation.id, cause }
+        DeadLetter {
+            chunk: self.chunk.clone(),
+            index,
+            generation: self.generation.id,
+            cause,
+        }
     }
 
     /// Only the rows of these records, which are in order.
@@ -55,6 +62,10 @@ impl Part {
             }
             start = end as usize;
         }
-        Self { bytes: bytes.into(), rows, ..self.clone() }
+        Self {
+            bytes: bytes.into(),
+            rows,
+            ..self.clone()
+        }
     }
 }

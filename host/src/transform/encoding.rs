@@ -21,22 +21,44 @@ pub fn encode(
     chunk: &Arc<Chunk>,
     generation: &Arc<Generation>,
     routed: &Routed,
-    Attempt { mut flow, mut halt, .. }: Attempt,
+    Attempt {
+        mut flow, mut halt, ..
+    }: Attempt,
     tables: &[Result<Option<Arc<Table>>, Problem>],
 ) -> Attempt {
-    let Shared { config, catalog, .. } = shared;
+    let Shared {
+        config, catalog, ..
+    } = shared;
     let server = &catalog.server();
     let mut bodies = Bodies::default();
-    let encoders = flow.groups.iter().zip(tables).map(|(Group { shape, values, .. }, table)| {
-        let table = table.as_ref().ok()?.as_ref()?;
-        let (decimals, out_of_range) = (routed.decimals, config.tables.out_of_range);
-        let rules = Rules { decimals, out_of_range, server, debezium: shape.debezium().is_some() };
-        Some((RowEncoder::new(table, shape, rules), bodies.index(table, values.text.len())))
-    });
+    let encoders = flow
+        .groups
+        .iter()
+        .zip(tables)
+        .map(|(Group { shape, values, .. }, table)| {
+            let table = table.as_ref().ok()?.as_ref()?;
+            let (decimals, out_of_range) = (routed.decimals, config.tables.out_of_range);
+            let rules = Rules {
+                decimals,
+                out_of_range,
+                server,
+                debezium: shape.debezium().is_some(),
+            };
+            Some((
+                RowEncoder::new(table, shape, rules),
+                bodies.index(table, values.text.len()),
+            ))
+        });
     let mut encoders: Vec<_> = encoders.collect();
-    let (mut misfits, end) = (BTreeMap::new(), halt.as_ref().map_or(u32::MAX, |(origin, _)| *origin));
+    let (mut misfits, end) = (
+        BTreeMap::new(),
+        halt.as_ref().map_or(u32::MAX, |(origin, _)| *origin),
+    );
     for (group, index, row) in flow.rows().take_while(|(.., row)| row.origin < end) {
-        let (value, entry) = (flow.groups[group].values.get(index), chunk.entry(row.origin));
+        let (value, entry) = (
+            flow.groups[group].values.get(index),
+            chunk.entry(row.origin),
+        );
         let stopped = match (&tables[group], &mut encoders[group]) {
             // A tombstone that no plugin made anything of.
             _ if value.is_empty() || misfits.contains_key(&row.origin) => None,
@@ -46,7 +68,8 @@ pub fn encode(
                 truncate(config.tables.truncates, routed, body, row.origin, chunk).err()
             }
             (Ok(_), encoder) => {
-                let key_only = row.change == Change::Delete && flow.groups[group].keys.get(index) == value;
+                let key_only =
+                    row.change == Change::Delete && flow.groups[group].keys.get(index) == value;
                 let stamp = Stamp {
                     partition: &chunk.partition,
                     entry,
@@ -55,11 +78,14 @@ pub fn encode(
                     key_only,
                 };
                 let encoded = match encoder {
-                    Some((encoder, body)) => {
-                        bodies.0[*body].push(row.origin, |out| encoder.encode(Value::trusted(value), &stamp, out))
-                    }
+                    Some((encoder, body)) => bodies.0[*body].push(row.origin, |out| {
+                        encoder.encode(Value::trusted(value), &stamp, out)
+                    }),
                     None if value.starts_with('{') => {
-                        let text = format!("the table {} has just been dropped", flow.groups[group].shape.table);
+                        let text = format!(
+                            "the table {} has just been dropped",
+                            flow.groups[group].shape.table
+                        );
                         halt = Some((row.origin, Problem::new(text, "create it again")));
                         break;
                     }
@@ -67,7 +93,13 @@ pub fn encode(
                 };
                 if let Err(problem) = encoded {
                     bodies.take_back(row.origin);
-                    misfits.insert(row.origin, Cause { stage: Stage::Encode, problem });
+                    misfits.insert(
+                        row.origin,
+                        Cause {
+                            stage: Stage::Encode,
+                            problem,
+                        },
+                    );
                 }
                 None
             }
@@ -77,14 +109,21 @@ pub fn encode(
             break;
         }
     }
-    halt.iter().for_each(|(origin, _)| bodies.take_back(*origin));
+    halt.iter()
+        .for_each(|(origin, _)| bodies.take_back(*origin));
     let mut notes = Notes::default();
     for (encoder, body) in encoders.into_iter().flatten() {
         bodies.0[body].left_out |= encoder.notes.fields_without_column > 0;
         notes.add(encoder.notes);
     }
     flow.failures.append(&mut misfits);
-    Attempt { flow, parts: bodies.into_parts(chunk, generation), halt, notes, gave_up: false }
+    Attempt {
+        flow,
+        parts: bodies.into_parts(chunk, generation),
+        halt,
+        notes,
+        gave_up: false,
+    }
 }
 
 fn truncate(
@@ -94,8 +133,12 @@ fn truncate(
     origin: u32,
     chunk: &Chunk,
 ) -> Result<(), Problem> {
-    let refuse =
-        |why: &str, help: &str| Err(Problem::new(format!("{} is a truncate{why}", chunk.position(origin)), help));
+    let refuse = |why: &str, help: &str| {
+        Err(Problem::new(
+            format!("{} is a truncate{why}", chunk.position(origin)),
+            help,
+        ))
+    };
     match (policy, body) {
         (Truncates::Skip, _) | (Truncates::Apply, None) => Ok(()),
         (Truncates::Pause, _) => refuse(
@@ -110,10 +153,15 @@ fn truncate(
                 "add the column `__version UInt128`, or set truncates = \"skip\" under [tables]",
             )
         }
-        (_, Some(Body { table, .. })) if routed.shared && table.filled(Fill::Topic).is_none() => refuse(
-            &format!(", and nothing in {} says which rows are this topic's", table.name),
-            "add the column `__topic String`, or set truncates = \"skip\" under [tables]",
-        ),
+        (_, Some(Body { table, .. })) if routed.shared && table.filled(Fill::Topic).is_none() => {
+            refuse(
+                &format!(
+                    ", and nothing in {} says which rows are this topic's",
+                    table.name
+                ),
+                "add the column `__topic String`, or set truncates = \"skip\" under [tables]",
+            )
+        }
         (_, Some(body)) => {
             body.truncates.push(origin);
             Ok(())
@@ -131,7 +179,11 @@ struct Body {
 }
 
 impl Body {
-    fn push(&mut self, origin: u32, encode: impl FnOnce(&mut Vec<u8>) -> Result<(), Problem>) -> Result<(), Problem> {
+    fn push(
+        &mut self,
+        origin: u32,
+        encode: impl FnOnce(&mut Vec<u8>) -> Result<(), Problem>,
+    ) -> Result<(), Problem> {
         encode(&mut self.bytes).map(|()| self.rows.push((origin, self.bytes.len() as u32)))
     }
 }
@@ -141,11 +193,20 @@ struct Bodies(Vec<Body>);
 
 impl Bodies {
     fn index(&mut self, table: &Arc<Table>, expected_bytes: usize) -> usize {
-        self.0.iter().position(|body| Arc::ptr_eq(&body.table, table)).unwrap_or_else(|| {
-            let bytes = Vec::with_capacity(expected_bytes);
-            self.0.push(Body { table: table.clone(), bytes, rows: Vec::new(), truncates: Vec::new(), left_out: false });
-            self.0.len() - 1
-        })
+        self.0
+            .iter()
+            .position(|body| Arc::ptr_eq(&body.table, table))
+            .unwrap_or_else(|| {
+                let bytes = Vec::with_capacity(expected_bytes);
+                self.0.push(Body {
+                    table: table.clone(),
+                    bytes,
+                    rows: Vec::new(),
+                    truncates: Vec::new(),
+                    left_out: false,
+                });
+                self.0.len() - 1
+            })
     }
 
     /// Removes the latest record's rows from every table: a record is stored whole or not at all.
@@ -153,18 +214,38 @@ impl Bodies {
         for body in &mut self.0 {
             while body.rows.pop_if(|(of, _)| *of == origin).is_some() {}
             body.truncates.retain(|of| *of != origin);
-            body.bytes.truncate(body.rows.last().map_or(0, |(_, end)| *end as usize));
+            body.bytes
+                .truncate(body.rows.last().map_or(0, |(_, end)| *end as usize));
         }
     }
 
     fn into_parts(self, chunk: &Arc<Chunk>, generation: &Arc<Generation>) -> Vec<Part> {
-        let used = self.0.into_iter().filter(|body| !body.rows.is_empty() || !body.truncates.is_empty());
-        let parts = used.map(|Body { table, bytes, rows, truncates, left_out }| {
-            let (chunk, generation) = (chunk.clone(), generation.clone());
-            // The copy has no spare room, and it may wait for long.
-            let bytes = Bytes::copy_from_slice(&bytes);
-            Part { chunk, generation, table, bytes, rows, left_out, truncate: truncates.last().copied() }
-        });
+        let used = self
+            .0
+            .into_iter()
+            .filter(|body| !body.rows.is_empty() || !body.truncates.is_empty());
+        let parts = used.map(
+            |Body {
+                 table,
+                 bytes,
+                 rows,
+                 truncates,
+                 left_out,
+             }| {
+                let (chunk, generation) = (chunk.clone(), generation.clone());
+                // The copy has no spare room, and it may wait for long.
+                let bytes = Bytes::copy_from_slice(&bytes);
+                Part {
+                    chunk,
+                    generation,
+                    table,
+                    bytes,
+                    rows,
+                    left_out,
+                    truncate: truncates.last().copied(),
+                }
+            },
+        );
         parts.collect()
     }
 }

@@ -32,16 +32,39 @@ type Shown = BTreeMap<TableName, Option<Arc<Table>>>;
 impl Worker {
     pub fn new(shared: Arc<Shared>, pretence: Option<Pretence>) -> std::io::Result<Self> {
         let registry = shared.registry.clone().map(|registry| registry as _);
-        let decoder = Decoder::new(shared.config.kafka.format, shared.config.limits.record.0, registry);
-        Ok(Self { tables: Tables::new(shared.clone(), pretence), decoder, chain: Chain::new()?, shared })
+        let decoder = Decoder::new(
+            shared.config.kafka.format,
+            shared.config.limits.record.0,
+            registry,
+        );
+        Ok(Self {
+            tables: Tables::new(shared.clone(), pretence),
+            decoder,
+            chain: Chain::new()?,
+            shared,
+        })
     }
 
     /// Gives up at the trap that uses up `patience`.
-    pub fn attempt(&mut self, chunk: &Arc<Chunk>, generation: &Arc<Generation>, patience: usize) -> Attempt {
+    pub fn attempt(
+        &mut self,
+        chunk: &Arc<Chunk>,
+        generation: &Arc<Generation>,
+        patience: usize,
+    ) -> Attempt {
         self.shared.catalog.learn([&chunk.partition]);
-        let routed = match self.shared.catalog.route(&self.shared.config, &chunk.partition.topic) {
+        let routed = match self
+            .shared
+            .catalog
+            .route(&self.shared.config, &chunk.partition.topic)
+        {
             Ok(routed) => routed,
-            Err(problem) => return Attempt { halt: Some((0, problem)), ..Attempt::default() },
+            Err(problem) => {
+                return Attempt {
+                    halt: Some((0, problem)),
+                    ..Attempt::default()
+                };
+            }
         };
         // Plugins go by the table's columns, so when those turn out to have changed it all starts again.
         let mut tries_left = 3;
@@ -55,8 +78,19 @@ impl Worker {
             if tries_left > 0 && self.has_changed(&shown, None) {
                 continue;
             }
-            let attempt = encoding::encode(&self.shared, chunk, generation, &routed, transformed, &tables);
-            let has_misfits = attempt.flow.failures.values().any(|cause| cause.stage == Stage::Encode);
+            let attempt = encoding::encode(
+                &self.shared,
+                chunk,
+                generation,
+                &routed,
+                transformed,
+                &tables,
+            );
+            let has_misfits = attempt
+                .flow
+                .failures
+                .values()
+                .any(|cause| cause.stage == Stage::Encode);
             if !(has_misfits && tries_left > 0 && self.has_changed(&shown, Some(RECENT))) {
                 return attempt;
             }
@@ -73,25 +107,53 @@ impl Worker {
         let (flow, undecoded) = self.decoder.decode(chunk, &routed.table);
         let mut shown = Shown::new();
         let mut tables = |name: &TableName| {
-            shown.entry(name.clone()).or_insert_with(|| self.tables.get(name, None).ok().flatten()).clone()
+            shown
+                .entry(name.clone())
+                .or_insert_with(|| self.tables.get(name, None).ok().flatten())
+                .clone()
         };
         tables(&routed.table);
         let database = self.shared.config.database();
-        let mut context =
-            Context { chunk, database, schemas: &mut self.decoder.schemas, tables: &mut tables, patience, cut: None };
+        let mut context = Context {
+            chunk,
+            database,
+            schemas: &mut self.decoder.schemas,
+            tables: &mut tables,
+            patience,
+            cut: None,
+        };
         let flow = self.chain.run(generation, flow, &mut context);
         let (gave_up, halt) = (context.patience == 0, context.cut.or(undecoded));
-        flow.groups.iter().for_each(|group| drop(tables(&group.shape.table)));
-        (Attempt { flow, halt, gave_up, ..Attempt::default() }, shown)
+        flow.groups
+            .iter()
+            .for_each(|group| drop(tables(&group.shape.table)));
+        (
+            Attempt {
+                flow,
+                halt,
+                gave_up,
+                ..Attempt::default()
+            },
+            shown,
+        )
     }
 
     fn has_changed(&self, shown: &Shown, age: Option<Duration>) -> bool {
         let address = |table: &Option<Arc<Table>>| table.as_ref().map(Arc::as_ptr);
-        shown.iter().any(|(name, then)| self.tables.get(name, age).is_ok_and(|now| address(&now) != address(then)))
+        shown.iter().any(|(name, then)| {
+            self.tables
+                .get(name, age)
+                .is_ok_and(|now| address(&now) != address(then))
+        })
     }
 
     /// For each group its table, or why its rows cannot go on. A group with no row to store may have no table.
-    fn prepare(&mut self, chunk: &Chunk, routed: &Routed, flow: &Flow) -> Vec<Result<Option<Arc<Table>>, Problem>> {
+    fn prepare(
+        &mut self,
+        chunk: &Chunk,
+        routed: &Routed,
+        flow: &Flow,
+    ) -> Vec<Result<Option<Arc<Table>>, Problem>> {
         let mut prepare = |group: &Group| {
             let is_row = |&at: &usize| {
                 let row = group.rows[at];
@@ -99,19 +161,34 @@ impl Worker {
                     && !flow.failures.contains_key(&row.origin)
                     && group.values.get(at).starts_with('{')
             };
-            let Some(at) = (0..group.rows.len()).find(is_row) else { return Ok(()) };
+            let Some(at) = (0..group.rows.len()).find(is_row) else {
+                return Ok(());
+            };
             if group.shape.table == routed.table {
-                self.shared.catalog.claim(&self.shared.config, routed, &chunk.partition.topic)?;
+                self.shared
+                    .catalog
+                    .claim(&self.shared.config, routed, &chunk.partition.topic)?;
             }
-            let key = Some(group.keys.get(at)).filter(|key| !key.is_empty()).map(Value::trusted);
+            let key = Some(group.keys.get(at))
+                .filter(|key| !key.is_empty())
+                .map(Value::trusted);
             let value = Value::trusted(group.values.get(at));
-            self.tables.prepare(&Sample { shape: &group.shape, key, value, shared: routed.shared })
+            self.tables.prepare(&Sample {
+                shape: &group.shape,
+                key,
+                value,
+                shared: routed.shared,
+            })
         };
         let prepared: Vec<_> = flow.groups.iter().map(&mut prepare).collect();
         // One description for all groups of a table, even if it changes meanwhile.
         let mut tables = BTreeMap::new();
-        let mut table =
-            |name: &TableName| tables.entry(name.clone()).or_insert_with(|| self.tables.get(name, None)).clone();
+        let mut table = |name: &TableName| {
+            tables
+                .entry(name.clone())
+                .or_insert_with(|| self.tables.get(name, None))
+                .clone()
+        };
         prepared
             .into_iter()
             .zip(&flow.groups)

@@ -24,7 +24,13 @@ pub struct Answer {
 }
 
 /// The input for these rows, without their keys and values.
-pub fn input(chunk: &Chunk, group: &Group, rows: Range<usize>, table: Option<&Table>, headers: bool) -> wit::Chunk {
+pub fn input(
+    chunk: &Chunk,
+    group: &Group,
+    rows: Range<usize>,
+    table: Option<&Table>,
+    headers: bool,
+) -> wit::Chunk {
     let (shape, rows) = (&group.shape, &group.rows[rows]);
     let entries = || rows.iter().map(|row| chunk.entry(row.origin));
     let header = |(name, value): (&[u8], Option<&[u8]>)| wit::Header {
@@ -38,7 +44,10 @@ pub fn input(chunk: &Chunk, group: &Group, rows: Range<usize>, table: Option<&Ta
             database: Some(shape.table.database.to_string()),
             table: shape.table.table.to_string(),
             key_schema: shape.key_schema.as_ref().map(|schema| schema.text.clone()),
-            value_schema: shape.value_schema.as_ref().map(|schema| schema.text.clone()),
+            value_schema: shape
+                .value_schema
+                .as_ref()
+                .map(|schema| schema.text.clone()),
             extras: Some(shape.extras.clone()),
         },
         target: table.map(target),
@@ -47,7 +56,10 @@ pub fn input(chunk: &Chunk, group: &Group, rows: Range<usize>, table: Option<&Ta
         changes: rows.iter().map(|row| row.change.into()).collect(),
         keys: String::new(),
         values: String::new(),
-        headers: entries().filter(|_| headers).map(|entry| chunk.headers(entry).iter().map(header).collect()).collect(),
+        headers: entries()
+            .filter(|_| headers)
+            .map(|entry| chunk.headers(entry).iter().map(header).collect())
+            .collect(),
         extras: None,
     }
 }
@@ -66,14 +78,26 @@ fn target(table: &Table) -> wit::Target {
             extras: role.map(|role| vec![("role".to_owned(), role.to_owned())]),
         }
     });
-    wit::Target { engine: table.engine.name.clone(), columns: columns.collect(), extras: None }
+    wit::Target {
+        engine: table.engine.name.clone(),
+        columns: columns.collect(),
+        extras: None,
+    }
 }
 
 impl Answer {
     pub fn bytes(&self) -> usize {
-        let emitted =
-            self.outcomes.iter().flat_map(|it| if let wit::Outcome::Emit(rows) = it { &rows[..] } else { &[] });
-        self.values.text.len() + emitted.map(|row| size_of::<wit::Row>() + row.value.len()).sum::<usize>()
+        let emitted = self.outcomes.iter().flat_map(|it| {
+            if let wit::Outcome::Emit(rows) = it {
+                &rows[..]
+            } else {
+                &[]
+            }
+        });
+        self.values.text.len()
+            + emitted
+                .map(|row| size_of::<wit::Row>() + row.value.len())
+                .sum::<usize>()
     }
 
     /// Checks all but the JSON, which can fail one record alone.
@@ -84,53 +108,103 @@ impl Answer {
         database: &str,
         schemas: &mut Schemas,
     ) -> Result<Self, Fault> {
-        let wit::Output { outcomes, values, shapes, extras } = output;
+        let wit::Output {
+            outcomes,
+            values,
+            shapes,
+            extras,
+        } = output;
         if outcomes.len() != records {
-            return Err(Fault::new(format!("returned {} outcomes for {records} records", outcomes.len())));
+            return Err(Fault::new(format!(
+                "returned {} outcomes for {records} records",
+                outcomes.len()
+            )));
         }
-        let replaced = outcomes.iter().filter(|outcome| matches!(outcome, wit::Outcome::Replace(_))).count();
-        let values = Lines::split(values).ok_or_else(|| Fault::new("did not end its last value with a line feed"))?;
+        let replaced = outcomes
+            .iter()
+            .filter(|outcome| matches!(outcome, wit::Outcome::Replace(_)))
+            .count();
+        let values = Lines::split(values)
+            .ok_or_else(|| Fault::new("did not end its last value with a line feed"))?;
         if values.count() != replaced {
             let lines = values.count();
             return Err(Fault::new(format!(
                 "returned {lines} lines for {replaced} replaced records; each value has to be on one"
             )));
         }
-        let is_known = |index: &Option<u32>| index.is_none_or(|index| (index as usize) < shapes.len());
+        let is_known =
+            |index: &Option<u32>| index.is_none_or(|index| (index as usize) < shapes.len());
         let shapes_are_known = outcomes.iter().all(|outcome| match outcome {
             wit::Outcome::Replace(index) => is_known(index),
             wit::Outcome::Emit(rows) => rows.iter().all(|row| is_known(&row.shape)),
             _ => true,
         });
         if !shapes_are_known {
-            return Err(Fault::new("returned the index of a shape that it did not return"));
+            return Err(Fault::new(
+                "returned the index of a shape that it did not return",
+            ));
         }
         let base = |shape: &wit::Shape| {
-            shape.extras.iter().flatten().find(|(name, _)| name == edits::EXTRA).map(|(_, base)| Base::named(base))
+            shape
+                .extras
+                .iter()
+                .flatten()
+                .find(|(name, _)| name == edits::EXTRA)
+                .map(|(_, base)| Base::named(base))
         };
-        let bases = shapes.iter().map(|shape| base(shape).transpose()).collect::<Result<_, _>>()?;
-        let shapes =
-            shapes.into_iter().map(|shape| self::shape(shape, input, database, schemas)).collect::<Result<_, _>>()?;
-        let crashed = extras.iter().flatten().filter(|(name, _)| name == "crashed").flat_map(|it| it.1.split(' '));
-        let crashed = crashed.filter_map(|index| index.parse().ok().filter(|index| *index < records)).collect();
-        Ok(Self { outcomes, values, shapes, bases, crashed })
+        let bases = shapes
+            .iter()
+            .map(|shape| base(shape).transpose())
+            .collect::<Result<_, _>>()?;
+        let shapes = shapes
+            .into_iter()
+            .map(|shape| self::shape(shape, input, database, schemas))
+            .collect::<Result<_, _>>()?;
+        let crashed = extras
+            .iter()
+            .flatten()
+            .filter(|(name, _)| name == "crashed")
+            .flat_map(|it| it.1.split(' '));
+        let crashed = crashed
+            .filter_map(|index| index.parse().ok().filter(|index| *index < records))
+            .collect();
+        Ok(Self {
+            outcomes,
+            values,
+            shapes,
+            bases,
+            crashed,
+        })
     }
 
     /// Checks the value of a row of this shape.
     pub fn check_value(&self, shape: Option<u32>, value: &str) -> Result<(), Problem> {
-        if shape.is_some_and(|shape| self.bases[shape as usize].is_some()) { Ok(()) } else { check_json(value) }
+        if shape.is_some_and(|shape| self.bases[shape as usize].is_some()) {
+            Ok(())
+        } else {
+            check_json(value)
+        }
     }
 }
 
-fn shape(shape: wit::Shape, input: &Shape, database: &str, schemas: &mut Schemas) -> Result<Shape, Fault> {
+fn shape(
+    shape: wit::Shape,
+    input: &Shape,
+    database: &str,
+    schemas: &mut Schemas,
+) -> Result<Shape, Fault> {
     let mut parse = |text: Option<String>| {
         let parsed = text.map(|text| schemas.parse(&text)).transpose();
-        parsed.map_err(|error| Fault::new(format!("returned a schema that cannot be read: {error}")))
+        parsed
+            .map_err(|error| Fault::new(format!("returned a schema that cannot be read: {error}")))
     };
     let mut extras = shape.extras.unwrap_or_default();
     extras.retain(|(name, _)| name != edits::EXTRA);
-    let inherited: Vec<_> =
-        input.extras.iter().filter(|(name, _)| !extras.iter().any(|(own, _)| own == name)).collect();
+    let inherited: Vec<_> = input
+        .extras
+        .iter()
+        .filter(|(name, _)| !extras.iter().any(|(own, _)| own == name))
+        .collect();
     extras.extend(inherited.into_iter().cloned());
     Ok(Shape {
         table: TableName::new(shape.database.as_deref().unwrap_or(database), &shape.table),
@@ -141,8 +215,13 @@ fn shape(shape: wit::Shape, input: &Shape, database: &str, schemas: &mut Schemas
 }
 
 pub fn check_json(text: &str) -> Result<(), Problem> {
-    validate(text)
-        .map_err(|error| Fault::new(format!("returned broken JSON ({error}): {}", excerpt(text, 100))).problem)
+    validate(text).map_err(|error| {
+        Fault::new(format!(
+            "returned broken JSON ({error}): {}",
+            excerpt(text, 100)
+        ))
+        .problem
+    })
 }
 
 impl From<Change> for wit::Change {

@@ -11,13 +11,22 @@ const WIT: &str = include_str!("../../../wit/0.1.0/plugin.wit");
 /// Says why a file is no WebAssembly. That takes a while for a large one, so ask only after it has failed to load.
 pub fn diagnose(bytes: &[u8]) -> Result<()> {
     if !bytes.starts_with(b"\0asm") {
-        bail!(if bytes.is_empty() { "the file is empty" } else { "the file is not WebAssembly" });
+        bail!(if bytes.is_empty() {
+            "the file is empty"
+        } else {
+            "the file is not WebAssembly"
+        });
     }
     if let Err(error) = Validator::new_with_features(WasmFeatures::all()).validate_all(bytes) {
-        let is_cut = error.message().contains("end-of-file") || error.message().contains("out of bounds");
+        let is_cut =
+            error.message().contains("end-of-file") || error.message().contains("out of bounds");
         bail!(
             "the file is {}: {error}",
-            if is_cut { "cut short, perhaps half-written" } else { "not valid WebAssembly" }
+            if is_cut {
+                "cut short, perhaps half-written"
+            } else {
+                "not valid WebAssembly"
+            }
         );
     }
     Ok(())
@@ -34,13 +43,23 @@ pub fn from_file(bytes: &[u8]) -> Result<Cow<'_, [u8]>> {
         let mut resolve = wit_parser::Resolve::new();
         let package = resolve.push_str("plugin.wit", WIT)?;
         let world = resolve.select_world(&[package], Some("plugin"))?;
-        wit_component::embed_component_metadata(&mut module, &resolve, world, StringEncoding::UTF8)?;
+        wit_component::embed_component_metadata(
+            &mut module,
+            &resolve,
+            world,
+            StringEncoding::UTF8,
+        )?;
     }
     let encode = || {
         ComponentEncoder::default()
             .module(&module)?
-            .adapter(adapter::WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, adapter::WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER)?
+            .adapter(
+                adapter::WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME,
+                adapter::WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER,
+            )?
             .encode()
     };
-    encode().map(Cow::from).context("the module does not implement wasmhouse:plugin@0.1.0")
+    encode()
+        .map(Cow::from)
+        .context("the module does not implement wasmhouse:plugin@0.1.0")
 }

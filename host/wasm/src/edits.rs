@@ -35,7 +35,10 @@ impl Base {
         match name {
             "record" => Ok(Self::Record),
             "own" => Ok(Self::Own),
-            _ => Err(Fault::new(format!("returned a shape with {EXTRA} = {:?}; use record or own", excerpt(name, 40)))),
+            _ => Err(Fault::new(format!(
+                "returned a shape with {EXTRA} = {:?}; use record or own",
+                excerpt(name, 40)
+            ))),
         }
     }
 }
@@ -104,7 +107,9 @@ pub fn apply(
         let made = match outcome {
             Outcome::Replace(shape) => {
                 next_line += 1;
-                editor.row(shape, None, given.get(next_line - 1), &mut lines).map(|()| lines.push('\n'))
+                editor
+                    .row(shape, None, given.get(next_line - 1), &mut lines)
+                    .map(|()| lines.push('\n'))
             }
             Outcome::Emit(emitted) => emitted.iter_mut().try_for_each(|row| {
                 let (base, text) = (editor.base(row.shape), std::mem::take(&mut row.value));
@@ -138,27 +143,45 @@ impl<'a> Editor<'a, '_> {
     }
 
     fn spend(&mut self, bytes: usize) -> Result<(), Fault> {
-        self.bytes_left = self.bytes_left.checked_sub(bytes).ok_or_else(|| Fault::too_much(self.max_output))?;
+        self.bytes_left = self
+            .bytes_left
+            .checked_sub(bytes)
+            .ok_or_else(|| Fault::too_much(self.max_output))?;
         Ok(())
     }
 
     /// Appends the row that `text` stands for, and points `shape` at one that is true of it.
-    fn row(&mut self, shape: &mut Option<u32>, key: Option<&str>, text: &str, out: &mut String) -> Result<(), Refusal> {
+    fn row(
+        &mut self,
+        shape: &mut Option<u32>,
+        key: Option<&str>,
+        text: &str,
+        out: &mut String,
+    ) -> Result<(), Refusal> {
         let (Some(index), Some(base)) = (*shape, self.base(*shape)) else {
             out.push_str(text);
             return Ok(());
         };
         for json in key.into_iter().filter(|key| !key.is_empty()).chain([text]) {
-            check_json(json).map_err(|problem| Fault { problem, timed_out: false })?;
+            check_json(json).map_err(|problem| Fault {
+                problem,
+                timed_out: false,
+            })?;
         }
         let mark = out.len();
         // Once the record's fields have been read, using them again costs less than searching.
         let may_splice = base == Base::Record && self.record.1.is_empty();
-        let spliced = may_splice.then(|| splice::set_in_place(self.record.0, Value::trusted(text), out)).flatten();
+        let spliced = may_splice
+            .then(|| splice::set_in_place(self.record.0, Value::trusted(text), out))
+            .flatten();
         let is_spliced = spliced.is_some();
         let edits = spliced.map_or_else(|| self.rewrite(base, text, out), Ok)?;
         self.spend(out.len() - mark)?;
-        self.comparisons += if is_spliced { self.record.0.json().len() / 16 } else { 0 };
+        self.comparisons += if is_spliced {
+            self.record.0.json().len() / 16
+        } else {
+            0
+        };
         if self.comparisons > MAX_COMPARISONS {
             return Err(too_many().into());
         }
@@ -170,7 +193,12 @@ impl<'a> Editor<'a, '_> {
     }
 
     /// Appends the row field by field, and gives its edits.
-    fn rewrite<'t>(&mut self, base: Base, text: &'t str, out: &mut String) -> Result<Vec<Edit<'t>>, Refusal>
+    fn rewrite<'t>(
+        &mut self,
+        base: Base,
+        text: &'t str,
+        out: &mut String,
+    ) -> Result<Vec<Edit<'t>>, Refusal>
     where
         'a: 't,
     {
@@ -184,7 +212,10 @@ impl<'a> Editor<'a, '_> {
             }
             Base::Own => {
                 let mut pair = Value::trusted(text).items();
-                let (object, list) = pair.next().zip(pair.next()).ok_or_else(|| malformed(text))?;
+                let (object, list) = pair
+                    .next()
+                    .zip(pair.next())
+                    .ok_or_else(|| malformed(text))?;
                 own.extend(object.fields());
                 (object, &own, list)
             }
@@ -206,14 +237,27 @@ impl<'a> Editor<'a, '_> {
             (false, Base::Record) if edits.is_empty() => out.push_str(object.json()),
             (false, _) => {
                 let value = excerpt(object.json(), 40);
-                return Err(Refusal::Record(format!("{value} is not an object, so it cannot be a row with fields")));
+                return Err(Refusal::Record(format!(
+                    "{value} is not an object, so it cannot be a row with fields"
+                )));
             }
         }
         Ok(edits)
     }
 
-    fn typed(&mut self, index: u32, base: Base, edits: &[Edit<'_>], key: Option<&str>) -> Result<u32, Fault> {
-        let before = self.input.value_schema.as_ref().filter(|_| base == Base::Record).map(|schema| &schema.tree);
+    fn typed(
+        &mut self,
+        index: u32,
+        base: Base,
+        edits: &[Edit<'_>],
+        key: Option<&str>,
+    ) -> Result<u32, Fault> {
+        let before = self
+            .input
+            .value_schema
+            .as_ref()
+            .filter(|_| base == Base::Record)
+            .map(|schema| &schema.tree);
         let key = key.map(|key| Edit::setting_all(Value::trusted(key)));
         self.signature.clear();
         self.signature.push_str(itoa::Buffer::new().format(index));
@@ -227,7 +271,9 @@ impl<'a> Editor<'a, '_> {
         }
         if !self.typed.contains_key(&self.signature) {
             if self.typed.len() == MAX_SHAPES {
-                return Err(Fault::new(format!("returned rows with more than {MAX_SHAPES} different sets of fields")));
+                return Err(Fault::new(format!(
+                    "returned rows with more than {MAX_SHAPES} different sets of fields"
+                )));
             }
             let mut shape = self.shapes[index as usize].clone();
             let keeps_key = base == Base::Record || shape.table == self.input.table;
@@ -236,7 +282,8 @@ impl<'a> Editor<'a, '_> {
                 Some(key) => Some(self.intern(&retype::key(&key))?),
                 None => self.input.key_schema.clone().filter(|_| keeps_key),
             };
-            self.typed.insert(self.signature.clone(), self.shapes.len() as u32);
+            self.typed
+                .insert(self.signature.clone(), self.shapes.len() as u32);
             self.shapes.push(shape);
         }
         self.last.1 = self.typed[&self.signature];
@@ -247,7 +294,9 @@ impl<'a> Editor<'a, '_> {
     fn intern(&mut self, schema: &Schema) -> Result<Arc<SchemaText>, Fault> {
         let text = schema.to_json();
         self.spend(text.len())?;
-        self.schemas.parse(&text).map_err(|error| Fault::new(format!("returned a row with no usable schema: {error}")))
+        self.schemas
+            .parse(&text)
+            .map_err(|error| Fault::new(format!("returned a row with no usable schema: {error}")))
     }
 }
 
@@ -256,7 +305,10 @@ fn too_many() -> Fault {
 }
 
 fn malformed(text: &str) -> Fault {
-    Fault::new(format!("returned edits that are not as docs/plugin-interface.md says: {}", excerpt(text, 100)))
+    Fault::new(format!(
+        "returned edits that are not as docs/plugin-interface.md says: {}",
+        excerpt(text, 100)
+    ))
 }
 
 fn read<'a>(edit: Field<'a>, fields: &[Field<'a>]) -> Option<Edit<'a>> {
@@ -272,7 +324,13 @@ fn read<'a>(edit: Field<'a>, fields: &[Field<'a>]) -> Option<Edit<'a>> {
             _ => return None,
         });
     }
-    Some(Edit { key: edit.key, name: edit.name(), old: None, value, source })
+    Some(Edit {
+        key: edit.key,
+        name: edit.name(),
+        old: None,
+        value,
+        source,
+    })
 }
 
 /// A field keeps its place, and a new one goes last. None once it has more than `limit` bytes.
@@ -297,16 +355,22 @@ fn write<'a>(
     let mut run: Option<Range<usize>> = None;
     for field in fields {
         let Some(edit) = edits.iter_mut().find(|edit| field.is(&edit.name)) else {
-            run = Some(run.map_or(start(field.key), |run| run.start)..start(field.value) + field.value.json().len());
+            run = Some(
+                run.map_or(start(field.key), |run| run.start)
+                    ..start(field.value) + field.value.json().len(),
+            );
             continue;
         };
         edit.old = Some(field.value);
         run.take().map_or(Some(()), |run| put(&[&text[run]]))?;
-        edit.value.map_or(Some(()), |value| put(&[field.key.json(), ":", value.json()]))?;
+        edit.value.map_or(Some(()), |value| {
+            put(&[field.key.json(), ":", value.json()])
+        })?;
     }
     run.map_or(Some(()), |run| put(&[&text[run]]))?;
     for edit in edits.iter().filter(|edit| edit.old.is_none()) {
-        edit.value.map_or(Some(()), |value| put(&[edit.key.json(), ":", value.json()]))?;
+        edit.value
+            .map_or(Some(()), |value| put(&[edit.key.json(), ":", value.json()]))?;
     }
     out.push('}');
     Some(())

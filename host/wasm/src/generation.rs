@@ -34,7 +34,9 @@ impl fmt::Display for Step {
         f.write_str(&self.name)?;
         if let Code::File(_) = self.spec.code {
             f.write_str(" sha256:")?;
-            self.file_hash[..6].iter().try_for_each(|byte| write!(f, "{byte:02x}"))?;
+            self.file_hash[..6]
+                .iter()
+                .try_for_each(|byte| write!(f, "{byte:02x}"))?;
         }
         Ok(())
     }
@@ -62,22 +64,43 @@ impl fmt::Display for Generation {
             f,
             "generation {:016x} ({})",
             self.id,
-            if names.is_empty() { "no plugins".into() } else { names.join(", ") }
+            if names.is_empty() {
+                "no plugins".into()
+            } else {
+                names.join(", ")
+            }
         )
     }
 }
 
 impl Generation {
     /// Reads, compiles and configures each plugin. What is unchanged since `old` is shared with it.
-    pub fn build(engine: &Engine, specs: &[PluginSpec], old: Option<&Self>) -> Result<Self, Problem> {
-        let steps = specs.iter().map(|spec| step(engine, spec, old)).collect::<Result<Vec<_>, _>>()?;
+    pub fn build(
+        engine: &Engine,
+        specs: &[PluginSpec],
+        old: Option<&Self>,
+    ) -> Result<Self, Problem> {
+        let steps = specs
+            .iter()
+            .map(|spec| step(engine, spec, old))
+            .collect::<Result<Vec<_>, _>>()?;
         let mut hash = Sha256::new();
-        for Step { file_hash, spec, .. } in steps.iter().map(|step| &**step) {
+        for Step {
+            file_hash, spec, ..
+        } in steps.iter().map(|step| &**step)
+        {
             hash.update(file_hash);
             let topics = spec.topics.iter().flatten().map(|topic| topic.as_str());
-            topics.chain([spec.config.as_str()]).for_each(|text| hash.update([text, "\0"].concat()));
+            topics
+                .chain([spec.config.as_str()])
+                .for_each(|text| hash.update([text, "\0"].concat()));
         }
-        Ok(Self { id: hash.finalize()[..8].iter().fold(0, |id, &byte| id << 8 | u64::from(byte)), steps })
+        Ok(Self {
+            id: hash.finalize()[..8]
+                .iter()
+                .fold(0, |id, &byte| id << 8 | u64::from(byte)),
+            steps,
+        })
     }
 
     pub fn step(&self, name: &str) -> Option<&Arc<Step>> {
@@ -86,22 +109,38 @@ impl Generation {
 
     /// Whether it has the same code, config and limits.
     pub fn is_same_as(&self, other: &Self) -> bool {
-        self.id == other.id && self.steps.iter().map(|step| &step.spec).eq(other.steps.iter().map(|step| &step.spec))
+        self.id == other.id
+            && self
+                .steps
+                .iter()
+                .map(|step| &step.spec)
+                .eq(other.steps.iter().map(|step| &step.spec))
     }
 }
 
-fn step(engine: &Engine, spec: &PluginSpec, old: Option<&Generation>) -> Result<Arc<Step>, Problem> {
+fn step(
+    engine: &Engine,
+    spec: &PluginSpec,
+    old: Option<&Generation>,
+) -> Result<Arc<Step>, Problem> {
     let name = &spec.name;
     let file = read(spec)?;
     let file_hash: [u8; 32] = Sha256::digest(&file).into();
-    let same_code = || old.iter().flat_map(|old| &old.steps).filter(|step| step.file_hash == file_hash);
+    let same_code = || {
+        old.iter()
+            .flat_map(|old| &old.steps)
+            .filter(|step| step.file_hash == file_hash)
+    };
     if let Some(same) = same_code().find(|step| step.spec == *spec) {
         return Ok(same.clone());
     }
     let compile = || {
         let is_users = matches!(spec.code, Code::File(_));
         if is_users && old.is_some() {
-            tracing::info!("loading plugin {name} ({}) beside the running chain", ByteSize(file.len() as u64));
+            tracing::info!(
+                "loading plugin {name} ({}) beside the running chain",
+                ByteSize(file.len() as u64)
+            );
         }
         let (code, how) = engine.compile(&file, old.is_some()).map_err(|error| {
             Problem::new(
@@ -119,7 +158,9 @@ fn step(engine: &Engine, spec: &PluginSpec, old: Option<&Generation>) -> Result<
         spec: spec.clone(),
         meter: Arc::default(),
         file_hash,
-        code: same_code().next().map_or_else(compile, |step| Ok(step.code.clone()))?,
+        code: same_code()
+            .next()
+            .map_or_else(compile, |step| Ok(step.code.clone()))?,
         max_output: engine.max_output,
         log: Arc::default(),
         restarts: Throttle::default(),
@@ -128,7 +169,10 @@ fn step(engine: &Engine, spec: &PluginSpec, old: Option<&Generation>) -> Result<
     let runtime = instance::runtime().map_err(|error| Problem::new(error.to_string(), ""))?;
     match Instance::start(&runtime, &step) {
         Ok(_) => Ok(Arc::new(step)),
-        Err(fault) => Err(Problem::new(format!("plugin {name} {}", fault.problem.text), fault.problem.help)),
+        Err(fault) => Err(Problem::new(
+            format!("plugin {name} {}", fault.problem.text),
+            fault.problem.help,
+        )),
     }
 }
 

@@ -21,33 +21,56 @@ pub struct Fault {
 
 impl Fault {
     pub fn new(text: impl Into<String>) -> Self {
-        Self { problem: Problem::new(text, "fix the plugin and replace its file"), timed_out: false }
+        Self {
+            problem: Problem::new(text, "fix the plugin and replace its file"),
+            timed_out: false,
+        }
     }
 
     pub fn too_much(limit: usize) -> Self {
         let text = format!("returned more than the limit of {}", ByteSize(limit as u64));
         Self {
-            problem: Problem::new(text, "fix the plugin, or raise `plugin_output` under [limits]"),
+            problem: Problem::new(
+                text,
+                "fix the plugin, or raise `plugin_output` under [limits]",
+            ),
             timed_out: false,
         }
     }
 
     fn timeout(limit: Duration) -> Self {
-        let text = format!("ran longer than its limit of {}", humantime::format_duration(limit));
-        Self { problem: Problem::new(text, "fix the plugin, or raise `timeout` on its [[plugin]]"), timed_out: true }
+        let text = format!(
+            "ran longer than its limit of {}",
+            humantime::format_duration(limit)
+        );
+        Self {
+            problem: Problem::new(text, "fix the plugin, or raise `timeout` on its [[plugin]]"),
+            timed_out: true,
+        }
     }
 
     fn of(error: &wasmtime::Error, last_words: &str, step: &Step) -> Self {
         if let Some(memory) = error.downcast_ref::<OutOfMemory>() {
             let help = "fix the plugin, or raise `memory` on its [[plugin]]";
-            return Self { problem: Problem::new(format!("ran out of memory: {memory}"), help), timed_out: false };
+            return Self {
+                problem: Problem::new(format!("ran out of memory: {memory}"), help),
+                timed_out: false,
+            };
         }
         let cause = error.root_cause().to_string();
         match error.downcast_ref::<Trap>() {
             Some(Trap::Interrupt) => Self::timeout(step.spec.timeout),
             None if cause.contains("fuel") => Self::too_much(step.max_output),
-            Some(Trap::UnreachableCodeReached) if !last_words.is_empty() => Self::new(format!("trapped: {last_words}")),
-            _ => Self::new(format!("trapped: {} {last_words}", cause.trim_start_matches("wasm trap: ")).trim_end()),
+            Some(Trap::UnreachableCodeReached) if !last_words.is_empty() => {
+                Self::new(format!("trapped: {last_words}"))
+            }
+            _ => Self::new(
+                format!(
+                    "trapped: {} {last_words}",
+                    cause.trim_start_matches("wasm trap: ")
+                )
+                .trim_end(),
+            ),
         }
     }
 }
@@ -61,7 +84,9 @@ pub struct Instance {
 
 /// A runtime for the thread that calls plugins. It is what stops a plugin that sleeps: epochs only stop running code.
 pub fn runtime() -> std::io::Result<Runtime> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
 }
 
 fn limited<T>(
@@ -86,12 +111,17 @@ fn limited<T>(
 
 impl Instance {
     pub fn start(runtime: &Runtime, step: &Step) -> Result<Self, Fault> {
-        let mut store =
-            Store::new(step.code.engine(), Sandbox::new(step.name.clone(), step.log.clone(), step.spec.memory));
+        let mut store = Store::new(
+            step.code.engine(),
+            Sandbox::new(step.name.clone(), step.log.clone(), step.spec.memory),
+        );
         store.limiter(|sandbox| sandbox);
         let (plugin, needs) = limited(runtime, step, &mut store, async |store| {
             let plugin = step.code.instantiate_async(&mut *store).await?;
-            let needs = plugin.wasmhouse_plugin_transform().call_configure(store, &step.spec.config).await?;
+            let needs = plugin
+                .wasmhouse_plugin_transform()
+                .call_configure(store, &step.spec.config)
+                .await?;
             Ok((plugin, needs))
         })?;
         let needs = needs.map_err(|reason| Fault {
@@ -101,13 +131,25 @@ impl Instance {
             ),
             timed_out: false,
         })?;
-        Ok(Self { store, plugin, needs_headers: needs.headers, calls: 0 })
+        Ok(Self {
+            store,
+            plugin,
+            needs_headers: needs.headers,
+            calls: 0,
+        })
     }
 
-    pub fn apply(&mut self, runtime: &Runtime, step: &Step, chunk: &wit::Chunk) -> Result<wit::Output, Fault> {
+    pub fn apply(
+        &mut self,
+        runtime: &Runtime,
+        step: &Step,
+        chunk: &wit::Chunk,
+    ) -> Result<wit::Output, Fault> {
         self.calls += 1;
         let transform = self.plugin.wasmhouse_plugin_transform();
-        limited(runtime, step, &mut self.store, async |store| transform.call_apply(store, chunk).await)?
-            .map_err(|reason| Fault::new(format!("gave up: {}", one_line(&reason))))
+        limited(runtime, step, &mut self.store, async |store| {
+            transform.call_apply(store, chunk).await
+        })?
+        .map_err(|reason| Fault::new(format!("gave up: {}", one_line(&reason))))
     }
 }

@@ -26,7 +26,10 @@ impl Meter {
 
     pub fn time<T>(&self, records: usize, call: impl FnOnce() -> T) -> T {
         let (started, answer) = (Instant::now(), call());
-        self.0.lock().unwrap().add(Cost { records: records as u64, time: started.elapsed() });
+        self.0.lock().unwrap().add(Cost {
+            records: records as u64,
+            time: started.elapsed(),
+        });
         answer
     }
 }

@@ -48,15 +48,29 @@ impl Sandbox {
             .allow_ip_name_lookup(false);
         let (wasi, mut resources) = (wasi.build(), ResourceTable::new());
         resources.set_max_capacity(MAX_RESOURCES);
-        Self { name, log, wasi, resources, memory: 0, memory_limit, printed, last_error: String::new() }
+        Self {
+            name,
+            log,
+            wasi,
+            resources,
+            memory: 0,
+            memory_limit,
+            printed,
+            last_error: String::new(),
+        }
     }
 
     /// What the plugin said last before it trapped.
     pub fn last_words(&mut self) -> String {
         let printed = self.printed.take();
         // Python's runtime follows each traceback with a panic of its own, which says nothing.
-        let printed = printed.split("thread '<unnamed>'").next().unwrap_or_default();
-        format!("{} {printed}", std::mem::take(&mut self.last_error)).trim().to_owned()
+        let printed = printed
+            .split("thread '<unnamed>'")
+            .next()
+            .unwrap_or_default();
+        format!("{} {printed}", std::mem::take(&mut self.last_error))
+            .trim()
+            .to_owned()
     }
 
     /// Ends a call that returned: what it printed goes to the log.
@@ -93,22 +107,38 @@ impl Host for Sandbox {
 
 impl WasiView for Sandbox {
     fn ctx(&mut self) -> WasiCtxView<'_> {
-        WasiCtxView { ctx: &mut self.wasi, table: &mut self.resources }
+        WasiCtxView {
+            ctx: &mut self.wasi,
+            table: &mut self.resources,
+        }
     }
 }
 
 impl ResourceLimiter for Sandbox {
     /// The limit is on all of an instance's memories together.
-    fn memory_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+    fn memory_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
         let wanted = self.memory.saturating_add(desired - current);
         if wanted > self.memory_limit {
-            return Err(wasmtime::Error::new(OutOfMemory { wanted, limit: self.memory_limit }));
+            return Err(wasmtime::Error::new(OutOfMemory {
+                wanted,
+                limit: self.memory_limit,
+            }));
         }
         self.memory = wanted;
         Ok(true)
     }
 
-    fn table_growing(&mut self, _: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+    fn table_growing(
+        &mut self,
+        _: usize,
+        desired: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
         Ok(desired <= MAX_TABLE_ELEMENTS)
     }
 
@@ -123,7 +153,9 @@ struct Printed(Arc<Mutex<Vec<u8>>>);
 
 impl Printed {
     fn take(&self) -> String {
-        one_line(&String::from_utf8_lossy(&std::mem::take(&mut *self.0.lock().unwrap())))
+        one_line(&String::from_utf8_lossy(&std::mem::take(
+            &mut *self.0.lock().unwrap(),
+        )))
     }
 }
 
@@ -140,7 +172,11 @@ impl StdoutStream for Printed {
 }
 
 impl AsyncWrite for Printed {
-    fn poll_write(self: Pin<&mut Self>, _: &mut Context<'_>, bytes: &[u8]) -> Poll<std::io::Result<usize>> {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<std::io::Result<usize>> {
         let mut tail = self.0.lock().unwrap();
         tail.extend_from_slice(bytes);
         let excess = tail.len().saturating_sub(MAX_TEXT);

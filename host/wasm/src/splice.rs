@@ -10,7 +10,11 @@ const MAX_EDITS: usize = 8;
 
 /// Appends the valid JSON `object` with the edits of `list`, and gives them. None, with nothing written, where that
 /// takes a closer look.
-pub fn set_in_place<'a>(object: Value<'a>, list: Value<'a>, out: &mut String) -> Option<Vec<Edit<'a>>> {
+pub fn set_in_place<'a>(
+    object: Value<'a>,
+    list: Value<'a>,
+    out: &mut String,
+) -> Option<Vec<Edit<'a>>> {
     // A name that is searched for could also be written with escapes, all of which start like this.
     static ESCAPE: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new("\\u00"));
     let text = object.json();
@@ -19,11 +23,22 @@ pub fn set_in_place<'a>(object: Value<'a>, list: Value<'a>, out: &mut String) ->
     }
     let (mut edits, mut places) = (Vec::new(), [const { (0..0, "") }; MAX_EDITS]);
     for edit in list.fields() {
-        let value = edit.value.fields().next().filter(|order| order.key.json() == "\"set\"")?.value;
+        let value = edit
+            .value
+            .fields()
+            .next()
+            .filter(|order| order.key.json() == "\"set\"")?
+            .value;
         let span = scalar_of(text, edit.key.json())?;
         let old = Some(Value::trusted(&text[span.clone()]));
         *places.get_mut(edits.len())? = (span, value.json());
-        edits.push(Edit { key: edit.key, name: edit.name(), old, value: Some(value), source: None });
+        edits.push(Edit {
+            key: edit.key,
+            name: edit.name(),
+            old,
+            value: Some(value),
+            source: None,
+        });
     }
     let places = &mut places[..edits.len()];
     places.sort_unstable_by_key(|(span, _)| span.start);
@@ -43,7 +58,11 @@ pub fn set_in_place<'a>(object: Value<'a>, list: Value<'a>, out: &mut String) ->
 /// Where the value of the field `key` is, if that text occurs once, before any other object opens.
 fn scalar_of(text: &str, key: &str) -> Option<Range<usize>> {
     let (bytes, name) = (text.as_bytes(), &key[1..key.len() - 1]);
-    if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
+    if name.is_empty()
+        || !name
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+    {
         return None;
     }
     let mut found = memmem::find_iter(bytes, key);
@@ -79,8 +98,14 @@ mod tests {
     #[test]
     fn plain_fields_are_set_where_they_stand() {
         let list = r#"{"c":{"set":[1]},"a":{"set":"*"}}"#;
-        assert_eq!(spliced(r#"{"a":"é","b":1.10,"c":null}"#, list).unwrap(), r#"{"a":"*","b":1.10,"c":[1]}"#);
-        assert_eq!(spliced(r#"{"c":"","a":7,"b":{"x":1}}"#, list).unwrap(), r#"{"c":[1],"a":"*","b":{"x":1}}"#);
+        assert_eq!(
+            spliced(r#"{"a":"é","b":1.10,"c":null}"#, list).unwrap(),
+            r#"{"a":"*","b":1.10,"c":[1]}"#
+        );
+        assert_eq!(
+            spliced(r#"{"c":"","a":7,"b":{"x":1}}"#, list).unwrap(),
+            r#"{"c":[1],"a":"*","b":{"x":1}}"#
+        );
     }
 
     #[test]
@@ -100,7 +125,11 @@ mod tests {
         ] {
             assert_eq!(spliced(object, r#"{"a":{"set":0}}"#), None, "{object}");
         }
-        for list in [r#"{"a":null}"#, r#"{"a":{"from":"a"}}"#, r#"{"a":{"set":0},"a":{"set":1}}"#] {
+        for list in [
+            r#"{"a":null}"#,
+            r#"{"a":{"from":"a"}}"#,
+            r#"{"a":{"set":0},"a":{"set":1}}"#,
+        ] {
             assert_eq!(spliced(r#"{"a":1}"#, list), None, "{list}");
         }
     }

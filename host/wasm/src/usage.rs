@@ -18,7 +18,8 @@ impl Spent {
     pub fn charge<T>(&self, records: usize, work: impl FnOnce() -> T) -> T {
         let started = thread_nanoseconds();
         let result = work();
-        self.nanoseconds.fetch_add(thread_nanoseconds() - started, Relaxed);
+        self.nanoseconds
+            .fetch_add(thread_nanoseconds() - started, Relaxed);
         self.records.fetch_add(records as u64, Relaxed);
         result
     }
@@ -51,7 +52,10 @@ impl fmt::Display for Spent {
 }
 
 fn thread_nanoseconds() -> u64 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    let mut time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
     // SAFETY: the pointer is to a local that outlives the call.
     unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64

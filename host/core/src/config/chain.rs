@@ -53,13 +53,18 @@ pub struct PluginSpec {
 
 impl PluginSpec {
     pub fn applies_to(&self, topic: &str) -> bool {
-        self.topics.as_ref().is_none_or(|topics| topics.iter().any(|it| it.matches(topic)))
+        self.topics
+            .as_ref()
+            .is_none_or(|topics| topics.iter().any(|it| it.matches(topic)))
     }
 
     /// Whether this is the same plugin as `old`, on at least the same topics.
     pub fn covers(&self, old: &Self) -> bool {
-        let includes =
-            |topics: &Vec<TopicMatch>| old.topics.as_ref().is_some_and(|old| old.iter().all(|it| topics.contains(it)));
+        let includes = |topics: &Vec<TopicMatch>| {
+            old.topics
+                .as_ref()
+                .is_some_and(|old| old.iter().all(|it| topics.contains(it)))
+        };
         self.code == old.code && self.topics.as_ref().is_none_or(includes)
     }
 }
@@ -68,22 +73,39 @@ impl Config {
     /// Adds a plugin at the end of the chain.
     pub fn add_plugin(&mut self, file: &Path) -> std::io::Result<()> {
         let r#use = std::path::absolute(file)?.display().to_string();
-        self.plugin.push(PluginEntry { r#use, ..PluginEntry::default() });
+        self.plugin.push(PluginEntry {
+            r#use,
+            ..PluginEntry::default()
+        });
         Ok(())
     }
 
     pub fn chain(&self) -> Result<Vec<PluginSpec>, Usage> {
-        let defaults = DEFAULT_PLUGINS.map(|name| PluginEntry { r#use: name.into(), ..PluginEntry::default() });
+        let defaults = DEFAULT_PLUGINS.map(|name| PluginEntry {
+            r#use: name.into(),
+            ..PluginEntry::default()
+        });
         let defaults = defaults.iter().filter(|_| self.default_plugins);
-        if let Some(twice) = self.plugin.iter().find(|it| self.default_plugins && DEFAULT_PLUGINS.contains(&&*it.r#use))
+        if let Some(twice) = self
+            .plugin
+            .iter()
+            .find(|it| self.default_plugins && DEFAULT_PLUGINS.contains(&&*it.r#use))
         {
             return Err(Usage::new(
                 format!("`{}` is in the default chain already", twice.r#use),
-                format!("set its options under [{}], or set default_plugins = false to order the chain", twice.r#use),
+                format!(
+                    "set its options under [{}], or set default_plugins = false to order the chain",
+                    twice.r#use
+                ),
             ));
         }
-        let chain: Vec<_> = defaults.chain(&self.plugin).map(|entry| self.spec(entry)).collect();
-        let is_idle = |name: &&str| !self.options(name).is_empty() && !chain.iter().any(|spec| spec.name == *name);
+        let chain: Vec<_> = defaults
+            .chain(&self.plugin)
+            .map(|entry| self.spec(entry))
+            .collect();
+        let is_idle = |name: &&str| {
+            !self.options(name).is_empty() && !chain.iter().any(|spec| spec.name == *name)
+        };
         match DEFAULT_PLUGINS.into_iter().find(is_idle) {
             Some(idle) => Err(Usage::new(
                 format!("[{idle}] has options, but that plugin is not in the chain"),
@@ -103,8 +125,14 @@ impl Config {
     }
 
     fn spec(&self, entry: &PluginEntry) -> PluginSpec {
-        let folder = self.path.as_deref().and_then(Path::parent).unwrap_or(Path::new(""));
-        let built_in = DEFAULT_PLUGINS.into_iter().find(|name| *name == entry.r#use);
+        let folder = self
+            .path
+            .as_deref()
+            .and_then(Path::parent)
+            .unwrap_or(Path::new(""));
+        let built_in = DEFAULT_PLUGINS
+            .into_iter()
+            .find(|name| *name == entry.r#use);
         let mut options = self.options(&entry.r#use);
         options.extend(entry.config.clone());
         PluginSpec {
@@ -113,8 +141,12 @@ impl Config {
             topics: entry.topics.clone(),
             config: to_json(toml::Value::Table(options)).to_string(),
             // The default plugins have to take the largest record that is allowed, several times over.
-            memory: entry.memory.map_or((256 << 20).max(self.limits.record.0 * 8), |size| size.0),
-            timeout: entry.timeout.map_or(Duration::from_secs(5), |timeout| timeout.0),
+            memory: entry
+                .memory
+                .map_or((256 << 20).max(self.limits.record.0 * 8), |size| size.0),
+            timeout: entry
+                .timeout
+                .map_or(Duration::from_secs(5), |timeout| timeout.0),
             on_failure: entry.on_failure,
         }
     }
@@ -128,6 +160,9 @@ pub fn to_json(value: toml::Value) -> serde_json::Value {
         toml::Value::Boolean(truth) => truth.into(),
         toml::Value::Datetime(time) => time.to_string().into(),
         toml::Value::Array(items) => items.into_iter().map(to_json).collect(),
-        toml::Value::Table(table) => table.into_iter().map(|(name, value)| (name, to_json(value))).collect(),
+        toml::Value::Table(table) => table
+            .into_iter()
+            .map(|(name, value)| (name, to_json(value)))
+            .collect(),
     }
 }

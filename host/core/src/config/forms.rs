@@ -21,8 +21,12 @@ impl TryFrom<toml::Value> for Size {
             toml::Value::String(text) => text.parse::<bytesize::ByteSize>().ok().map(|size| size.0),
             other => other.as_integer().and_then(|bytes| bytes.try_into().ok()),
         };
-        let bytes = bytes.and_then(|bytes| usize::try_from(bytes).ok()).filter(|&bytes| bytes > 0);
-        bytes.map(Self).ok_or_else(|| format!("{value} is no size; write it like \"256MiB\""))
+        let bytes = bytes
+            .and_then(|bytes| usize::try_from(bytes).ok())
+            .filter(|&bytes| bytes > 0);
+        bytes
+            .map(Self)
+            .ok_or_else(|| format!("{value} is no size; write it like \"256MiB\""))
     }
 }
 
@@ -35,7 +39,9 @@ impl TryFrom<toml::Value> for Seconds {
 
     fn try_from(value: toml::Value) -> Result<Self, String> {
         const YEAR: Duration = Duration::from_secs(365 * 86_400);
-        let duration = value.as_str().and_then(|text| humantime::parse_duration(text).ok());
+        let duration = value
+            .as_str()
+            .and_then(|text| humantime::parse_duration(text).ok());
         let duration = duration.map(|duration| Self(duration.min(YEAR)));
         duration.ok_or_else(|| format!("{value} is no duration; write it like \"500ms\" or \"5s\""))
     }
@@ -76,10 +82,18 @@ impl FromStr for TopicMatch {
 
     fn from_str(text: &str) -> Result<Self, String> {
         if text.starts_with('^') {
-            return Regex::new(text).map(Self::Pattern).map_err(|error| error.to_string());
+            return Regex::new(text)
+                .map(Self::Pattern)
+                .map_err(|error| error.to_string());
         }
-        if text.is_empty() || !text.chars().all(|letter| letter.is_ascii_alphanumeric() || "._-".contains(letter)) {
-            return Err(format!("{text:?} is no topic's name; name one topic a string, and start a pattern with ^"));
+        if text.is_empty()
+            || !text
+                .chars()
+                .all(|letter| letter.is_ascii_alphanumeric() || "._-".contains(letter))
+        {
+            return Err(format!(
+                "{text:?} is no topic's name; name one topic a string, and start a pattern with ^"
+            ));
         }
         Ok(Self::Name(text.to_owned()))
     }
@@ -106,7 +120,11 @@ pub struct Endpoint {
 
 impl Default for Endpoint {
     fn default() -> Self {
-        Self { urls: vec!["http://localhost:8123".into()], user: None, password: None }
+        Self {
+            urls: vec!["http://localhost:8123".into()],
+            user: None,
+            password: None,
+        }
     }
 }
 
@@ -116,31 +134,65 @@ impl TryFrom<toml::Value> for Endpoint {
     fn try_from(value: toml::Value) -> Result<Self, String> {
         const FORM: &str = "the URL has to be like http://localhost:8123, with http:// or https://";
         let texts: Vec<_> = match &value {
-            toml::Value::Array(items) => items.iter().map(|item| item.as_str().unwrap_or_default()).collect(),
+            toml::Value::Array(items) => items
+                .iter()
+                .map(|item| item.as_str().unwrap_or_default())
+                .collect(),
             // A password may hold a comma, so a list is cut only where another URL starts.
             toml::Value::String(list) => {
-                let is_cut =
-                    |at: &usize| ["http://", "https://"].iter().any(|it| list[at + 1..].trim_start().starts_with(it));
-                let cuts: Vec<_> = list.match_indices(',').map(|(at, _)| at).filter(is_cut).collect();
+                let is_cut = |at: &usize| {
+                    ["http://", "https://"]
+                        .iter()
+                        .any(|it| list[at + 1..].trim_start().starts_with(it))
+                };
+                let cuts: Vec<_> = list
+                    .match_indices(',')
+                    .map(|(at, _)| at)
+                    .filter(is_cut)
+                    .collect();
                 let starts = [0].into_iter().chain(cuts.iter().map(|at| at + 1));
-                starts.zip(cuts.iter().copied().chain([list.len()])).map(|(start, end)| &list[start..end]).collect()
+                starts
+                    .zip(cuts.iter().copied().chain([list.len()]))
+                    .map(|(start, end)| &list[start..end])
+                    .collect()
             }
             _ => Vec::new(),
         };
-        let mut endpoint = Self { urls: Vec::new(), user: None, password: None };
+        let mut endpoint = Self {
+            urls: Vec::new(),
+            user: None,
+            password: None,
+        };
         for text in texts {
-            let mut url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or(FORM)?;
+            let mut url = Url::parse(text)
+                .ok()
+                .filter(|url| matches!(url.scheme(), "http" | "https"))
+                .ok_or(FORM)?;
             if url.query().is_some() {
                 return Err("the URL has a query; give the user, password, database and settings their own keys".into());
             }
-            let decoded = |text: &str| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
-            endpoint.user = endpoint.user.or(Some(url.username()).filter(|user| !user.is_empty()).map(decoded));
-            endpoint.password = endpoint.password.or(url.password().map(|password| decoded(password).into()));
+            let decoded = |text: &str| {
+                percent_encoding::percent_decode_str(text)
+                    .decode_utf8_lossy()
+                    .into_owned()
+            };
+            endpoint.user = endpoint.user.or(Some(url.username())
+                .filter(|user| !user.is_empty())
+                .map(decoded));
+            endpoint.password = endpoint
+                .password
+                .or(url.password().map(|password| decoded(password).into()));
             // These fail only for URLs with no host, which HTTP does not have.
             let _ = (url.set_username(""), url.set_password(None));
-            endpoint.urls.push(url.as_str().trim_end_matches('/').to_owned());
+            endpoint
+                .urls
+                .push(url.as_str().trim_end_matches('/').to_owned());
         }
-        if endpoint.urls.is_empty() { Err(FORM.into()) } else { Ok(endpoint) }
+        if endpoint.urls.is_empty() {
+            Err(FORM.into())
+        } else {
+            Ok(endpoint)
+        }
     }
 }
 
@@ -168,9 +220,11 @@ pub fn settings<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<String, S
     let mut pending: Vec<_> = toml::Table::deserialize(from)?.into_iter().collect();
     while let Some((name, value)) = pending.pop() {
         match value {
-            toml::Value::Table(inner) => {
-                pending.extend(inner.into_iter().map(|(key, it)| (format!("{name}.{key}"), it)))
-            }
+            toml::Value::Table(inner) => pending.extend(
+                inner
+                    .into_iter()
+                    .map(|(key, it)| (format!("{name}.{key}"), it)),
+            ),
             toml::Value::String(text) => drop(settings.insert(name, Setting(text.into()))),
             other => drop(settings.insert(name, Setting(other.to_string().into()))),
         }
@@ -188,9 +242,13 @@ pub fn secret<'de, D: Deserializer<'de>>(from: D) -> Result<Option<SecretString>
 /// A string, or a list of strings to join with commas.
 pub fn joined<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
     let value = toml::Value::deserialize(from)?;
-    let items = value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice);
+    let items = value
+        .as_array()
+        .map_or(std::slice::from_ref(&value), Vec::as_slice);
     let texts: Option<Vec<_>> = items.iter().map(toml::Value::as_str).collect();
-    let joined = texts.map(|texts| texts.join(",")).filter(|joined| !joined.is_empty());
+    let joined = texts
+        .map(|texts| texts.join(","))
+        .filter(|joined| !joined.is_empty());
     joined.ok_or_else(|| D::Error::custom("write it like \"kafka1:9092,kafka2:9092\""))
 }
 
@@ -199,7 +257,8 @@ pub const MAX_BATCH_ROWS: usize = 1_000_000;
 
 pub fn table_name<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
     let name = Some(String::deserialize(from)?).filter(|name| !name.trim().is_empty());
-    name.map(Some).ok_or_else(|| D::Error::custom("`table` is empty; name one, or leave the key out"))
+    name.map(Some)
+        .ok_or_else(|| D::Error::custom("`table` is empty; name one, or leave the key out"))
 }
 
 pub fn batch_rows<'de, D: Deserializer<'de>>(from: D) -> Result<usize, D::Error> {

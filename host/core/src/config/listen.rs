@@ -12,8 +12,13 @@ impl FromStr for Listen {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let address = text.to_socket_addrs().ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
-        address.map(Self).ok_or("write an address and a port, like 127.0.0.1:9363, or 0.0.0.0:9363 for all interfaces")
+        let address = text
+            .to_socket_addrs()
+            .ok()
+            .and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
+        address.map(Self).ok_or(
+            "write an address and a port, like 127.0.0.1:9363, or 0.0.0.0:9363 for all interfaces",
+        )
     }
 }
 

@@ -76,7 +76,9 @@ impl Default for Config {
 
 impl Config {
     pub fn database(&self) -> &str {
-        self.clickhouse.as_ref().map_or("default", ClickHouse::database)
+        self.clickhouse
+            .as_ref()
+            .map_or("default", ClickHouse::database)
     }
 
     pub fn require_topics(&self) -> Result<(), Usage> {
@@ -84,7 +86,10 @@ impl Config {
             return Ok(());
         }
         Err(match self.path {
-            Some(_) => Usage::new("no topic to read", "list them under [kafka]: topics = [\"shop.public.orders\"]"),
+            Some(_) => Usage::new(
+                "no topic to read",
+                "list them under [kafka]: topics = [\"shop.public.orders\"]",
+            ),
             None => Usage::new(
                 format!("there is no {DEFAULT_FILE} here, and no topic was named"),
                 "write one, name one with -c FILE, or give --brokers, --topic and --clickhouse",
@@ -189,7 +194,11 @@ pub struct Batch {
 
 impl Default for Batch {
     fn default() -> Self {
-        Self { max_rows: 100_000, max_bytes: Size(96 << 20), max_wait: Seconds(Duration::from_secs(1)) }
+        Self {
+            max_rows: 100_000,
+            max_bytes: Size(96 << 20),
+            max_wait: Seconds(Duration::from_secs(1)),
+        }
     }
 }
 
@@ -206,7 +215,13 @@ pub struct Tables {
 impl Default for Tables {
     fn default() -> Self {
         let (out_of_range, truncates) = (OutOfRange::DeadLetter, Truncates::Pause);
-        Self { create: true, evolve: Evolve::Own, out_of_range, truncates, cluster: None }
+        Self {
+            create: true,
+            evolve: Evolve::Own,
+            out_of_range,
+            truncates,
+            cluster: None,
+        }
     }
 }
 

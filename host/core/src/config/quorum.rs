@@ -16,11 +16,15 @@ impl TryFrom<toml::Value> for Quorum {
 
     fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
         // A variable gives its number as text.
-        let text = value.as_str().map_or_else(|| value.to_string(), String::from);
+        let text = value
+            .as_str()
+            .map_or_else(|| value.to_string(), String::from);
         match text.parse() {
             Ok(replicas @ 1..) => Ok(Self::Replicas(replicas)),
             _ if text == "auto" => Ok(Self::Majority),
-            _ => Err("quorum has to be a number of replicas, such as 2, or \"auto\" for more than half of them"),
+            _ => Err(
+                "quorum has to be a number of replicas, such as 2, or \"auto\" for more than half of them",
+            ),
         }
     }
 }

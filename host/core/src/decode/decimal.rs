@@ -27,15 +27,23 @@ impl Decimals {
     pub fn find(schema: &Schema) -> Result<Option<Self>, String> {
         Ok(match (schema.logical(), &schema.layout) {
             (Some(Logical::Decimal), _) => {
-                let scale = schema.parameter("scale").and_then(|scale| scale.parse().ok());
-                Some(Self::Fixed { scale: scale.ok_or("a Decimal has no scale")? })
+                let scale = schema
+                    .parameter("scale")
+                    .and_then(|scale| scale.parse().ok());
+                Some(Self::Fixed {
+                    scale: scale.ok_or("a Decimal has no scale")?,
+                })
             }
             (Some(Logical::VariableDecimal), _) => Some(Self::Variable),
             (_, Layout::Map(keys, values)) if keys.layout != Layout::String => {
                 let pair = [Self::find(keys)?, Self::find(values)?];
-                pair.iter().any(Option::is_some).then(|| Self::Pairs(Box::new(pair)))
+                pair.iter()
+                    .any(Option::is_some)
+                    .then(|| Self::Pairs(Box::new(pair)))
             }
-            (_, Layout::Array(each) | Layout::Map(_, each)) => Self::find(each)?.map(Box::new).map(Self::Each),
+            (_, Layout::Array(each) | Layout::Map(_, each)) => {
+                Self::find(each)?.map(Box::new).map(Self::Each)
+            }
             _ => {
                 let mut fields = Vec::new();
                 for (name, field) in schema.fields() {
@@ -51,7 +59,10 @@ impl Decimals {
         let mut out = String::with_capacity(value.json().len() + 32);
         let mut splice = Splice::new(value, &mut out);
         self.rewrite(value, &mut splice).map_err(|bad| {
-            let text = format!("the schema declares a decimal where the record has {}", excerpt(bad.json(), 60));
+            let text = format!(
+                "the schema declares a decimal where the record has {}",
+                excerpt(bad.json(), 60)
+            );
             Problem::new(text, "fix the producer: a decimal is base64, or a number")
         })?;
         splice.finish();
@@ -74,13 +85,17 @@ impl Decimals {
                 out.push('"');
                 Ok(())
             }
-            Self::Each(each) => {
-                value.items().chain(value.fields().map(|field| field.value)).try_for_each(|it| each.rewrite(it, splice))
-            }
+            Self::Each(each) => value
+                .items()
+                .chain(value.fields().map(|field| field.value))
+                .try_for_each(|it| each.rewrite(it, splice)),
             Self::Pairs(sides) => value
                 .items()
                 .flat_map(|pair| pair.items().zip(&**sides))
-                .try_for_each(|(it, side)| side.as_ref().map_or(Ok(()), |side| side.rewrite(it, splice))),
+                .try_for_each(|(it, side)| {
+                    side.as_ref()
+                        .map_or(Ok(()), |side| side.rewrite(it, splice))
+                }),
             Self::Fields(fields) => {
                 let mut left = fields.len();
                 for field in value.fields() {
@@ -101,7 +116,11 @@ impl Decimals {
 
 /// Appends the number that a VariableScaleDecimal stands for.
 pub fn push_variable(out: &mut String, value: Value<'_>) -> Option<()> {
-    push_base64(out, &value.get("value")?.as_str()?, value.get("scale")?.as_i64()?.try_into().ok()?)
+    push_base64(
+        out,
+        &value.get("value")?.as_str()?,
+        value.get("scale")?.as_i64()?.try_into().ok()?,
+    )
 }
 
 /// The integer in padded base64 of one to six bytes, which nearly all are. For those the library's set-up costs
@@ -109,21 +128,30 @@ pub fn push_variable(out: &mut String, value: Value<'_>) -> Option<()> {
 #[inline]
 pub fn short_base64(text: &str) -> Option<i64> {
     const SIXES: [u8; 256] = {
-        let (alphabet, mut sixes, mut at) =
-            (b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/", [u8::MAX; 256], 0);
+        let (alphabet, mut sixes, mut at) = (
+            b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/",
+            [u8::MAX; 256],
+            0,
+        );
         while at < alphabet.len() {
             (sixes[alphabet[at] as usize], at) = (at as u8, at + 1);
         }
         sixes
     };
     let digits = Some(text.as_bytes()).filter(|text| matches!(text.len(), 4 | 8))?;
-    let digits = digits.strip_suffix(b"==").or(digits.strip_suffix(b"=")).unwrap_or(digits);
+    let digits = digits
+        .strip_suffix(b"==")
+        .or(digits.strip_suffix(b"="))
+        .unwrap_or(digits);
     let (bits, all) = digits
         .iter()
         .map(|digit| SIXES[usize::from(*digit)])
-        .fold((0, 0), |(bits, all), six| (bits << 6 | i64::from(six), all | six));
+        .fold((0, 0), |(bits, all), six| {
+            (bits << 6 | i64::from(six), all | six)
+        });
     let (count, spare) = (6 * digits.len(), 6 * digits.len() % 8);
-    (all < 64 && bits & ((1 << spare) - 1) == 0).then(|| bits << (64 - count) >> (64 - count + spare))
+    (all < 64 && bits & ((1 << spare) - 1) == 0)
+        .then(|| bits << (64 - count) >> (64 - count + spare))
 }
 
 pub fn push_base64(out: &mut String, base64: &str, scale: i32) -> Option<()> {
@@ -136,13 +164,25 @@ pub fn push_base64(out: &mut String, base64: &str, scale: i32) -> Option<()> {
 pub fn push_bytes(out: &mut String, bytes: &[u8], scale: i32) -> Option<()> {
     let negative = *bytes.first()? >= 0x80;
     if bytes.len() <= 8 {
-        return push_units(out, bytes.iter().fold(-i64::from(negative), |it, &byte| it << 8 | i64::from(byte)), scale);
+        return push_units(
+            out,
+            bytes
+                .iter()
+                .fold(-i64::from(negative), |it, &byte| it << 8 | i64::from(byte)),
+            scale,
+        );
     }
-    (bytes.len() <= MAX_DIGITS / 2).then(|| push_digits(out, negative, &long_digits(bytes, negative), scale))?
+    (bytes.len() <= MAX_DIGITS / 2)
+        .then(|| push_digits(out, negative, &long_digits(bytes, negative), scale))?
 }
 
 fn push_units(out: &mut String, units: i64, scale: i32) -> Option<()> {
-    push_digits(out, units < 0, itoa::Buffer::new().format(units.unsigned_abs()), scale)
+    push_digits(
+        out,
+        units < 0,
+        itoa::Buffer::new().format(units.unsigned_abs()),
+        scale,
+    )
 }
 
 #[inline]
@@ -179,7 +219,9 @@ fn long_digits(bytes: &[u8], negative: bool) -> String {
         }
         limbs.extend(Some(carry).filter(|&carry| carry > 0));
     };
-    bytes.iter().for_each(|&byte| multiply_and_add(256, if negative { !byte } else { byte }.into()));
+    bytes
+        .iter()
+        .for_each(|&byte| multiply_and_add(256, if negative { !byte } else { byte }.into()));
     multiply_and_add(1, negative.into());
     let mut digits = limbs.pop().unwrap_or_default().to_string();
     for limb in limbs.iter().rev() {
@@ -202,9 +244,16 @@ mod tests {
                 let at = random.usize(..text.len());
                 text.replace_range(at..=at, random.choice(["=", "A", "B", "-", ""]).unwrap());
             }
-            let bytes = BASE64_STANDARD.decode(&text).ok().filter(|bytes| (1..=6).contains(&bytes.len()));
+            let bytes = BASE64_STANDARD
+                .decode(&text)
+                .ok()
+                .filter(|bytes| (1..=6).contains(&bytes.len()));
             let expected = bytes.map(|bytes| {
-                bytes[1..].iter().fold(i64::from(bytes[0].cast_signed()), |it, byte| it * 256 + i64::from(*byte))
+                bytes[1..]
+                    .iter()
+                    .fold(i64::from(bytes[0].cast_signed()), |it, byte| {
+                        it * 256 + i64::from(*byte)
+                    })
             });
             assert_eq!(short_base64(&text), expected, "{text}");
         }

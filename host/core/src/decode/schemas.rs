@@ -34,7 +34,13 @@ impl Schemas {
         }
         let tree = Schema::parse(Value::parse(text).map_err(|error| error.to_string())?)?;
         let decimals = Decimals::find(&tree)?;
-        let known = Arc::new(Known { schema: Arc::new(SchemaText { text: text.to_owned(), tree }), decimals });
+        let known = Arc::new(Known {
+            schema: Arc::new(SchemaText {
+                text: text.to_owned(),
+                tree,
+            }),
+            decimals,
+        });
         if self.bytes > MAX_BYTES {
             *self = Self::default();
         }
@@ -44,12 +50,17 @@ impl Schemas {
     }
 
     pub(super) fn of_prefix(&mut self, prefix: &Arc<[u8]>) -> Option<Arc<Known>> {
-        if let Some((_, known)) = self.recent_prefixes.iter().find(|(other, _)| Arc::ptr_eq(other, prefix)) {
+        if let Some((_, known)) = self
+            .recent_prefixes
+            .iter()
+            .find(|(other, _)| Arc::ptr_eq(other, prefix))
+        {
             return Some(known.clone());
         }
         let known = self.known(wrapper::schema_of(prefix)?).ok()?;
         self.recent_prefixes.truncate(7);
-        self.recent_prefixes.insert(0, (prefix.clone(), known.clone()));
+        self.recent_prefixes
+            .insert(0, (prefix.clone(), known.clone()));
         Some(known)
     }
 }

@@ -13,12 +13,16 @@ pub fn open(value: Value<'_>) -> Option<(Value<'_>, Value<'_>)> {
         return None;
     }
     let (schema, payload) = (value.get("schema")?, value.get("payload")?);
-    (value.fields().count() == 2 && (schema.is_null() || schema.get("type").is_some())).then_some((schema, payload))
+    (value.fields().count() == 2 && (schema.is_null() || schema.get("type").is_some()))
+        .then_some((schema, payload))
 }
 
 /// The schema in one of the [`Prefixes`].
 pub fn schema_of(prefix: &[u8]) -> Option<&str> {
-    str::from_utf8(prefix).ok()?.strip_prefix(START)?.strip_suffix(MIDDLE)
+    str::from_utf8(prefix)
+        .ok()?
+        .strip_prefix(START)?
+        .strip_suffix(MIDDLE)
 }
 
 /// Recognises a wrapper's start by its bytes. A schema is often nine tenths of a record, and then is neither copied
@@ -34,10 +38,17 @@ impl Prefixes {
         if !bytes.starts_with(START.as_bytes()) {
             return None;
         }
-        match self.known.iter().position(|prefix| bytes.starts_with(prefix)) {
+        match self
+            .known
+            .iter()
+            .position(|prefix| bytes.starts_with(prefix))
+        {
             Some(at) => self.known[..=at].rotate_right(1),
             None => {
-                let schema = Value::trusted(simdutf8::basic::from_utf8(bytes).ok()?).fields().next()?.value;
+                let schema = Value::trusted(simdutf8::basic::from_utf8(bytes).ok()?)
+                    .fields()
+                    .next()?
+                    .value;
                 let prefix = [START, schema.json(), MIDDLE].concat();
                 if !schema.is_object() || !bytes.starts_with(prefix.as_bytes()) {
                     return None;

@@ -49,7 +49,12 @@ pub struct Lane<P> {
 
 impl<P> Default for Lane<P> {
     fn default() -> Self {
-        Self { waiting: VecDeque::new(), rows: 0, bytes: 0, in_flight: None }
+        Self {
+            waiting: VecDeque::new(),
+            rows: 0,
+            bytes: 0,
+            in_flight: None,
+        }
     }
 }
 
@@ -63,7 +68,10 @@ impl<P> Lane<P> {
     pub fn retain(&mut self, keep: impl Fn(&ChunkId) -> bool) {
         let waiting = std::mem::take(&mut self.waiting);
         (self.rows, self.bytes) = (0, 0);
-        waiting.into_iter().filter(|it| keep(&it.chunk)).for_each(|it| self.push(it));
+        waiting
+            .into_iter()
+            .filter(|it| keep(&it.chunk))
+            .for_each(|it| self.push(it));
     }
 
     pub fn is_empty(&self) -> bool {
@@ -79,20 +87,25 @@ impl<P> Lane<P> {
     }
 
     pub fn chunks(&self) -> impl Iterator<Item = &ChunkId> {
-        self.in_flight.iter().flat_map(|it| &it.chunks).chain(self.waiting.iter().map(|it| &it.chunk))
+        self.in_flight
+            .iter()
+            .flat_map(|it| &it.chunks)
+            .chain(self.waiting.iter().map(|it| &it.chunk))
     }
 
     /// When the next batch has waited long enough. None while it could not be sent anyway.
     pub fn deadline(&self, policy: &Policy) -> Option<Instant> {
-        self.waiting.front().filter(|_| self.in_flight.is_none()).map(|first| first.since + policy.max_wait)
+        self.waiting
+            .front()
+            .filter(|_| self.in_flight.is_none())
+            .map(|first| first.since + policy.max_wait)
     }
 
     pub fn cut(&mut self, id: BatchId, policy: &Policy, now: Instant) -> Batch<P> {
         let (mut chunks, mut cargo, mut rows, mut bytes) = (Vec::new(), Vec::new(), 0, 0);
-        while let Some(next) = self
-            .waiting
-            .pop_front_if(|next| cargo.is_empty() || rows + next.rows <= policy.max_rows && bytes < policy.max_bytes)
-        {
+        while let Some(next) = self.waiting.pop_front_if(|next| {
+            cargo.is_empty() || rows + next.rows <= policy.max_rows && bytes < policy.max_bytes
+        }) {
             rows += next.rows;
             bytes += next.bytes;
             chunks.push(next.chunk);
@@ -100,7 +113,12 @@ impl<P> Lane<P> {
         }
         self.rows -= rows;
         self.bytes -= bytes;
-        self.in_flight = Some(InFlight { id, chunks, sent: now, blocked: None });
+        self.in_flight = Some(InFlight {
+            id,
+            chunks,
+            sent: now,
+            blocked: None,
+        });
         Batch { id, cargo }
     }
 }

@@ -83,7 +83,10 @@ impl<P> Ledger<P> {
         for (partition, Commit { cursor, batch }) in assigned {
             let Some(name) = batch else { continue };
             self.add_slot(partition, *cursor, 0, State::Recovering);
-            barriers.entry(*name).or_default().push(ChunkId { partition: partition.clone(), serial: self.serial });
+            barriers.entry(*name).or_default().push(ChunkId {
+                partition: partition.clone(),
+                serial: self.serial,
+            });
         }
         let recover = |(name, barriers)| {
             self.serial += 1;
@@ -97,7 +100,10 @@ impl<P> Ledger<P> {
         self.working += 1;
         *self.held.entry(partition.topic.clone()).or_default() += bytes;
         self.add_slot(partition, end, bytes, State::Working);
-        ChunkId { partition: partition.clone(), serial: self.serial }
+        ChunkId {
+            partition: partition.clone(),
+            serial: self.serial,
+        }
     }
 
     /// The offsets up to `end` hold no records.
@@ -108,14 +114,24 @@ impl<P> Ledger<P> {
 
     fn add_slot(&mut self, partition: &Partition, end: Cursor, bytes: usize, state: State<P>) {
         self.serial += 1;
-        let slot = Slot { serial: self.serial, end, bytes, state };
-        self.partitions.entry(partition.clone()).or_default().push_back(slot);
+        let slot = Slot {
+            serial: self.serial,
+            end,
+            bytes,
+            state,
+        };
+        self.partitions
+            .entry(partition.clone())
+            .or_default()
+            .push_back(slot);
     }
 
     /// None once its partition was rewound or revoked.
     fn slot(&mut self, chunk: &ChunkId) -> Option<&mut Slot<P>> {
         let slots = self.partitions.get_mut(&chunk.partition)?;
-        let at = slots.binary_search_by_key(&chunk.serial, |slot| slot.serial).ok()?;
+        let at = slots
+            .binary_search_by_key(&chunk.serial, |slot| slot.serial)
+            .ok()?;
         slots.get_mut(at)
     }
 
@@ -133,7 +149,9 @@ impl<P> Ledger<P> {
     /// Queues the partition's next chunk for ClickHouse, if it is finished.
     fn release_next(&mut self, partition: &Partition, now: Instant) -> Option<()> {
         let slots = self.partitions.get_mut(partition)?;
-        let at = slots.iter().position(|slot| !matches!(slot.state, State::Released(_)))?;
+        let at = slots
+            .iter()
+            .position(|slot| !matches!(slot.state, State::Released(_)))?;
         let mut finished = match std::mem::replace(&mut slots[at].state, State::Working) {
             State::Finished(finished) => finished,
             other => {
@@ -141,14 +159,27 @@ impl<P> Ledger<P> {
                 return None;
             }
         };
-        limit_streak(self.streaks.entry(partition.topic.clone()).or_default(), &mut finished, &self.policy);
-        if let Some(Halt { at: cursor, problem }) = finished.halt.take() {
+        limit_streak(
+            self.streaks.entry(partition.topic.clone()).or_default(),
+            &mut finished,
+            &self.policy,
+        );
+        if let Some(Halt {
+            at: cursor,
+            problem,
+        }) = finished.halt.take()
+        {
             slots[at].end = cursor;
             let unread: usize = slots.drain(at + 1..).map(|slot| slot.bytes).sum();
             *self.held.entry(partition.topic.clone()).or_default() -= unread;
             self.rewinds.push((partition.clone(), cursor));
-            self.halts
-                .insert(partition.clone(), Halted { problem, retry_at: self.policy.retry_after.map(|it| now + it) });
+            self.halts.insert(
+                partition.clone(),
+                Halted {
+                    problem,
+                    retry_at: self.policy.retry_after.map(|it| now + it),
+                },
+            );
         } else {
             self.halts.remove(partition);
         }
@@ -158,21 +189,46 @@ impl<P> Ledger<P> {
         self.totals.stored += finished.stored as u64;
         self.totals.dropped += finished.dropped as u64;
         self.totals.dead += finished.dead.len() as u64;
-        let rows = finished.loads.into_iter().map(|load| (Some(load.table), load.rows, Cargo::Rows(load.payload)));
-        let dead =
-            Some(finished.dead).filter(|dead| !dead.is_empty()).map(|dead| (None, dead.len(), Cargo::Dead(dead)));
-        let Slot { serial, bytes, end, .. } = slots[at];
-        let (chunk, loads) = (ChunkId { partition: partition.clone(), serial }, rows.chain(dead).collect::<Vec<_>>());
+        let rows = finished
+            .loads
+            .into_iter()
+            .map(|load| (Some(load.table), load.rows, Cargo::Rows(load.payload)));
+        let dead = Some(finished.dead)
+            .filter(|dead| !dead.is_empty())
+            .map(|dead| (None, dead.len(), Cargo::Dead(dead)));
+        let Slot {
+            serial, bytes, end, ..
+        } = slots[at];
+        let (chunk, loads) = (
+            ChunkId {
+                partition: partition.clone(),
+                serial,
+            },
+            rows.chain(dead).collect::<Vec<_>>(),
+        );
         if self.policy.exactly_once && !loads.is_empty() {
             slots[at].state = State::Released(1);
             let rows = loads.iter().map(|(_, rows, _)| rows).sum();
             let cargo = loads.into_iter().map(|(.., cargo)| cargo).collect();
-            self.rounds.push(Ready { chunk, end, rows, bytes, since: now, cargo });
+            self.rounds.push(Ready {
+                chunk,
+                end,
+                rows,
+                bytes,
+                since: now,
+                cargo,
+            });
             return Some(());
         }
         slots[at].state = State::Released(loads.len());
         for (table, rows, cargo) in loads {
-            self.lanes.entry(table).or_default().push(Waiting { chunk: chunk.clone(), rows, bytes, since: now, cargo });
+            self.lanes.entry(table).or_default().push(Waiting {
+                chunk: chunk.clone(),
+                rows,
+                bytes,
+                since: now,
+                cargo,
+            });
         }
         Some(())
     }
@@ -180,7 +236,9 @@ impl<P> Ledger<P> {
     /// Moves the partition's commit over the unbroken run of chunks that are wholly stored.
     /// Dropped records count too: otherwise a topic of tombstones would never be committed.
     fn advance(&mut self, partition: &Partition) {
-        let Some(slots) = self.partitions.get_mut(partition) else { return };
+        let Some(slots) = self.partitions.get_mut(partition) else {
+            return;
+        };
         while let Some(done) = slots.pop_front_if(|slot| matches!(slot.state, State::Released(0))) {
             *self.held.entry(partition.topic.clone()).or_default() -= done.bytes;
             self.commits.insert(partition.clone(), done.end.into());
@@ -195,7 +253,9 @@ impl<P> Ledger<P> {
 
     /// The round to stage now.
     pub fn due_round(&mut self, now: Instant, flush: bool) -> Option<Round<P>> {
-        self.rounds.deadline(&self.policy, now).filter(|&deadline| deadline <= now || self.is_hurried(flush))?;
+        self.rounds
+            .deadline(&self.policy, now)
+            .filter(|&deadline| deadline <= now || self.is_hurried(flush))?;
         self.serial += 1;
         Some(self.rounds.cut(self.serial, &self.policy, now))
     }
@@ -225,12 +285,16 @@ impl<P> Ledger<P> {
     }
 
     fn lane_of(&mut self, batch: BatchId) -> Option<&mut Lane<P>> {
-        self.lanes.values_mut().find(|lane| lane.in_flight.as_ref().is_some_and(|it| it.id == batch))
+        self.lanes
+            .values_mut()
+            .find(|lane| lane.in_flight.as_ref().is_some_and(|it| it.id == batch))
     }
 
     /// ClickHouse has acknowledged a batch: its `rows`, and dead letters for the records that it `refused`.
     pub fn stored(&mut self, batch: BatchId, rows: usize, refused: usize) {
-        let Some(in_flight) = self.lane_of(batch).and_then(|lane| lane.in_flight.take()) else { return };
+        let Some(in_flight) = self.lane_of(batch).and_then(|lane| lane.in_flight.take()) else {
+            return;
+        };
         self.count(rows, refused);
         self.settle(&in_flight.chunks);
         self.lanes.retain(|_, lane| !lane.is_empty());
@@ -274,8 +338,11 @@ impl<P> Ledger<P> {
         is_committed: impl Fn(&[Partition]) -> bool,
         now: Instant,
     ) -> (Vec<BatchId>, Vec<BatchName>) {
-        let spent =
-            self.spent.extract_if(.., |round| is_committed(&round.partitions)).map(|round| round.name).collect();
+        let spent = self
+            .spent
+            .extract_if(.., |round| is_committed(&round.partitions))
+            .map(|round| round.name)
+            .collect();
         (self.rounds.committed(is_committed, now), spent)
     }
 
@@ -297,18 +364,33 @@ impl<P> Ledger<P> {
     /// Those still have to be reported as stored, or a later batch could overtake them.
     pub fn revoke(&mut self, partitions: &[Partition]) -> Vec<BatchId> {
         for partition in partitions {
-            let bytes: usize = self.partitions.remove(partition).iter().flatten().map(|slot| slot.bytes).sum();
+            let bytes: usize = self
+                .partitions
+                .remove(partition)
+                .iter()
+                .flatten()
+                .map(|slot| slot.bytes)
+                .sum();
             *self.held.entry(partition.topic.clone()).or_default() -= bytes;
             self.halts.remove(partition);
             self.commits.remove(partition);
         }
-        self.spent.retain(|round| !round.partitions.iter().any(|it| partitions.contains(it)));
-        self.rewinds.retain(|(partition, _)| !partitions.contains(partition));
+        self.spent
+            .retain(|round| !round.partitions.iter().any(|it| partitions.contains(it)));
+        self.rewinds
+            .retain(|(partition, _)| !partitions.contains(partition));
         let is_ours = |chunk: &ChunkId| self.partitions.contains_key(&chunk.partition);
-        let mut abandoned = self.rounds.retain(|partition| self.partitions.contains_key(partition));
+        let mut abandoned = self
+            .rounds
+            .retain(|partition| self.partitions.contains_key(partition));
         self.lanes.retain(|_, lane| {
             lane.retain(is_ours);
-            abandoned.extend(lane.in_flight.iter().filter(|it| !it.chunks.iter().any(is_ours)).map(|it| it.id));
+            abandoned.extend(
+                lane.in_flight
+                    .iter()
+                    .filter(|it| !it.chunks.iter().any(is_ours))
+                    .map(|it| it.id),
+            );
             !lane.is_empty()
         });
         abandoned
@@ -325,14 +407,26 @@ impl<P> Ledger<P> {
 
     /// Lets halted topics try again at once, because something has changed.
     pub fn retry(&mut self, now: Instant) {
-        self.halts.values_mut().filter_map(|halt| halt.retry_at.as_mut()).for_each(|at| *at = now);
+        self.halts
+            .values_mut()
+            .filter_map(|halt| halt.retry_at.as_mut())
+            .for_each(|at| *at = now);
     }
 
     /// The topics that wait for a person, and why.
     pub fn troubles(&self) -> BTreeMap<Arc<str>, &Problem> {
-        let halted = self.halts.iter().rev().map(|(partition, halt)| (partition, &halt.problem));
-        let blocked = self.lanes.values().filter_map(|lane| Some((lane, lane.blocked()?)));
-        let blocked = blocked.flat_map(|(lane, problem)| lane.chunks().map(move |chunk| (&chunk.partition, problem)));
+        let halted = self
+            .halts
+            .iter()
+            .rev()
+            .map(|(partition, halt)| (partition, &halt.problem));
+        let blocked = self
+            .lanes
+            .values()
+            .filter_map(|lane| Some((lane, lane.blocked()?)));
+        let blocked = blocked.flat_map(|(lane, problem)| {
+            lane.chunks().map(move |chunk| (&chunk.partition, problem))
+        });
         halted
             .chain(blocked)
             .chain(self.rounds.troubles())
@@ -342,17 +436,29 @@ impl<P> Ledger<P> {
 
     /// The topics that are not to be read now.
     pub fn paused(&self, now: Instant) -> BTreeSet<Arc<str>> {
-        let resting = self.halts.iter().filter(|(_, halt)| halt.retry_at.is_none_or(|at| now < at));
-        let stuck =
-            self.lanes.values().filter(|lane| lane.blocked().is_some() || self.backlog(lane, now) >= Some(PATIENCE));
-        let partitions =
-            resting.map(|(partition, _)| partition).chain(stuck.flat_map(Lane::chunks).map(|it| &it.partition));
-        partitions.chain(self.rounds.stuck(&self.policy, now)).map(|partition| partition.topic.clone()).collect()
+        let resting = self
+            .halts
+            .iter()
+            .filter(|(_, halt)| halt.retry_at.is_none_or(|at| now < at));
+        let stuck = self
+            .lanes
+            .values()
+            .filter(|lane| lane.blocked().is_some() || self.backlog(lane, now) >= Some(PATIENCE));
+        let partitions = resting
+            .map(|(partition, _)| partition)
+            .chain(stuck.flat_map(Lane::chunks).map(|it| &it.partition));
+        partitions
+            .chain(self.rounds.stuck(&self.policy, now))
+            .map(|partition| partition.topic.clone())
+            .collect()
     }
 
     /// How long the insert has taken that a full batch waits behind.
     fn backlog(&self, lane: &Lane<P>, now: Instant) -> Option<Duration> {
-        lane.in_flight.as_ref().filter(|_| lane.is_full(&self.policy)).map(|it| now.saturating_duration_since(it.sent))
+        lane.in_flight
+            .as_ref()
+            .filter(|_| lane.is_full(&self.policy))
+            .map(|it| now.saturating_duration_since(it.sent))
     }
 
     /// Whether reading should wait a moment. That is cheaper than a pause, which throws fetched records away.
@@ -370,13 +476,19 @@ impl<P> Ledger<P> {
             return false;
         }
         let troubles = self.troubles();
-        self.held.iter().filter(|(topic, _)| !troubles.contains_key(*topic)).map(|(_, bytes)| bytes).sum::<usize>()
+        self.held
+            .iter()
+            .filter(|(topic, _)| !troubles.contains_key(*topic))
+            .map(|(_, bytes)| bytes)
+            .sum::<usize>()
             >= self.policy.budget
     }
 
     /// Whether all is stored that can be without a person.
     pub fn is_settled(&self) -> bool {
-        self.working == 0 && self.rounds.is_settled() && self.lanes.values().all(|lane| lane.blocked().is_some())
+        self.working == 0
+            && self.rounds.is_settled()
+            && self.lanes.values().all(|lane| lane.blocked().is_some())
     }
 
     pub fn bytes_in_flight(&self) -> usize {
@@ -391,7 +503,11 @@ impl<P> Ledger<P> {
 /// Halts a topic at the dead letter that is one too many in a row, so that a broken deploy does not empty it.
 fn limit_streak<P>(streak: &mut usize, finished: &mut Finished<P>, policy: &Policy) {
     if let Some(last) = finished.last_stored {
-        *streak = finished.dead.iter().filter(|letter| letter.index > last).count();
+        *streak = finished
+            .dead
+            .iter()
+            .filter(|letter| letter.index > last)
+            .count();
         return;
     }
     let room = policy.dead_letters_in_a_row.saturating_sub(*streak);
@@ -408,8 +524,10 @@ fn limit_streak<P>(streak: &mut usize, finished: &mut Finished<P>, policy: &Poli
             "{}\nto let more through, restart or raise dead_letters_in_a_row under [limits]",
             first.cause.problem.help
         );
-        finished.halt =
-            Some(Halt { at: first.chunk.entry(first.index).cursor(), problem: Problem::new(text, help.trim()) });
+        finished.halt = Some(Halt {
+            at: first.chunk.entry(first.index).cursor(),
+            problem: Problem::new(text, help.trim()),
+        });
     }
     *streak += finished.dead.len();
 }

@@ -24,8 +24,13 @@ pub mod type_code {
     pub const DYNAMIC: [u8; 2] = [0x2b, 32];
     pub const BOOL: u8 = 0x2d;
     /// Each with whether it is signed, and its bytes.
-    pub const INTEGERS: [(u8, bool, usize); 5] =
-        [(INT64, true, 8), (UINT64, false, 8), (0x0b, true, 16), (0x0c, true, 32), (0x06, false, 32)];
+    pub const INTEGERS: [(u8, bool, usize); 5] = [
+        (INT64, true, 8),
+        (UINT64, false, 8),
+        (0x0b, true, 16),
+        (0x0c, true, 32),
+        (0x06, false, 32),
+    ];
 }
 
 /// Encoded rows, with the [`header`] of the columns that they were encoded for.
@@ -62,7 +67,9 @@ pub fn push_string(out: &mut Vec<u8>, bytes: &[u8]) {
 pub fn header<'a>(columns: impl Iterator<Item = (&'a str, &'a str)> + Clone) -> Bytes {
     let mut out = Vec::new();
     push_length(&mut out, columns.clone().count());
-    columns.clone().for_each(|(name, _)| push_string(&mut out, name.as_bytes()));
+    columns
+        .clone()
+        .for_each(|(name, _)| push_string(&mut out, name.as_bytes()));
     columns.for_each(|(_, kind)| push_string(&mut out, kind.as_bytes()));
     out.into()
 }
@@ -106,12 +113,21 @@ impl<'a> Reader<'a> {
     }
 
     pub fn nullable(&mut self) -> Option<Option<&'a [u8]>> {
-        if self.array()? == [0] { self.bytes().map(Some) } else { Some(None) }
+        if self.array()? == [0] {
+            self.bytes().map(Some)
+        } else {
+            Some(None)
+        }
     }
 
     /// The names and types of a [`header`].
     pub fn header(&mut self) -> Option<Vec<(&'a str, &'a str)>> {
-        let names: Vec<_> = (0..self.length()?).map(|_| self.text()).collect::<Option<_>>()?;
-        names.into_iter().map(|name| Some((name, self.text()?))).collect()
+        let names: Vec<_> = (0..self.length()?)
+            .map(|_| self.text())
+            .collect::<Option<_>>()?;
+        names
+            .into_iter()
+            .map(|name| Some((name, self.text()?)))
+            .collect()
     }
 }

@@ -6,9 +6,14 @@ use crate::schema::logical_type::Meaning;
 use crate::schema::types::Type;
 use wasmhouse_values::json::{self, Kind, Value};
 
-const NO_ELEMENT: Misfit =
-    Misfit { why: "has a part with no element in", help: "add the element to the column's Tuple" };
-const OTHER_LENGTH: Misfit = Misfit { why: "has another length than", help: "make the column an Array" };
+const NO_ELEMENT: Misfit = Misfit {
+    why: "has a part with no element in",
+    help: "add the element to the column's Tuple",
+};
+const OTHER_LENGTH: Misfit = Misfit {
+    why: "has another length than",
+    help: "make the column an Array",
+};
 
 /// Calls `write` with the value, or with the JSON that it holds as a string.
 fn opened(value: Value<'_>, write: impl FnOnce(Value<'_>) -> Fit) -> Fit {
@@ -20,22 +25,40 @@ fn opened(value: Value<'_>, write: impl FnOnce(Value<'_>) -> Fit) -> Fit {
 
 impl Writer<'_> {
     pub fn array(&mut self, kind: &Type, meaning: &Meaning, value: Value<'_>) -> Fit {
-        let may_be_set = *meaning == Meaning::Unknown && self.rules.debezium && !value.json().starts_with("\"[");
-        if let Some(set) = value.as_str().filter(|_| *meaning == Meaning::Set || may_be_set) {
-            let labels: Vec<_> = set.split(',').filter(|_| !set.is_empty()).map(json::quoted).collect();
+        let may_be_set =
+            *meaning == Meaning::Unknown && self.rules.debezium && !value.json().starts_with("\"[");
+        if let Some(set) = value
+            .as_str()
+            .filter(|_| *meaning == Meaning::Set || may_be_set)
+        {
+            let labels: Vec<_> = set
+                .split(',')
+                .filter(|_| !set.is_empty())
+                .map(json::quoted)
+                .collect();
             push_length(self.out, labels.len());
-            return labels.iter().try_for_each(|label| self.value(kind, &Meaning::Plain, Value::trusted(label)));
+            return labels
+                .iter()
+                .try_for_each(|label| self.value(kind, &Meaning::Plain, Value::trusted(label)));
         }
         opened(value, |array| {
             if array.kind() != Kind::Array {
                 return Err(Misfit::KIND);
             }
             push_length(self.out, array.items().count());
-            array.items().try_for_each(|item| self.value(kind, meaning.item(), item))
+            array
+                .items()
+                .try_for_each(|item| self.value(kind, meaning.item(), item))
         })
     }
 
-    pub fn vector(&mut self, kind: &Type, length: usize, meaning: &Meaning, value: Value<'_>) -> Fit {
+    pub fn vector(
+        &mut self,
+        kind: &Type,
+        length: usize,
+        meaning: &Meaning,
+        value: Value<'_>,
+    ) -> Fit {
         opened(value, |array| {
             if array.kind() == Kind::Array && array.items().count() != length {
                 return Err(OTHER_LENGTH);
@@ -45,13 +68,24 @@ impl Writer<'_> {
     }
 
     /// Writes one column of a Nested, from an array of objects.
-    pub fn member_of_each(&mut self, kind: &Type, member: &str, meaning: &Meaning, array: Value<'_>) -> Fit {
-        let Type::Array(kind) = kind else { return Err(Misfit::KIND) };
-        if !array.is_null() && (array.kind() != Kind::Array || !array.items().all(Value::is_object)) {
+    pub fn member_of_each(
+        &mut self,
+        kind: &Type,
+        member: &str,
+        meaning: &Meaning,
+        array: Value<'_>,
+    ) -> Fit {
+        let Type::Array(kind) = kind else {
+            return Err(Misfit::KIND);
+        };
+        if !array.is_null() && (array.kind() != Kind::Array || !array.items().all(Value::is_object))
+        {
             return Err(Misfit::KIND);
         }
         push_length(self.out, array.items().count());
-        array.items().try_for_each(|item| self.member(kind, meaning.item().field(member), item.get(member)))
+        array
+            .items()
+            .try_for_each(|item| self.member(kind, meaning.item().field(member), item.get(member)))
     }
 
     fn member(&mut self, kind: &Type, meaning: &Meaning, value: Option<Value<'_>>) -> Fit {
@@ -71,31 +105,45 @@ impl Writer<'_> {
                 _ => None,
             };
             let entries: Option<Vec<_>> = match map.kind() {
-                Kind::Object => map.fields().map(|field| Some((field.key, field.value))).collect(),
+                Kind::Object => map
+                    .fields()
+                    .map(|field| Some((field.key, field.value)))
+                    .collect(),
                 Kind::Array => map.items().map(pair).collect(),
                 _ => None,
             };
             let entries = entries.ok_or(Misfit::KIND)?;
             push_length(self.out, entries.len());
             entries.into_iter().try_for_each(|(key, value)| {
-                let by_name = matches!(meaning, Meaning::Struct(_)).then(|| meaning.field(&key.text()));
+                let by_name =
+                    matches!(meaning, Meaning::Struct(_)).then(|| meaning.field(&key.text()));
                 self.value(keys, key_meaning, key)?;
                 self.value(values, by_name.unwrap_or(value_meaning), value)
             })
         })
     }
 
-    pub fn tuple(&mut self, elements: &[(String, Type)], meaning: &Meaning, value: Value<'_>) -> Fit {
+    pub fn tuple(
+        &mut self,
+        elements: &[(String, Type)],
+        meaning: &Meaning,
+        value: Value<'_>,
+    ) -> Fit {
         opened(value, |tuple| match tuple.kind() {
             Kind::Array if tuple.items().count() == elements.len() => elements
                 .iter()
                 .zip(tuple.items())
                 .try_for_each(|((_, kind), item)| self.value(kind, meaning.item(), item)),
             Kind::Object => {
-                if !tuple.fields().all(|field| elements.iter().any(|(name, _)| field.is(name))) {
+                if !tuple
+                    .fields()
+                    .all(|field| elements.iter().any(|(name, _)| field.is(name)))
+                {
                     return Err(NO_ELEMENT);
                 }
-                elements.iter().try_for_each(|(name, kind)| self.member(kind, meaning.field(name), tuple.get(name)))
+                elements.iter().try_for_each(|(name, kind)| {
+                    self.member(kind, meaning.field(name), tuple.get(name))
+                })
             }
             _ => Err(Misfit::KIND),
         })

@@ -10,12 +10,17 @@ use wasmhouse_values::json::{Kind, Value};
 
 /// How well a type suits a value, lowest first. None for one that would take it only by changing its kind.
 fn preference(kind: &Type, meaning: &Meaning, value: Value<'_>) -> Option<u8> {
-    let is_time = matches!(meaning, Meaning::Days | Meaning::Ticks(_) | Meaning::WallText);
+    let is_time = matches!(
+        meaning,
+        Meaning::Days | Meaning::Ticks(_) | Meaning::WallText
+    );
     Some(match (value.kind(), kind) {
         (_, _) if is_time && kind.is_time() => 0,
         (Kind::Bool, Type::Bool) | (Kind::Number, Type::Int(_)) | (Kind::String, Type::String) => 1,
         (Kind::Array, Type::Array(_)) | (Kind::Object, Type::Tuple(_) | Type::Geo(_)) => 1,
-        (Kind::Number, Type::Decimal { .. }) | (Kind::Object, Type::Map(..)) | (Kind::Array, Type::Geo(_)) => 2,
+        (Kind::Number, Type::Decimal { .. })
+        | (Kind::Object, Type::Map(..))
+        | (Kind::Array, Type::Geo(_)) => 2,
         (Kind::Number, Type::Float64) | (Kind::Object, Type::Json) => 3,
         (Kind::Number, Type::Float32) => 4,
         (_, Type::String) => 6,
@@ -38,21 +43,31 @@ impl Writer<'_> {
     }
 
     pub fn variant(&mut self, choices: &[Type], meaning: &Meaning, value: Value<'_>) -> Fit {
-        let ranked = choices.iter().enumerate().filter_map(|(at, kind)| Some((preference(kind, meaning, value)?, at)));
+        let ranked = choices
+            .iter()
+            .enumerate()
+            .filter_map(|(at, kind)| Some((preference(kind, meaning, value)?, at)));
         let mut ranked: Vec<_> = ranked.collect();
         ranked.sort_unstable();
-        let fits = ranked.iter().any(|&(_, at)| self.attempt(&[at as u8], |it| it.value(&choices[at], meaning, value)));
+        let fits = ranked
+            .iter()
+            .any(|&(_, at)| self.attempt(&[at as u8], |it| it.value(&choices[at], meaning, value)));
         if fits {
             Ok(())
         } else {
-            Err(Misfit { why: "fits no variant of", help: "add its type to the column's Variant" })
+            Err(Misfit {
+                why: "fits no variant of",
+                help: "add its type to the column's Variant",
+            })
         }
     }
 
     pub fn dynamic(&mut self, meaning: &Meaning, value: Value<'_>) -> Fit {
         match value.kind() {
             Kind::Null => self.out.push(code::NOTHING),
-            Kind::Bool => self.out.extend([code::BOOL, u8::from(value.json() == "true")]),
+            Kind::Bool => self
+                .out
+                .extend([code::BOOL, u8::from(value.json() == "true")]),
             Kind::Number => return self.dynamic_number(meaning, value),
             Kind::String => {
                 self.out.push(code::STRING);
@@ -80,15 +95,23 @@ impl Writer<'_> {
         if !value.json().contains(['.', 'e', 'E']) {
             let mut sizes = code::INTEGERS.into_iter();
             let fits = sizes.any(|(tag, signed, bytes)| {
-                self.attempt(&[tag], |it| it.integer(Int { signed, bytes }, meaning, value))
+                self.attempt(&[tag], |it| {
+                    it.integer(Int { signed, bytes }, meaning, value)
+                })
             });
             return if fits { Ok(()) } else { Err(Misfit::RANGE) };
         }
         // A float prints in 17 digits or fewer, so a longer number is a decimal.
-        let long = Number::parse(value.json()).ok().filter(|number| number.digits >= 10_u128.pow(17));
-        let scale = long.and_then(|number| u8::try_from(-number.exponent).ok()).filter(|&scale| scale <= 76);
+        let long = Number::parse(value.json())
+            .ok()
+            .filter(|number| number.digits >= 10_u128.pow(17));
+        let scale = long
+            .and_then(|number| u8::try_from(-number.exponent).ok())
+            .filter(|&scale| scale <= 76);
         if scale.is_some_and(|scale| {
-            self.attempt(&[code::DECIMAL256, 76, scale], |it| it.decimal(76, scale.into(), meaning, value))
+            self.attempt(&[code::DECIMAL256, 76, scale], |it| {
+                it.decimal(76, scale.into(), meaning, value)
+            })
         }) {
             return Ok(());
         }

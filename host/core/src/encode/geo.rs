@@ -16,23 +16,37 @@ impl Writer<'_> {
         let Some(wkb) = value.get("wkb").filter(|wkb| !wkb.is_null()) else {
             return self.coordinates(geo.depth(), value);
         };
-        self.seen.srid_left_out |= value.get("srid").and_then(Value::as_i64).is_some_and(|srid| srid != 0);
+        self.seen.srid_left_out |= value
+            .get("srid")
+            .and_then(Value::as_i64)
+            .is_some_and(|srid| srid != 0);
         let bytes = decoded(wkb)?;
-        let mut wkb = Wkb { rest: &bytes, little_endian: true };
-        wkb.copy(geo, self.out).filter(|()| wkb.rest.is_empty()).ok_or(OTHER_GEOMETRY)
+        let mut wkb = Wkb {
+            rest: &bytes,
+            little_endian: true,
+        };
+        wkb.copy(geo, self.out)
+            .filter(|()| wkb.rest.is_empty())
+            .ok_or(OTHER_GEOMETRY)
     }
 
     fn coordinates(&mut self, depth: usize, value: Value<'_>) -> Fit {
         if depth > 0 && value.kind() == Kind::Array {
             push_length(self.out, value.items().count());
-            return value.items().try_for_each(|item| self.coordinates(depth - 1, item));
+            return value
+                .items()
+                .try_for_each(|item| self.coordinates(depth - 1, item));
         }
-        let pair: Vec<_> = value.items().chain(["x", "y"].iter().filter_map(|axis| value.get(axis))).collect();
+        let pair: Vec<_> = value
+            .items()
+            .chain(["x", "y"].iter().filter_map(|axis| value.get(axis)))
+            .collect();
         if depth > 0 || pair.len() != 2 {
             return Err(Misfit::KIND);
         }
         for axis in pair {
-            self.out.extend_from_slice(&axis.as_f64().ok_or(Misfit::KIND)?.to_le_bytes());
+            self.out
+                .extend_from_slice(&axis.as_f64().ok_or(Misfit::KIND)?.to_le_bytes());
         }
         Ok(())
     }
@@ -64,15 +78,23 @@ impl Wkb<'_> {
             self.take::<4>()?;
         }
         match (geo, code & !HAS_SRID) {
-            (Geo::Point, 1) | (Geo::LineString | Geo::Ring, 2) | (Geo::Polygon, 3) => self.points(geo.depth(), out),
-            (Geo::MultiLineString, 5) => (0..self.count(out)?).try_for_each(|_| self.copy(Geo::LineString, out)),
-            (Geo::MultiPolygon, 6) => (0..self.count(out)?).try_for_each(|_| self.copy(Geo::Polygon, out)),
+            (Geo::Point, 1) | (Geo::LineString | Geo::Ring, 2) | (Geo::Polygon, 3) => {
+                self.points(geo.depth(), out)
+            }
+            (Geo::MultiLineString, 5) => {
+                (0..self.count(out)?).try_for_each(|_| self.copy(Geo::LineString, out))
+            }
+            (Geo::MultiPolygon, 6) => {
+                (0..self.count(out)?).try_for_each(|_| self.copy(Geo::Polygon, out))
+            }
             _ => None,
         }
     }
 
     fn count(&mut self, out: &mut Vec<u8>) -> Option<u32> {
-        self.take().map(u32::from_le_bytes).inspect(|&count| push_length(out, count as usize))
+        self.take()
+            .map(u32::from_le_bytes)
+            .inspect(|&count| push_length(out, count as usize))
     }
 
     fn points(&mut self, depth: usize, out: &mut Vec<u8>) -> Option<()> {

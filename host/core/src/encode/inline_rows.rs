@@ -27,8 +27,16 @@ impl<'a> Restated<'a> {
         let mut structure = Vec::new();
         let mut columns = Vec::new();
         for (name, old_type) in rows.columns() {
-            let now = table.columns.iter().map(|column| &column.described).find(|column| column.name == name);
-            structure.push(definition(name, old_type, now.map_or("", |now| &now.default_expression)));
+            let now = table
+                .columns
+                .iter()
+                .map(|column| &column.described)
+                .find(|column| column.name == name);
+            structure.push(definition(
+                name,
+                old_type,
+                now.map_or("", |now| &now.default_expression),
+            ));
             let Some(now) = now else { continue };
             let mut value = sql::name(name);
             if now.type_name != old_type {
@@ -38,27 +46,62 @@ impl<'a> Restated<'a> {
             columns.push((now, value));
         }
         // A DEFAULT or a sharding key may use these.
-        for computed in table.description.columns.iter().filter(|column| column.is_computed()) {
-            if !rows.columns().iter().any(|(name, _)| *name == computed.name) {
-                structure.push(definition(&computed.name, &computed.type_name, &computed.default_expression));
+        for computed in table
+            .description
+            .columns
+            .iter()
+            .filter(|column| column.is_computed())
+        {
+            if !rows
+                .columns()
+                .iter()
+                .any(|(name, _)| *name == computed.name)
+            {
+                structure.push(definition(
+                    &computed.name,
+                    &computed.type_name,
+                    &computed.default_expression,
+                ));
             }
         }
-        let mut from = format!("format({}, {}, unhex('", body.format(), sql::text(&structure.join(", ")));
+        let mut from = format!(
+            "format({}, {}, unhex('",
+            body.format(),
+            sql::text(&structure.join(", "))
+        );
         for byte in body.bytes.iter().flatten() {
             let _ = write!(from, "{byte:02x}");
         }
-        Self { table, from: from + "'))", has_json: body.has_json, columns }
+        Self {
+            table,
+            from: from + "'))",
+            has_json: body.has_json,
+            columns,
+        }
     }
 
     fn inline(&self, text: String) -> Inline {
-        Inline { text, has_json: self.has_json }
+        Inline {
+            text,
+            has_json: self.has_json,
+        }
     }
 
     /// The start of an insert into the table, and the values to select for it.
     fn lists(&self) -> (String, String) {
-        let (names, values): (Vec<_>, Vec<_>) =
-            self.columns.iter().map(|(it, value)| (sql::name(&it.name), value.as_str())).unzip();
-        (format!("INSERT INTO {} ({})", sql::table(&self.table.name), names.join(", ")), values.join(", "))
+        let (names, values): (Vec<_>, Vec<_>) = self
+            .columns
+            .iter()
+            .map(|(it, value)| (sql::name(&it.name), value.as_str()))
+            .unzip();
+        (
+            format!(
+                "INSERT INTO {} ({})",
+                sql::table(&self.table.name),
+                names.join(", ")
+            ),
+            values.join(", "),
+        )
     }
 
     /// Inserts the rows, converted to the types that the table has now.
@@ -75,29 +118,55 @@ impl<'a> Restated<'a> {
 
     /// Gives a line for each row, in order: the remainder by which a Distributed table chooses its shard.
     pub fn sharding_slots(&self, sharding_key: &str, total_weight: u64) -> Inline {
-        self.inline(format!("SELECT reinterpretAsUInt64({sharding_key}) % {total_weight} FROM {}", self.from))
+        self.inline(format!(
+            "SELECT reinterpretAsUInt64({sharding_key}) % {total_weight} FROM {}",
+            self.from
+        ))
     }
 
     /// True for a row that the table does not hold, going by the columns whose values are sure to come out the same.
     fn is_missing(&self) -> String {
         let description = &self.table.description;
         let is_stable = |it: &ColumnDescription| {
-            it.default_kind != "EPHEMERAL" && !dedup::is_volatile(&it.default_expression, description)
+            it.default_kind != "EPHEMERAL"
+                && !dedup::is_volatile(&it.default_expression, description)
         };
-        let stable: Vec<_> = self.columns.iter().filter(|(column, _)| is_stable(column)).collect();
-        let hash = |values: Vec<String>| format!("sipHash128(toString(tuple({})))", values.join(", "));
+        let stable: Vec<_> = self
+            .columns
+            .iter()
+            .filter(|(column, _)| is_stable(column))
+            .collect();
+        let hash =
+            |values: Vec<String>| format!("sipHash128(toString(tuple({})))", values.join(", "));
         let ours = hash(stable.iter().map(|(_, value)| value.clone()).collect());
-        let theirs = hash(stable.iter().map(|(column, _)| sql::name(&column.name)).collect());
+        let theirs = hash(
+            stable
+                .iter()
+                .map(|(column, _)| sql::name(&column.name))
+                .collect(),
+        );
         // The sort key keeps this from reading the whole table.
-        let key = stable.iter().find(|(column, _)| column.in_sort_key && equals_itself(&column.type_name));
-        let near = key.map(|(column, value)| format!(" AND {} IN (SELECT {value} FROM sent)", sql::name(&column.name)));
+        let key = stable
+            .iter()
+            .find(|(column, _)| column.in_sort_key && equals_itself(&column.type_name));
+        let near = key.map(|(column, value)| {
+            format!(
+                " AND {} IN (SELECT {value} FROM sent)",
+                sql::name(&column.name)
+            )
+        });
         let (table, near) = (sql::table(&self.table.name), near.unwrap_or_default());
-        format!("{ours} NOT IN (SELECT {theirs} FROM {table} WHERE {theirs} IN (SELECT {ours} FROM sent){near})")
+        format!(
+            "{ours} NOT IN (SELECT {theirs} FROM {table} WHERE {theirs} IN (SELECT {ours} FROM sent){near})"
+        )
     }
 
     pub fn count_missing(&self) -> Inline {
         let is_missing = self.is_missing();
-        self.inline(format!("WITH sent AS (SELECT * FROM {}) SELECT count() FROM sent WHERE {is_missing}", self.from))
+        self.inline(format!(
+            "WITH sent AS (SELECT * FROM {}) SELECT count() FROM sent WHERE {is_missing}",
+            self.from
+        ))
     }
 
     pub fn insert_missing(&self) -> Inline {

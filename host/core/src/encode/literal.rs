@@ -15,9 +15,21 @@ use wasmhouse_values::json::{self, Value};
 pub fn literal(kind: &Type, expression: &str, server: &Server) -> Option<Vec<u8>> {
     let json = as_json(kind, expression)?;
     let mut out = Vec::new();
-    let rules = Rules { decimals: None, out_of_range: OutOfRange::DeadLetter, server, debezium: false };
-    let mut writer = Writer { out: &mut out, rules: &rules, scratch: &mut String::new(), seen: Seen::default() };
-    writer.value(kind, &Meaning::Plain, Value::parse(&json).ok()?).ok()?;
+    let rules = Rules {
+        decimals: None,
+        out_of_range: OutOfRange::DeadLetter,
+        server,
+        debezium: false,
+    };
+    let mut writer = Writer {
+        out: &mut out,
+        rules: &rules,
+        scratch: &mut String::new(),
+        seen: Seen::default(),
+    };
+    writer
+        .value(kind, &Meaning::Plain, Value::parse(&json).ok()?)
+        .ok()?;
     Some(out)
 }
 

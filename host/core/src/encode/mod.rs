@@ -58,9 +58,14 @@ pub struct Misfit {
 }
 
 impl Misfit {
-    const RANGE: Self = Self { why: "does not fit", help: "widen the column" };
-    const KIND: Self =
-        Self { why: "cannot be converted to", help: "change the column's type, or convert the field in a plugin" };
+    const RANGE: Self = Self {
+        why: "does not fit",
+        help: "widen the column",
+    };
+    const KIND: Self = Self {
+        why: "cannot be converted to",
+        help: "change the column's type, or convert the field in a plugin",
+    };
 }
 
 type Fit = Result<(), Misfit>;

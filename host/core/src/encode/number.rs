@@ -10,9 +10,18 @@ use base64::prelude::*;
 use ethnum::U256;
 use wasmhouse_values::json::{Kind, Value, short_digits};
 
-const NOT_A_NUMBER: Misfit = Misfit { why: "is no number for", help: Misfit::KIND.help };
-const TOO_FINE: Misfit = Misfit { why: "has more decimal places than", help: "give the column a larger scale" };
-const NOT_FINITE: Misfit = Misfit { why: "cannot be held by", help: "make the column a Float64 or a String" };
+const NOT_A_NUMBER: Misfit = Misfit {
+    why: "is no number for",
+    help: Misfit::KIND.help,
+};
+const TOO_FINE: Misfit = Misfit {
+    why: "has more decimal places than",
+    help: "give the column a larger scale",
+};
+const NOT_FINITE: Misfit = Misfit {
+    why: "cannot be held by",
+    help: "make the column a Float64 or a String",
+};
 const NEGATIVE: Misfit = Misfit {
     why: "is below the range of",
     help: "make the column signed; if the source is BIGINT UNSIGNED, set bigint.unsigned.handling.mode=precise or \
@@ -26,8 +35,10 @@ const READS_BOTH_WAYS: Misfit = Misfit {
     why: "may be digits or Connect's base64, and so is not guessed at for",
     help: "set decimals = \"base64\" or \"text\" on the topic's [[route]], or turn schemas on",
 };
-const NOT_BASE64: Misfit =
-    Misfit { why: "is not base64 for", help: "check `decimals` on the topic's [[route]] against the connector's mode" };
+const NOT_BASE64: Misfit = Misfit {
+    why: "is not base64 for",
+    help: "check `decimals` on the topic's [[route]] against the connector's mode",
+};
 
 /// `digits` times ten to the power of `exponent`.
 #[derive(Debug, Clone, Copy)]
@@ -39,14 +50,19 @@ pub struct Number {
 
 impl Number {
     pub fn whole(negative: bool, size: u128) -> Self {
-        Self { negative, digits: size.into(), exponent: 0 }
+        Self {
+            negative,
+            digits: size.into(),
+            exponent: 0,
+        }
     }
 
     #[inline]
     pub fn parse(text: &str) -> Result<Self, Misfit> {
         let negative = text.starts_with('-');
         let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
-        Self::short(negative, unsigned.as_bytes()).map_or_else(|| Self::long(negative, unsigned), Ok)
+        Self::short(negative, unsigned.as_bytes())
+            .map_or_else(|| Self::long(negative, unsigned), Ok)
     }
 
     #[inline]
@@ -60,20 +76,39 @@ impl Number {
             }
         }
         let exponent = point.map_or(0, |point| point as i64 - text.len() as i64);
-        (text.len() > usize::from(point.is_some())).then_some(Self { negative, digits: digits.into(), exponent })
+        (text.len() > usize::from(point.is_some())).then_some(Self {
+            negative,
+            digits: digits.into(),
+            exponent,
+        })
     }
 
     fn long(negative: bool, text: &str) -> Result<Self, Misfit> {
         let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
         let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
         let all = [whole, fraction].concat();
-        let exponent =
-            exponent.parse::<i32>().ok().filter(|_| !all.is_empty() && all.bytes().all(|it| it.is_ascii_digit()));
-        let exponent = exponent.ok_or(if special(text).is_some() { NOT_FINITE } else { NOT_A_NUMBER })?;
+        let exponent = exponent
+            .parse::<i32>()
+            .ok()
+            .filter(|_| !all.is_empty() && all.bytes().all(|it| it.is_ascii_digit()));
+        let exponent = exponent.ok_or(if special(text).is_some() {
+            NOT_FINITE
+        } else {
+            NOT_A_NUMBER
+        })?;
         let significant = all.trim_end_matches('0');
-        let exponent = i64::from(exponent) + (all.len() - significant.len()) as i64 - fraction.len() as i64;
-        let digits = if significant.is_empty() { Ok(U256::ZERO) } else { significant.parse() };
-        Ok(Self { negative, digits: digits.map_err(|_| Misfit::RANGE)?, exponent })
+        let exponent =
+            i64::from(exponent) + (all.len() - significant.len()) as i64 - fraction.len() as i64;
+        let digits = if significant.is_empty() {
+            Ok(U256::ZERO)
+        } else {
+            significant.parse()
+        };
+        Ok(Self {
+            negative,
+            digits: digits.map_err(|_| Misfit::RANGE)?,
+            exponent,
+        })
     }
 
     /// Its size in units of ten to the power of minus `scale`.
@@ -83,11 +118,18 @@ impl Number {
         if shift == 0 || self.digits == 0 {
             return Ok(self.digits);
         }
-        let power = u32::try_from(shift.unsigned_abs()).ok().and_then(power_of_ten);
+        let power = u32::try_from(shift.unsigned_abs())
+            .ok()
+            .and_then(power_of_ten);
         if shift > 0 {
-            power.and_then(|power| self.digits.checked_mul(power)).ok_or(Misfit::RANGE)
+            power
+                .and_then(|power| self.digits.checked_mul(power))
+                .ok_or(Misfit::RANGE)
         } else {
-            power.filter(|power| self.digits % power == 0).map(|power| self.digits / power).ok_or(TOO_FINE)
+            power
+                .filter(|power| self.digits % power == 0)
+                .map(|power| self.digits / power)
+                .ok_or(TOO_FINE)
         }
     }
 }
@@ -101,7 +143,10 @@ fn power_of_ten(exponent: u32) -> Option<U256> {
         }
         powers
     };
-    POWERS.get(exponent as usize).map(|power| U256::new(*power)).or_else(|| U256::new(10).checked_pow(exponent))
+    POWERS
+        .get(exponent as usize)
+        .map(|power| U256::new(*power))
+        .or_else(|| U256::new(10).checked_pow(exponent))
 }
 
 /// NaN and the infinities, as Java, Debezium, PostgreSQL and Rust spell them.
@@ -129,10 +174,15 @@ fn exact(meaning: &Meaning, value: Value<'_>) -> Result<Number, Misfit> {
         (Kind::Number, _) => Number::parse(value.json()),
         (Kind::String, Meaning::Bits(_)) => {
             let bytes = bits(value).ok_or(Misfit::KIND)?;
-            let add = |size: U256, &byte: &u8| Some(size.checked_mul(U256::new(256))? | U256::from(byte));
+            let add =
+                |size: U256, &byte: &u8| Some(size.checked_mul(U256::new(256))? | U256::from(byte));
             Ok(Number {
                 negative: false,
-                digits: bytes.iter().rev().try_fold(U256::ZERO, add).ok_or(Misfit::RANGE)?,
+                digits: bytes
+                    .iter()
+                    .rev()
+                    .try_fold(U256::ZERO, add)
+                    .ok_or(Misfit::RANGE)?,
                 exponent: 0,
             })
         }
@@ -152,7 +202,10 @@ fn exact(meaning: &Meaning, value: Value<'_>) -> Result<Number, Misfit> {
 
 impl Writer<'_> {
     fn signed(&mut self, negative: bool, size: U256, bytes: usize) {
-        self.low_bytes(if negative { size.wrapping_neg() } else { size }.to_le_bytes(), bytes);
+        self.low_bytes(
+            if negative { size.wrapping_neg() } else { size }.to_le_bytes(),
+            bytes,
+        );
     }
 
     #[inline(always)]
@@ -173,12 +226,19 @@ impl Writer<'_> {
     }
 
     pub fn whole_number(&mut self, int: Int, number: Number) -> Fit {
-        let size = number.scaled(0).map_err(|misfit| if misfit == TOO_FINE { Misfit::KIND } else { misfit })?;
+        let size = number.scaled(0).map_err(|misfit| {
+            if misfit == TOO_FINE {
+                Misfit::KIND
+            } else {
+                misfit
+            }
+        })?;
         let negative = number.negative && size != 0;
         if negative && !int.signed {
             return Err(NEGATIVE);
         }
-        let bits = 256 - (size - U256::from(negative)).leading_zeros() as usize + usize::from(int.signed);
+        let bits =
+            256 - (size - U256::from(negative)).leading_zeros() as usize + usize::from(int.signed);
         if bits > int.bytes * 8 {
             return Err(Misfit::RANGE);
         }
@@ -187,12 +247,26 @@ impl Writer<'_> {
     }
 
     pub fn boolean(&mut self, meaning: &Meaning, value: Value<'_>) -> Fit {
-        let truth = exact(meaning, value).ok().filter(|it| !it.negative).and_then(|it| it.scaled(0).ok());
-        self.out.push(truth.filter(|&truth| truth <= 1).ok_or(Misfit::KIND)?.as_u8());
+        let truth = exact(meaning, value)
+            .ok()
+            .filter(|it| !it.negative)
+            .and_then(|it| it.scaled(0).ok());
+        self.out.push(
+            truth
+                .filter(|&truth| truth <= 1)
+                .ok_or(Misfit::KIND)?
+                .as_u8(),
+        );
         Ok(())
     }
 
-    pub fn decimal(&mut self, precision: u32, scale: u32, meaning: &Meaning, value: Value<'_>) -> Fit {
+    pub fn decimal(
+        &mut self,
+        precision: u32,
+        scale: u32,
+        meaning: &Meaning,
+        value: Value<'_>,
+    ) -> Fit {
         let is_unexplained = matches!(meaning, Meaning::Unknown | Meaning::Decimal { .. });
         let number = match is_unexplained.then(|| value.as_str()).flatten() {
             Some(text)
@@ -200,7 +274,11 @@ impl Writer<'_> {
                     && let Some(units) = decimal::short_base64(&text) =>
             {
                 self.seen.scale_assumed = true;
-                Number { negative: units < 0, digits: units.unsigned_abs().into(), exponent: -i64::from(scale) }
+                Number {
+                    negative: units < 0,
+                    digits: units.unsigned_abs().into(),
+                    exponent: -i64::from(scale),
+                }
             }
             Some(text) => Number::parse(self.schemaless_decimal(&text, scale as i32)?)?,
             None => exact(meaning, value)?,
@@ -214,7 +292,11 @@ impl Writer<'_> {
     }
 
     /// The digits of a string that no schema explains, which may be Connect's base64.
-    pub fn schemaless_decimal<'s>(&'s mut self, text: &'s str, scale: i32) -> Result<&'s str, Misfit> {
+    pub fn schemaless_decimal<'s>(
+        &'s mut self,
+        text: &'s str,
+        scale: i32,
+    ) -> Result<&'s str, Misfit> {
         match self.rules.decimals {
             Some(Decimals::Base64) => {
                 self.seen.scale_assumed = true;
@@ -222,18 +304,35 @@ impl Writer<'_> {
                 decimal::push_base64(self.scratch, text, scale).ok_or(NOT_BASE64)?;
                 Ok(self.scratch)
             }
-            _ if Number::parse(text).is_err_and(|misfit| misfit == NOT_A_NUMBER) => Err(MAYBE_BASE64),
-            None if self.rules.debezium && BASE64_STANDARD.decode(text).is_ok() => Err(READS_BOTH_WAYS),
+            _ if Number::parse(text).is_err_and(|misfit| misfit == NOT_A_NUMBER) => {
+                Err(MAYBE_BASE64)
+            }
+            None if self.rules.debezium && BASE64_STANDARD.decode(text).is_ok() => {
+                Err(READS_BOTH_WAYS)
+            }
             _ => Ok(text),
         }
     }
 
     pub fn float(&mut self, kind: &Type, meaning: &Meaning, value: Value<'_>) -> Fit {
         let mut text = value.text();
-        if !matches!((value.kind(), meaning), (Kind::Number | Kind::String, Meaning::Plain | Meaning::Unknown)) {
-            let Number { negative, digits, exponent } = exact(meaning, value)?;
+        if !matches!(
+            (value.kind(), meaning),
+            (
+                Kind::Number | Kind::String,
+                Meaning::Plain | Meaning::Unknown
+            )
+        ) {
+            let Number {
+                negative,
+                digits,
+                exponent,
+            } = exact(meaning, value)?;
             text = format!("{}{digits}e{exponent}", if negative { "-" } else { "" }).into();
-        } else if value.kind() == Kind::String && *meaning == Meaning::Unknown && special(&text).is_none() {
+        } else if value.kind() == Kind::String
+            && *meaning == Meaning::Unknown
+            && special(&text).is_none()
+        {
             // A Float column has no scale to read base64 by.
             let ambiguous = self.rules.debezium && self.rules.decimals != Some(Decimals::Text);
             if ambiguous && BASE64_STANDARD.decode(&*text).is_ok() {
@@ -243,10 +342,19 @@ impl Writer<'_> {
                 });
             }
         }
-        let named = if value.kind() == Kind::String { special(&text) } else { None };
+        let named = if value.kind() == Kind::String {
+            special(&text)
+        } else {
+            None
+        };
         let double = named.or_else(|| text.parse().ok()).ok_or(NOT_A_NUMBER)?;
         // Parsed on its own, since rounding twice can miss the nearest.
-        let single = || named.map(|it| it as f32).or_else(|| text.parse().ok()).unwrap_or(f32::NAN);
+        let single = || {
+            named
+                .map(|it| it as f32)
+                .or_else(|| text.parse().ok())
+                .unwrap_or(f32::NAN)
+        };
         let finite = match kind {
             Type::Float64 => {
                 self.out.extend_from_slice(&double.to_le_bytes());
@@ -262,6 +370,10 @@ impl Writer<'_> {
                 single().is_finite()
             }
         };
-        if finite || named.is_some() { Ok(()) } else { Err(Misfit::RANGE) }
+        if finite || named.is_some() {
+            Ok(())
+        } else {
+            Err(Misfit::RANGE)
+        }
     }
 }

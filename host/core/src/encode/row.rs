@@ -74,20 +74,40 @@ impl<'a> RowEncoder<'a> {
     }
 
     /// Appends the row to `out`, or on an error part of it.
-    pub fn encode(&mut self, row: Value<'a>, stamp: &Stamp<'_>, out: &mut Vec<u8>) -> Result<(), Problem> {
+    pub fn encode(
+        &mut self,
+        row: Value<'a>,
+        stamp: &Stamp<'_>,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Problem> {
         let table = self.table;
-        if stamp.change == Change::Delete && table.filled(Fill::Deleted).or(table.filled(Fill::Sign)).is_none() {
+        if stamp.change == Change::Delete
+            && table
+                .filled(Fill::Deleted)
+                .or(table.filled(Fill::Sign))
+                .is_none()
+        {
             return Err(Problem::new(
-                format!("the record is a delete, and {} has no column to mark one", table.name),
+                format!(
+                    "the record is a delete, and {} has no column to mark one",
+                    table.name
+                ),
                 "add the column `__deleted UInt8`, or set deletes = \"drop\" under [unwrap]",
             ));
         }
         let left_out = self.match_fields(row)?;
         for (index, column) in table.columns.iter().enumerate() {
-            let mut writer = Writer { out, rules: &self.rules, scratch: &mut self.scratch, seen: Seen::default() };
+            let mut writer = Writer {
+                out,
+                rules: &self.rules,
+                scratch: &mut self.scratch,
+                seen: Seen::default(),
+            };
             let slot = self.slots[index].filter(|slot| match column.fill {
                 // A null `before` has no member for the column `before.id`, which is no part of a Nested.
-                None if slot.is_part && slot.field.value.is_null() => matches!(column.kind, Type::Array(_)),
+                None if slot.is_part && slot.field.value.is_null() => {
+                    matches!(column.kind, Type::Array(_))
+                }
                 None => true,
                 // The row of a delete is the one that was alive, so its own flag says that it is.
                 Some(Fill::Deleted | Fill::Sign) if stamp.change == Change::Delete => false,
@@ -95,7 +115,9 @@ impl<'a> RowEncoder<'a> {
             });
             match slot {
                 Some(slot) => write_field(&mut writer, column, &self.meanings[index], slot, stamp)
-                    .map_err(|misfit| misfit_problem(table, column, &slot.field.name(), slot.field.value, misfit))?,
+                    .map_err(|misfit| {
+                        misfit_problem(table, column, &slot.field.name(), slot.field.value, misfit)
+                    })?,
                 None => write_absent(&mut writer, table, column, self.schema, stamp)?,
             }
             let seen = writer.seen;
@@ -113,7 +135,11 @@ impl<'a> RowEncoder<'a> {
         let (mut matched, mut left_out) = (0, 0);
         let mut fields = row.fields();
         for position in 0.. {
-            let field = match self.places.get(position).and_then(|place| fields.next_if_key(place.key)) {
+            let field = match self
+                .places
+                .get(position)
+                .and_then(|place| fields.next_if_key(place.key))
+            {
                 Some(field) => field,
                 None => {
                     let Some(field) = fields.next() else { break };
@@ -122,7 +148,11 @@ impl<'a> RowEncoder<'a> {
             };
             let place = &self.places[position];
             for &part in &place.parts {
-                self.slots[part].get_or_insert(Slot { field, exact: false, is_part: true });
+                self.slots[part].get_or_insert(Slot {
+                    field,
+                    exact: false,
+                    is_part: true,
+                });
             }
             let Some(column) = place.column else {
                 matched += usize::from(!place.parts.is_empty());
@@ -130,8 +160,15 @@ impl<'a> RowEncoder<'a> {
                 continue;
             };
             matched += usize::from(!place.ours);
-            let slot = Slot { field, exact: place.exact, is_part: false };
-            if let Some(other) = self.slots[column].replace(slot).filter(|other| !other.is_part) {
+            let slot = Slot {
+                field,
+                exact: place.exact,
+                is_part: false,
+            };
+            if let Some(other) = self.slots[column]
+                .replace(slot)
+                .filter(|other| !other.is_part)
+            {
                 if other.exact == slot.exact {
                     return Err(Problem::new(
                         format!(
@@ -141,19 +178,32 @@ impl<'a> RowEncoder<'a> {
                         "remove or rename one of them in a plugin",
                     ));
                 }
-                let (winner, loser) = if slot.exact { (slot, other) } else { (other, slot) };
+                let (winner, loser) = if slot.exact {
+                    (slot, other)
+                } else {
+                    (other, slot)
+                };
                 self.slots[column] = Some(winner);
                 self.meanings[column] = self.meaning(&winner.field.name(), column);
                 self.warn_of_no_column(&loser.field.name());
                 left_out += 1;
             }
         }
-        if matched == 0 { Err(self.no_match(row)) } else { Ok(left_out) }
+        if matched == 0 {
+            Err(self.no_match(row))
+        } else {
+            Ok(left_out)
+        }
     }
 
     #[cold]
     fn learn(&mut self, position: usize, field: Field<'a>) -> Result<(), Problem> {
-        if let Some(later) = self.places.iter().skip(position).position(|place| place.key == field.key) {
+        if let Some(later) = self
+            .places
+            .iter()
+            .skip(position)
+            .position(|place| place.key == field.key)
+        {
             self.places.swap(position, position + later);
             return Ok(());
         }
@@ -171,16 +221,26 @@ impl<'a> RowEncoder<'a> {
         let meaning = column.map(|column| self.meaning(&name, column));
         let parts: Vec<_> = match column {
             None => {
-                let is_member =
-                    |other: &Column| other.name().strip_prefix(&*name).is_some_and(|it| it.starts_with('.'));
-                (0..table.columns.len()).filter(|&at| is_member(&table.columns[at])).collect()
+                let is_member = |other: &Column| {
+                    other
+                        .name()
+                        .strip_prefix(&*name)
+                        .is_some_and(|it| it.starts_with('.'))
+                };
+                (0..table.columns.len())
+                    .filter(|&at| is_member(&table.columns[at]))
+                    .collect()
             }
-            Some(_) => {
-                table.find(&format!("{name}_srid")).filter(|_| meaning == Some(Meaning::Geometry)).into_iter().collect()
-            }
+            Some(_) => table
+                .find(&format!("{name}_srid"))
+                .filter(|_| meaning == Some(Meaning::Geometry))
+                .into_iter()
+                .collect(),
         };
         for &index in parts.iter().chain(&column) {
-            self.meanings[index] = meaning.clone().unwrap_or_else(|| self.meaning(&name, index));
+            self.meanings[index] = meaning
+                .clone()
+                .unwrap_or_else(|| self.meaning(&name, index));
             table.columns[index].supplied.store(true, Relaxed);
         }
         let ours = Fill::named(&name).is_some();
@@ -189,8 +249,15 @@ impl<'a> RowEncoder<'a> {
         }
         let exact = column.is_some_and(|column| table.columns[column].name() == name);
         // Rows whose names never repeat must not make this grow for ever.
-        self.places.truncate((position + 1).max(4 * table.columns.len()));
-        self.places.push(Place { key: field.key, column, exact, parts, ours });
+        self.places
+            .truncate((position + 1).max(4 * table.columns.len()));
+        self.places.push(Place {
+            key: field.key,
+            column,
+            exact,
+            parts,
+            ours,
+        });
         let last = self.places.len() - 1;
         self.places.swap(position, last);
         Ok(())
@@ -206,9 +273,9 @@ impl<'a> RowEncoder<'a> {
 
     fn warn_of_no_column(&mut self, field: &str) {
         let (field, table) = (json::quoted(&excerpt(field, 100)), &self.table.name);
-        self.notes
-            .warnings
-            .insert(format!("the field {field} has no column in {table} and is left out; add one to keep it"));
+        self.notes.warnings.insert(format!(
+            "the field {field} has no column in {table} and is left out; add one to keep it"
+        ));
     }
 
     fn no_match(&self, row: Value<'_>) -> Problem {
@@ -216,9 +283,16 @@ impl<'a> RowEncoder<'a> {
         if !row.is_object() {
             return not_an_object(row.json());
         }
-        let names: Vec<_> = row.fields().take(8).map(|field| excerpt(field.key.json(), 40)).collect();
+        let names: Vec<_> = row
+            .fields()
+            .take(8)
+            .map(|field| excerpt(field.key.json(), 40))
+            .collect();
         Problem::new(
-            format!("no field of the record matches a column of {table}; it has [{}]", names.join(", ")),
+            format!(
+                "no field of the record matches a column of {table}; it has [{}]",
+                names.join(", ")
+            ),
             "check the topic's route and the table's columns; a Debezium envelope needs `unwrap` in the chain",
         )
     }
@@ -230,10 +304,19 @@ impl<'a> RowEncoder<'a> {
             return;
         }
         let Column { described, .. } = &self.table.columns[index];
-        let column = format!("{}.{} ({})", self.table.name, described.name, described.type_name);
-        let srid_kept = self.table.find(&format!("{}_srid", described.name)).is_some();
+        let column = format!(
+            "{}.{} ({})",
+            self.table.name, described.name, described.type_name
+        );
+        let srid_kept = self
+            .table
+            .find(&format!("{}_srid", described.name))
+            .is_some();
         let warnings = [
-            (seen.dates_replaced > 0, "gets dates outside its range, which `out_of_range` replaces"),
+            (
+                seen.dates_replaced > 0,
+                "gets dates outside its range, which `out_of_range` replaces",
+            ),
             (
                 seen.scale_assumed,
                 "gets base64 decimals with no schema, so the source is assumed to have the same scale",
@@ -248,14 +331,20 @@ impl<'a> RowEncoder<'a> {
                 "gets geometries without their SRID; a column named like it plus `_srid` keeps that",
             ),
         ];
-        self.notes
-            .warnings
-            .extend(warnings.iter().filter(|(seen, _)| *seen).map(|(_, words)| format!("{column} {words}")));
+        self.notes.warnings.extend(
+            warnings
+                .iter()
+                .filter(|(seen, _)| *seen)
+                .map(|(_, words)| format!("{column} {words}")),
+        );
     }
 }
 
 pub fn not_an_object(value: &str) -> Problem {
-    let text = format!("the value {} is not a JSON object, so it is no row", excerpt(value, 60));
+    let text = format!(
+        "the value {} is not a JSON object, so it is no row",
+        excerpt(value, 60)
+    );
     Problem::new(text, "make an object of it in a plugin")
 }
 
@@ -265,14 +354,29 @@ fn identifies(column: &Column) -> bool {
 }
 
 #[inline(always)]
-fn write_field(writer: &mut Writer<'_>, column: &Column, meaning: &Meaning, slot: Slot<'_>, stamp: &Stamp<'_>) -> Fit {
+fn write_field(
+    writer: &mut Writer<'_>,
+    column: &Column,
+    meaning: &Meaning,
+    slot: Slot<'_>,
+    stamp: &Stamp<'_>,
+) -> Fit {
     let mark = writer.out.len();
     writer.out.push(PRESENT);
     let value = slot.field.value;
     let fit = match meaning {
         _ if !slot.is_part => writer.value(&column.kind, meaning, value),
-        Meaning::Geometry => writer.value(&column.kind, &Meaning::Plain, value.get("srid").unwrap_or(Value::NULL)),
-        _ => writer.member_of_each(&column.kind, &column.name()[slot.field.name().len() + 1..], meaning, value),
+        Meaning::Geometry => writer.value(
+            &column.kind,
+            &Meaning::Plain,
+            value.get("srid").unwrap_or(Value::NULL),
+        ),
+        _ => writer.member_of_each(
+            &column.kind,
+            &column.name()[slot.field.name().len() + 1..],
+            meaning,
+            value,
+        ),
     };
     if fit.is_err() && stamp.change == Change::Delete && !identifies(column) {
         writer.out.truncate(mark);
@@ -301,9 +405,12 @@ fn write_absent(
     schema: Option<&Schema>,
     stamp: &Stamp<'_>,
 ) -> Result<(), Problem> {
-    if stamp.change == Change::Delete && identifies(column) && !matches!(column.fill, Some(Fill::Deleted | Fill::Sign))
+    if stamp.change == Change::Delete
+        && identifies(column)
+        && !matches!(column.fill, Some(Fill::Deleted | Fill::Sign))
     {
-        let is_field = column.supplied.load(Relaxed) || schema.is_some_and(|it| it.field(column.name()).is_some());
+        let is_field = column.supplied.load(Relaxed)
+            || schema.is_some_and(|it| it.field(column.name()).is_some());
         let may_be_field = schema.is_none() && stamp.key_only && !column.is_version;
         if is_field || column.fill.is_none() && (!column.has_default() || may_be_field) {
             return Err(Problem::new(
@@ -330,14 +437,21 @@ fn write_absent(
             column.described.type_name,
             table.name
         );
-        Problem::new(text, "docs/tables.md lists the types for the columns that wasmhouse fills")
+        Problem::new(
+            text,
+            "docs/tables.md lists the types for the columns that wasmhouse fills",
+        )
     })
 }
 
 fn write_filled(writer: &mut Writer<'_>, kind: &Type, fill: Fill, stamp: &Stamp<'_>) -> Fit {
     let deleted = stamp.change == Change::Delete;
-    let is_text = matches!(kind.without_null(), Type::String | Type::FixedString(_) | Type::Enum { .. });
-    let mut text = |text: &str| writer.value(kind, &Meaning::Plain, Value::trusted(&json::quoted(text)));
+    let is_text = matches!(
+        kind.without_null(),
+        Type::String | Type::FixedString(_) | Type::Enum { .. }
+    );
+    let mut text =
+        |text: &str| writer.value(kind, &Meaning::Plain, Value::trusted(&json::quoted(text)));
     let (negative, size) = match fill {
         Fill::Topic => return text(&stamp.partition.topic),
         Fill::Deleted if is_text => return text(if deleted { "true" } else { "false" }),
@@ -357,16 +471,36 @@ fn write_filled(writer: &mut Writer<'_>, kind: &Type, fill: Fill, stamp: &Stamp<
         Type::Int(int) => return writer.whole_number(*int, Number::whole(negative, size)),
         _ => {}
     }
-    let meaning = if fill == Fill::Timestamp { Meaning::Ticks(Unit::Millis) } else { Meaning::Plain };
-    writer.value(kind, &meaning, Value::trusted(&format!("{}{size}", if negative { "-" } else { "" })))?;
+    let meaning = if fill == Fill::Timestamp {
+        Meaning::Ticks(Unit::Millis)
+    } else {
+        Meaning::Plain
+    };
+    writer.value(
+        kind,
+        &meaning,
+        Value::trusted(&format!("{}{size}", if negative { "-" } else { "" })),
+    )?;
     // A record's timestamp is an instant, whatever the column's zone.
     writer.seen.wall_clock_in_zone = false;
     Ok(())
 }
 
 #[cold]
-fn misfit_problem(table: &Table, column: &Column, field: &str, value: Value<'_>, misfit: Misfit) -> Problem {
+fn misfit_problem(
+    table: &Table,
+    column: &Column,
+    field: &str,
+    value: Value<'_>,
+    misfit: Misfit,
+) -> Problem {
     let (field, value) = (json::quoted(field), excerpt(value.json(), 100));
     let kind = excerpt(&column.described.type_name, 200);
-    Problem::new(format!("{field} is {value}, which {} {kind} in {}", misfit.why, table.name), misfit.help)
+    Problem::new(
+        format!(
+            "{field} is {value}, which {} {kind} in {}",
+            misfit.why, table.name
+        ),
+        misfit.help,
+    )
 }

@@ -15,11 +15,16 @@ const NOT_BASE64: Misfit = Misfit {
     why: "is declared to be bytes, but is not base64, for",
     help: "set the field through the SDK, which keeps the schema true, or fix the producer",
 };
-const NO_LABEL: Misfit = Misfit { why: "is no label of", help: "add the label to the column's Enum" };
+const NO_LABEL: Misfit = Misfit {
+    why: "is no label of",
+    help: "add the label to the column's Enum",
+};
 
 /// The bytes that a string in base64 stands for.
 pub fn decoded(value: Value<'_>) -> Result<Vec<u8>, Misfit> {
-    BASE64_STANDARD.decode(&*value.text()).map_err(|_| NOT_BASE64)
+    BASE64_STANDARD
+        .decode(&*value.text())
+        .map_err(|_| NOT_BASE64)
 }
 
 impl Writer<'_> {
@@ -40,18 +45,32 @@ impl Writer<'_> {
         match fixed {
             None => push_string(self.out, bytes),
             Some(length) if bytes.len() > length => return Err(Misfit::RANGE),
-            Some(length) => self.out.extend(bytes.iter().copied().chain(std::iter::repeat(0)).take(length)),
+            Some(length) => self.out.extend(
+                bytes
+                    .iter()
+                    .copied()
+                    .chain(std::iter::repeat(0))
+                    .take(length),
+            ),
         }
         Ok(())
     }
 
     /// What a String column gets where that is not the value's own text.
     #[inline(never)]
-    fn converted(&mut self, meaning: &Meaning, value: Value<'_>) -> Result<Option<Vec<u8>>, Misfit> {
+    fn converted(
+        &mut self,
+        meaning: &Meaning,
+        value: Value<'_>,
+    ) -> Result<Option<Vec<u8>>, Misfit> {
         Ok(Some(match (meaning, value.kind()) {
             (Meaning::Bytes, Kind::String) => decoded(value)?,
-            (Meaning::Bits(length), Kind::String) => bit_text(&bits(value).ok_or(NOT_BASE64)?, *length),
-            (Meaning::Unsigned, _) if let Some(number) = value.as_i64() => number.cast_unsigned().to_string().into(),
+            (Meaning::Bits(length), Kind::String) => {
+                bit_text(&bits(value).ok_or(NOT_BASE64)?, *length)
+            }
+            (Meaning::Unsigned, _) if let Some(number) = value.as_i64() => {
+                number.cast_unsigned().to_string().into()
+            }
             (Meaning::Decimal { scale: Some(scale) }, Kind::String) => {
                 self.schemaless_decimal(&value.text(), *scale)?.into()
             }
@@ -60,11 +79,18 @@ impl Writer<'_> {
                 decimal::push_variable(&mut text, value).ok_or(Misfit::KIND)?;
                 text.into()
             }
-            (Meaning::Point, _) if let [Some(x), Some(y)] = ["x", "y"].map(|axis| value.get(axis)?.as_f64()) => {
+            (Meaning::Point, _)
+                if let [Some(x), Some(y)] = ["x", "y"].map(|axis| value.get(axis)?.as_f64()) =>
+            {
                 format!("({x},{y})").into()
             }
-            (Meaning::Geometry, _) if let Some(wkb) = value.get("wkb").filter(|wkb| !wkb.is_null()) => {
-                self.seen.srid_left_out |= value.get("srid").and_then(Value::as_i64).is_some_and(|srid| srid != 0);
+            (Meaning::Geometry, _)
+                if let Some(wkb) = value.get("wkb").filter(|wkb| !wkb.is_null()) =>
+            {
+                self.seen.srid_left_out |= value
+                    .get("srid")
+                    .and_then(Value::as_i64)
+                    .is_some_and(|srid| srid != 0);
                 decoded(wkb)?
             }
             _ => return Ok(time::as_text(meaning, value).map(String::into_bytes)),
@@ -76,23 +102,46 @@ impl Writer<'_> {
         let number = if *meaning == Meaning::Bytes {
             decoded(value)?.try_into().ok().map(u128::from_be_bytes)
         } else {
-            let dashed = text.len() == 36 && [8, 13, 18, 23].iter().all(|&at| text.as_bytes()[at] == b'-');
-            let hex = if dashed { Cow::from(text.replace('-', "")) } else { text };
-            u128::from_str_radix(&hex, 16).ok().filter(|_| hex.len() == 32 && !hex.starts_with('+'))
+            let dashed = text.len() == 36
+                && [8, 13, 18, 23]
+                    .iter()
+                    .all(|&at| text.as_bytes()[at] == b'-');
+            let hex = if dashed {
+                Cow::from(text.replace('-', ""))
+            } else {
+                text
+            };
+            u128::from_str_radix(&hex, 16)
+                .ok()
+                .filter(|_| hex.len() == 32 && !hex.starts_with('+'))
         };
-        self.out.extend_from_slice(&number.ok_or(Misfit::KIND)?.rotate_left(64).to_le_bytes());
+        self.out
+            .extend_from_slice(&number.ok_or(Misfit::KIND)?.rotate_left(64).to_le_bytes());
         Ok(())
     }
 
     pub fn address(&mut self, kind: &Type, value: Value<'_>) -> Fit {
         let text = value.text();
         // PostgreSQL writes a host's address with or without its full mask.
-        let host = text.strip_suffix(if text.contains(':') { "/128" } else { "/32" }).unwrap_or(&text);
+        let host = text
+            .strip_suffix(if text.contains(':') { "/128" } else { "/32" })
+            .unwrap_or(&text);
         let numbered = || Some(Ipv4Addr::from_bits(text.parse().ok()?).into());
-        match (kind, host.parse::<IpAddr>().ok().or_else(numbered).ok_or(Misfit::KIND)?.to_canonical()) {
-            (Type::Ipv4, IpAddr::V4(address)) => self.out.extend_from_slice(&address.to_bits().to_le_bytes()),
+        match (
+            kind,
+            host.parse::<IpAddr>()
+                .ok()
+                .or_else(numbered)
+                .ok_or(Misfit::KIND)?
+                .to_canonical(),
+        ) {
+            (Type::Ipv4, IpAddr::V4(address)) => {
+                self.out.extend_from_slice(&address.to_bits().to_le_bytes())
+            }
             (Type::Ipv4, IpAddr::V6(_)) => return Err(Misfit::RANGE),
-            (_, IpAddr::V4(address)) => self.out.extend_from_slice(&address.to_ipv6_mapped().octets()),
+            (_, IpAddr::V4(address)) => self
+                .out
+                .extend_from_slice(&address.to_ipv6_mapped().octets()),
             (_, IpAddr::V6(address)) => self.out.extend_from_slice(&address.octets()),
         }
         Ok(())
@@ -100,8 +149,16 @@ impl Writer<'_> {
 
     pub fn label(&mut self, bytes: usize, labels: &[(String, i16)], value: Value<'_>) -> Fit {
         let text = value.text();
-        let by_number = || labels.iter().find(|(_, number)| value.as_i64() == Some((*number).into()));
-        let (_, number) = labels.iter().find(|(label, _)| *label == text).or_else(by_number).ok_or(NO_LABEL)?;
+        let by_number = || {
+            labels
+                .iter()
+                .find(|(_, number)| value.as_i64() == Some((*number).into()))
+        };
+        let (_, number) = labels
+            .iter()
+            .find(|(label, _)| *label == text)
+            .or_else(by_number)
+            .ok_or(NO_LABEL)?;
         self.out.extend_from_slice(&number.to_le_bytes()[..bytes]);
         Ok(())
     }
@@ -109,7 +166,10 @@ impl Writer<'_> {
     pub fn json(&mut self, value: Value<'_>) -> Fit {
         let text = value.text();
         if !Value::parse(&text).is_ok_and(Value::is_object) {
-            return Err(Misfit { why: "is no object for", help: "make the column a String, which holds any JSON" });
+            return Err(Misfit {
+                why: "is no object for",
+                help: "make the column a String, which holds any JSON",
+            });
         }
         push_string(self.out, text.as_bytes());
         Ok(())
@@ -119,7 +179,12 @@ impl Writer<'_> {
 /// Ones and zeros, highest first. A varying bit string comes without its own length, so it has no leading zeros.
 fn bit_text(bytes: &[u8], length: usize) -> Vec<u8> {
     let bit = |at: usize| bytes.get(at / 8).map_or(0, |byte| byte >> (at % 8) & 1);
-    let used = (0..bytes.len() * 8).rfind(|&at| bit(at) == 1).map_or(bytes.len().min(1), |at| at + 1);
+    let used = (0..bytes.len() * 8)
+        .rfind(|&at| bit(at) == 1)
+        .map_or(bytes.len().min(1), |at| at + 1);
     let is_fixed = length.div_ceil(8) == bytes.len();
-    (0..if is_fixed { length.max(used) } else { used }).rev().map(|at| b'0' + bit(at)).collect()
+    (0..if is_fixed { length.max(used) } else { used })
+        .rev()
+        .map(|at| b'0' + bit(at))
+        .collect()
 }

@@ -24,8 +24,10 @@ const NO_TIME: Misfit = Misfit {
     why: "is no date or time for",
     help: "if it is one in a form other than ISO 8601, give its pattern in `fields` under [datetime]",
 };
-const HAS_TIME_OF_DAY: Misfit =
-    Misfit { why: "has a time of day, which would be lost in", help: "make the column a DateTime64" };
+const HAS_TIME_OF_DAY: Misfit = Misfit {
+    why: "has a time of day, which would be lost in",
+    help: "make the column a DateTime64",
+};
 
 /// In days from 1970: the years 1900 to 2299, and 0 to 9999.
 const NARROW: RangeInclusive<i64> = -25_567..=120_529;
@@ -41,7 +43,10 @@ enum Given {
 }
 
 fn utc(wall: Moment) -> Given {
-    Given::Written(Written { wall, offset: Some(0) })
+    Given::Written(Written {
+        wall,
+        offset: Some(0),
+    })
 }
 
 /// `bare` is the unit of a number that nothing else explains: digits after the second, or None for days.
@@ -50,29 +55,44 @@ fn given(meaning: &Meaning, value: Value<'_>, bare: Option<u32>) -> Result<Given
     // Most are a plain count, or ISO text with no escape.
     match value.escaped() {
         None if let Some(number) = value.as_i64() => counted(meaning, number, bare),
-        Some(text) if let Some(written) = time::parse_date_time(text) => Ok(Given::Written(written)),
+        Some(text) if let Some(written) = time::parse_date_time(text) => {
+            Ok(Given::Written(written))
+        }
         _ => given_otherwise(meaning, value, bare),
     }
 }
 
 #[cold]
-fn given_otherwise(meaning: &Meaning, value: Value<'_>, bare: Option<u32>) -> Result<Given, Misfit> {
+fn given_otherwise(
+    meaning: &Meaning,
+    value: Value<'_>,
+    bare: Option<u32>,
+) -> Result<Given, Misfit> {
     let text = value.text();
     if let Some(written) = value.escaped().and_then(|_| time::parse_date_time(&text)) {
         return Ok(Given::Written(written));
     }
-    if let Some(sign) = text.strip_suffix("infinity").filter(|sign| matches!(*sign, "" | "-" | "+")) {
-        return Ok(Given::Infinity { negative: sign == "-" });
+    if let Some(sign) = text
+        .strip_suffix("infinity")
+        .filter(|sign| matches!(*sign, "" | "-" | "+"))
+    {
+        return Ok(Given::Infinity {
+            negative: sign == "-",
+        });
     }
     // A string of digits may be 20240315 or a year, so it counts as a number only where a schema gives the unit.
-    if value.escaped().is_some() && !matches!(meaning, Meaning::Days | Meaning::Ticks(_)) && text.len() < 9 {
+    if value.escaped().is_some()
+        && !matches!(meaning, Meaning::Days | Meaning::Ticks(_))
+        && text.len() < 9
+    {
         return Err(NO_TIME);
     }
     let number = match text.parse::<i64>() {
         Ok(number) => number,
         Err(_) => {
             let number = Number::parse(&text).map_err(|_| NO_TIME)?;
-            let size = i64::try_from(number.scaled(0).map_err(|_| NO_TIME)?).map_err(|_| OUT_OF_RANGE)?;
+            let size =
+                i64::try_from(number.scaled(0).map_err(|_| NO_TIME)?).map_err(|_| OUT_OF_RANGE)?;
             if number.negative { -size } else { size }
         }
     };
@@ -87,12 +107,20 @@ fn counted(meaning: &Meaning, number: i64, bare: Option<u32>) -> Result<Given, M
         Meaning::SinceMidnight(_) => return Err(Misfit::KIND),
         _ => (bare, false),
     };
-    let infinite = if digits.is_some() { time::infinite_ticks(number) } else { time::infinite_days(number) };
+    let infinite = if digits.is_some() {
+        time::infinite_ticks(number)
+    } else {
+        time::infinite_days(number)
+    };
     Ok(match (infinite, digits) {
         (Some(negative), _) => Given::Infinity { negative },
-        (None, None) => {
-            Given::Written(Written { wall: Moment { seconds: number.saturating_mul(DAY), nanos: 0 }, offset: None })
-        }
+        (None, None) => Given::Written(Written {
+            wall: Moment {
+                seconds: number.saturating_mul(DAY),
+                nanos: 0,
+            },
+            offset: None,
+        }),
         (None, Some(digits)) if stated => utc(Moment::from_ticks(number, digits)),
         (None, Some(digits)) => utc(Moment::from_bare_integer(number, digits).ok_or(AMBIGUOUS)?),
     })
@@ -106,7 +134,11 @@ pub fn as_text(meaning: &Meaning, value: Value<'_>) -> Option<String> {
         Meaning::Days => time::push_date(&mut text, i32::try_from(number).ok()?.into()),
         Meaning::SinceMidnight(unit) => time::push_duration(&mut text, number, unit.digits()),
         Meaning::Ticks(unit) => {
-            time::push_date_time(&mut text, Moment::from_ticks(number, unit.digits()), unit.digits());
+            time::push_date_time(
+                &mut text,
+                Moment::from_ticks(number, unit.digits()),
+                unit.digits(),
+            );
             text.push('Z');
         }
         _ => return None,
@@ -116,7 +148,11 @@ pub fn as_text(meaning: &Meaning, value: Value<'_>) -> Option<String> {
 
 /// In a gap or an overlap, the offset before the change counts.
 fn offset_in(zone: &TimeZone, wall: i64) -> i32 {
-    let nearest = if wall < 0 { jiff::Timestamp::MIN } else { jiff::Timestamp::MAX };
+    let nearest = if wall < 0 {
+        jiff::Timestamp::MIN
+    } else {
+        jiff::Timestamp::MAX
+    };
     let digits = Offset::UTC.to_datetime(jiff::Timestamp::from_second(wall).unwrap_or(nearest));
     match zone.to_ambiguous_timestamp(digits).offset() {
         AmbiguousOffset::Unambiguous { offset }
@@ -142,7 +178,9 @@ impl Writer<'_> {
     pub fn date(&mut self, kind: &Type, meaning: &Meaning, value: Value<'_>) -> Fit {
         let days = match given(meaning, value, None)? {
             Given::Infinity { negative } => infinity(negative),
-            Given::Written(Written { wall, .. }) if wall.seconds.unsigned_abs() >= i64::MAX as u64 => {
+            Given::Written(Written { wall, .. })
+                if wall.seconds.unsigned_abs() >= i64::MAX as u64 =>
+            {
                 wall.seconds.into()
             }
             Given::Written(Written { wall, .. }) if wall.seconds % DAY != 0 || wall.nanos != 0 => {
@@ -153,7 +191,11 @@ impl Writer<'_> {
         if *kind == Type::Date {
             return self.within(days, 0..=u16::MAX.into(), 2);
         }
-        let range = if self.rules.server.wide_dates { WIDE } else { NARROW };
+        let range = if self.rules.server.wide_dates {
+            WIDE
+        } else {
+            NARROW
+        };
         self.within(days, (*range.start()).into()..=(*range.end()).into(), 4)
     }
 
@@ -169,19 +211,39 @@ impl Writer<'_> {
             Given::Infinity { negative } => infinity(negative),
             Given::Written(Written { wall, offset }) => {
                 if zone.is_some() {
-                    let bare = *meaning == Meaning::Unknown && self.rules.debezium && value.escaped().is_none();
-                    self.seen.wall_clock_in_zone |= bare || matches!(meaning, Meaning::WallText | Meaning::Ticks(_));
+                    let bare = *meaning == Meaning::Unknown
+                        && self.rules.debezium
+                        && value.escaped().is_none();
+                    self.seen.wall_clock_in_zone |=
+                        bare || matches!(meaning, Meaning::WallText | Meaning::Ticks(_));
                 }
-                let offset = offset.or_else(|| Some(offset_in(zone?, wall.seconds))).unwrap_or(0);
-                Moment { seconds: wall.seconds.saturating_sub(offset.into()), ..wall }.ticks(places)
+                let offset = offset
+                    .or_else(|| Some(offset_in(zone?, wall.seconds)))
+                    .unwrap_or(0);
+                Moment {
+                    seconds: wall.seconds.saturating_sub(offset.into()),
+                    ..wall
+                }
+                .ticks(places)
             }
         };
         if digits.is_none() {
             return self.within(ticks, 0..=u32::MAX.into(), 4);
         }
-        let days = if self.rules.server.wide_times { WIDE } else { NARROW };
-        let midnight = |day: i64| Moment { seconds: day * DAY, nanos: 0 }.ticks(places);
-        let range = midnight(*days.start()).max(i64::MIN.into())..=(midnight(days.end() + 1) - 1).min(i64::MAX.into());
+        let days = if self.rules.server.wide_times {
+            WIDE
+        } else {
+            NARROW
+        };
+        let midnight = |day: i64| {
+            Moment {
+                seconds: day * DAY,
+                nanos: 0,
+            }
+            .ticks(places)
+        };
+        let range = midnight(*days.start()).max(i64::MIN.into())
+            ..=(midnight(days.end() + 1) - 1).min(i64::MAX.into());
         self.within(ticks, range, 8)
     }
 
@@ -189,7 +251,9 @@ impl Writer<'_> {
         let places = digits.unwrap_or(0);
         let nanos = match (value.as_i64(), meaning) {
             (Some(_), Meaning::Days | Meaning::Ticks(_)) => return Err(Misfit::KIND),
-            (Some(ticks), Meaning::SinceMidnight(unit)) => Moment::from_ticks(ticks, unit.digits()).ticks(9),
+            (Some(ticks), Meaning::SinceMidnight(unit)) => {
+                Moment::from_ticks(ticks, unit.digits()).ticks(9)
+            }
             (Some(ticks), _) => Moment::from_ticks(ticks, places).ticks(9),
             (None, _) => match time::parse_duration(&value.text()).ok_or(NO_TIME)? {
                 (nanos, None | Some(0)) => nanos,
@@ -208,7 +272,8 @@ impl Writer<'_> {
             });
         }
         let ticks = (nanos / 10_i128.pow(9 - places)) as i64;
-        self.out.extend_from_slice(&ticks.to_le_bytes()[..if digits.is_some() { 8 } else { 4 }]);
+        self.out
+            .extend_from_slice(&ticks.to_le_bytes()[..if digits.is_some() { 8 } else { 4 }]);
         Ok(())
     }
 }

@@ -54,7 +54,9 @@ impl Writer<'_> {
         let mark = self.out.len();
         self.out.push(0);
         match self.present(inner, meaning, value) {
-            Err(misfit) if self.rules.out_of_range == OutOfRange::Null && misfit == time::OUT_OF_RANGE => {
+            Err(misfit)
+                if self.rules.out_of_range == OutOfRange::Null && misfit == time::OUT_OF_RANGE =>
+            {
                 self.out.truncate(mark);
                 self.out.push(1);
                 self.seen.dates_replaced += 1;
@@ -93,7 +95,9 @@ impl Writer<'_> {
             Type::Ipv4 | Type::Ipv6 => self.address(kind, value),
             Type::Enum { bytes, labels } => self.label(*bytes, labels, value),
             Type::Date | Type::Date32 => self.date(kind, meaning, value),
-            Type::DateTime { digits, zone } => self.date_time(*digits, zone.as_ref(), meaning, value),
+            Type::DateTime { digits, zone } => {
+                self.date_time(*digits, zone.as_ref(), meaning, value)
+            }
             Type::Time { digits } => self.time(*digits, meaning, value),
             Type::Nullable(inner) => self.nullable(inner, meaning, value),
             Type::Array(items) => self.array(items, meaning, value),

@@ -37,28 +37,61 @@ pub fn name(database: &str) -> TableName {
 
 /// A record that comes again after a crash replaces its earlier letter.
 pub fn create(database: &str, topology: &Topology) -> String {
-    let columns: Vec<_> = COLUMNS.iter().map(|(name, kind)| format!("{} {kind}", sql::name(name))).collect();
+    let columns: Vec<_> = COLUMNS
+        .iter()
+        .map(|(name, kind)| format!("{} {kind}", sql::name(name)))
+        .collect();
     format!(
         "{} ORDER BY (`group`, topic, `partition`, version, {HASH}) SETTINGS {} COMMENT {}",
-        topology.create_own(&name(database), &columns.join(", "), "ReplacingMergeTree", &["time"]),
+        topology.create_own(
+            &name(database),
+            &columns.join(", "),
+            "ReplacingMergeTree",
+            &["time"]
+        ),
         topology.window_settings(),
         sql::text(COMMENT),
     )
 }
 
 pub fn parcel(database: &str, group: &str, letters: &[DeadLetter], now_ms: i64) -> Parcel {
-    let mut parcel = Parcel::new(name(database), binary::header(COLUMNS.into_iter()), Some(RowOrder::Free));
+    let mut parcel = Parcel::new(
+        name(database),
+        binary::header(COLUMNS.into_iter()),
+        Some(RowOrder::Free),
+    );
     let mut out = Vec::new();
     for letter in letters {
-        let (start, source) = (out.len(), parcel.source(&letter.chunk.partition, letter.generation));
+        let (start, source) = (
+            out.len(),
+            parcel.source(&letter.chunk.partition, letter.generation),
+        );
         push_row(&mut out, group, letter, now_ms);
         let at = letter.chunk.entry(letter.index).cursor();
-        parcel.items.push(Item { source, at, rows: 1, bytes: (out.len() - start) as u32 });
+        parcel.items.push(Item {
+            source,
+            at,
+            rows: 1,
+            bytes: (out.len() - start) as u32,
+        });
     }
-    Parcel { rows: vec![out.into()], ..parcel }
+    Parcel {
+        rows: vec![out.into()],
+        ..parcel
+    }
 }
 
-fn push_row(out: &mut Vec<u8>, group: &str, DeadLetter { chunk, index, generation, cause }: &DeadLetter, now_ms: i64) {
+fn push_row(
+    out: &mut Vec<u8>,
+    group: &str,
+    DeadLetter {
+        chunk,
+        index,
+        generation,
+        cause,
+    }: &DeadLetter,
+    now_ms: i64,
+) {
     fn next(out: &mut Vec<u8>) -> &mut Vec<u8> {
         out.push(PRESENT);
         out
@@ -78,7 +111,12 @@ fn push_row(out: &mut Vec<u8>, group: &str, DeadLetter { chunk, index, generatio
         push_string(out, name);
         push_nullable(out, value);
     }
-    for text in [cause.stage.name(), &cause.problem.text, &cause.problem.help, &format!("{generation:016x}")] {
+    for text in [
+        cause.stage.name(),
+        &cause.problem.text,
+        &cause.problem.help,
+        &format!("{generation:016x}"),
+    ] {
         push_string(next(out), text.as_bytes());
     }
 }

@@ -46,14 +46,24 @@ pub struct Page {
 
 impl Letters {
     pub fn new(source: &Source, group: &str, before_ms: i64) -> Self {
-        let condition = format!("`group` = {} AND toUnixTimestamp64Milli(time) < {before_ms}", sql::text(group));
-        Self { source: source.clone(), condition }
+        let condition = format!(
+            "`group` = {} AND toUnixTimestamp64Milli(time) < {before_ms}",
+            sql::text(group)
+        );
+        Self {
+            source: source.clone(),
+            condition,
+        }
     }
 
     /// What follows FROM, for those of which `condition` holds too.
     fn matching(&self, condition: &str) -> String {
-        let latest_of_each = format!("ORDER BY time DESC LIMIT 1 BY topic, `partition`, version, {HASH}");
-        self.source.rows(&format!("{} AND {condition}", self.condition), &latest_of_each)
+        let latest_of_each =
+            format!("ORDER BY time DESC LIMIT 1 BY topic, `partition`, version, {HASH}");
+        self.source.rows(
+            &format!("{} AND {condition}", self.condition),
+            &latest_of_each,
+        )
     }
 
     /// The most frequent first.
@@ -70,12 +80,23 @@ impl Letters {
     }
 
     pub fn places(&self) -> String {
-        format!("SELECT DISTINCT topic, `partition` FROM {} ORDER BY ALL", self.matching("1"))
+        format!(
+            "SELECT DISTINCT topic, `partition` FROM {} ORDER BY ALL",
+            self.matching("1")
+        )
     }
 
     /// A page starts after the one before it, since a replica may still have the letters that were removed.
-    fn first(&self, columns: &str, partition: &Partition, after: Option<LetterId>, count: usize) -> String {
-        let after = after.map(|(version, hash)| format!(" AND (version, {HASH}) > (toUInt128('{version}'), {hash})"));
+    fn first(
+        &self,
+        columns: &str,
+        partition: &Partition,
+        after: Option<LetterId>,
+        count: usize,
+    ) -> String {
+        let after = after.map(|(version, hash)| {
+            format!(" AND (version, {HASH}) > (toUInt128('{version}'), {hash})")
+        });
         let letters = self.matching(&(within(partition) + &after.unwrap_or_default()));
         format!("SELECT {columns} FROM {letters} ORDER BY version, {HASH} LIMIT {count}")
     }
@@ -91,12 +112,20 @@ impl Letters {
 
     /// For [`Page::read`], in RowBinary.
     pub fn page(&self, partition: &Partition, after: Option<LetterId>, length: usize) -> String {
-        self.first(&format!("version, {HASH}, offset, timestamp_ms, key, value, headers"), partition, after, length)
+        self.first(
+            &format!("version, {HASH}, offset, timestamp_ms, key, value, headers"),
+            partition,
+            after,
+            length,
+        )
     }
 
     /// True for these letters, but not for one that has been written again since, for a new cause.
     pub fn is_among(&self, partition: &Partition, ids: &[LetterId]) -> String {
-        let ids: Vec<_> = ids.iter().map(|(version, hash)| format!("'{version}/{hash}'")).collect();
+        let ids: Vec<_> = ids
+            .iter()
+            .map(|(version, hash)| format!("'{version}/{hash}'"))
+            .collect();
         format!(
             "{} AND {} AND concat(toString(version), '/', toString({HASH})) IN ({})",
             self.condition,
@@ -107,15 +136,25 @@ impl Letters {
 }
 
 fn within(partition: &Partition) -> String {
-    format!("topic = {} AND `partition` = {}", sql::text(&partition.topic), partition.index)
+    format!(
+        "topic = {} AND `partition` = {}",
+        sql::text(&partition.topic),
+        partition.index
+    )
 }
 
 impl Page {
     pub fn read(partition: &Partition, answer: &[u8]) -> Option<Self> {
         let (mut reader, mut chunks, mut ids) = (Reader(answer), Vec::<Chunk>::new(), Vec::new());
         while !reader.0.is_empty() {
-            let (version, hash) = (u128::from_le_bytes(reader.array()?), u64::from_le_bytes(reader.array()?));
-            let (offset, timestamp_ms) = (i64::from_le_bytes(reader.array()?), i64::from_le_bytes(reader.array()?));
+            let (version, hash) = (
+                u128::from_le_bytes(reader.array()?),
+                u64::from_le_bytes(reader.array()?),
+            );
+            let (offset, timestamp_ms) = (
+                i64::from_le_bytes(reader.array()?),
+                i64::from_le_bytes(reader.array()?),
+            );
             let (key, value, mut headers) = (reader.nullable()?, reader.nullable()?, Vec::new());
             for _ in 0..reader.length()? {
                 Headers::push(&mut headers, reader.bytes()?, reader.nullable()?);
@@ -124,10 +163,23 @@ impl Page {
                 chunks.push(Chunk::new(partition.clone(), 0));
             }
             let (topic, partition) = (&*partition.topic, partition.index);
-            let record = Record { topic, partition, offset, timestamp_ms, key, value, headers: Headers(&headers) };
-            chunks.last_mut()?.push(&record, (version >> 64) as i64, [None, None]);
+            let record = Record {
+                topic,
+                partition,
+                offset,
+                timestamp_ms,
+                key,
+                value,
+                headers: Headers(&headers),
+            };
+            chunks
+                .last_mut()?
+                .push(&record, (version >> 64) as i64, [None, None]);
             ids.push((version, hash));
         }
-        Some(Self { chunks: chunks.into_iter().map(Chunk::seal).collect(), ids })
+        Some(Self {
+            chunks: chunks.into_iter().map(Chunk::seal).collect(),
+            ids,
+        })
     }
 }

@@ -13,8 +13,7 @@ use std::io::{Read, Write};
 use std::ops::Range;
 
 pub const COMMENT: &str = "wasmhouse outbox, format 3";
-const COLUMNS: &str =
-    "owner String, batch String, entry String, body String CODEC(NONE), staged DateTime('UTC') DEFAULT now()";
+const COLUMNS: &str = "owner String, batch String, entry String, body String CODEC(NONE), staged DateTime('UTC') DEFAULT now()";
 
 /// The entry that lists the partitions whose commits may name the batch.
 const PARTITIONS: &str = "partitions";
@@ -37,7 +36,9 @@ pub fn create(database: &str, topology: &Topology) -> String {
     // An entry that is written twice does no harm, and a partition can be forgotten only once its parts are deleted.
     let in_keeper = match topology {
         Topology::Single => "",
-        _ => ", replicated_deduplication_window = 0, cleanup_delay_period = 5, max_cleanup_delay_period = 10",
+        _ => {
+            ", replicated_deduplication_window = 0, cleanup_delay_period = 5, max_cleanup_delay_period = 10"
+        }
     };
     format!(
         "{} PARTITION BY batch ORDER BY entry SETTINGS old_parts_lifetime = 5{in_keeper} COMMENT {}",
@@ -78,19 +79,35 @@ pub struct Parcel {
 
 impl Parcel {
     pub fn new(table: TableName, header: Bytes, order: Option<RowOrder>) -> Self {
-        Self { table, header, sources: Vec::new(), items: Vec::new(), rows: Vec::new(), order }
+        Self {
+            table,
+            header,
+            sources: Vec::new(),
+            items: Vec::new(),
+            rows: Vec::new(),
+            order,
+        }
     }
 
     pub fn source(&mut self, partition: &Partition, generation: u64) -> u32 {
-        let source = Source { partition: partition.clone(), generation };
-        self.sources.iter().position(|it| *it == source).unwrap_or_else(|| {
-            self.sources.push(source);
-            self.sources.len() - 1
-        }) as u32
+        let source = Source {
+            partition: partition.clone(),
+            generation,
+        };
+        self.sources
+            .iter()
+            .position(|it| *it == source)
+            .unwrap_or_else(|| {
+                self.sources.push(source);
+                self.sources.len() - 1
+            }) as u32
     }
 
     pub fn partitions(&self) -> Vec<Partition> {
-        self.sources.iter().map(|source| source.partition.clone()).collect()
+        self.sources
+            .iter()
+            .map(|source| source.partition.clone())
+            .collect()
     }
 
     /// The names and types that its rows were encoded for.
@@ -99,7 +116,10 @@ impl Parcel {
     }
 
     pub fn count_rows(&self, items: Range<usize>) -> usize {
-        self.items[items].iter().map(|item| item.rows as usize).sum()
+        self.items[items]
+            .iter()
+            .map(|item| item.rows as usize)
+            .sum()
     }
 
     pub fn rows_of(&self, items: Range<usize>) -> Rows {
@@ -111,7 +131,10 @@ impl Parcel {
             (skip, left) = (skip - start, left - (end - start));
             rows.slice(start..end)
         });
-        Rows { header: self.header.clone(), pieces: cut.filter(|rows| !rows.is_empty()).collect() }
+        Rows {
+            header: self.header.clone(),
+            pieces: cut.filter(|rows| !rows.is_empty()).collect(),
+        }
     }
 
     /// A parcel of those rows of `items` for which `keep` has true. None if the rows are damaged.
@@ -120,10 +143,17 @@ impl Parcel {
         let all = rows.pieces.concat();
         let mut rest = all.as_slice();
         let mut lengths = native::row_lengths(&rows)?.into_iter().zip(keep);
-        let mut kept = Self { items: Vec::new(), ..self.clone() };
+        let mut kept = Self {
+            items: Vec::new(),
+            ..self.clone()
+        };
         let mut bytes = Vec::new();
         for item in &self.items[items] {
-            let mut smaller = Item { rows: 0, bytes: 0, ..*item };
+            let mut smaller = Item {
+                rows: 0,
+                bytes: 0,
+                ..*item
+            };
             for (length, is_kept) in lengths.by_ref().take(item.rows as usize) {
                 let row = rest.split_off(..length)?;
                 if *is_kept {
@@ -143,19 +173,42 @@ impl Parcel {
     /// All but the rows, which follow it. Offsets and high marks are differences from the item before.
     fn preface(&self) -> Vec<u8> {
         let mut out = Vec::with_capacity(self.header.len() + self.items.len() * 6);
-        for text in [self.table.database.as_bytes(), self.table.table.as_bytes(), &self.header] {
+        for text in [
+            self.table.database.as_bytes(),
+            self.table.table.as_bytes(),
+            &self.header,
+        ] {
             push_string(&mut out, text);
         }
         push_length(&mut out, self.sources.len());
-        for Source { partition, generation } in &self.sources {
+        for Source {
+            partition,
+            generation,
+        } in &self.sources
+        {
             push_partition(&mut out, partition);
             out.extend(generation.to_le_bytes());
         }
         push_length(&mut out, self.items.len());
         let mut last = Cursor::default();
-        for &Item { source, at, rows, bytes } in &self.items {
-            let steps = [at.offset.wrapping_sub(last.offset), at.high_mark_ms.wrapping_sub(last.high_mark_ms)];
-            for number in [source as usize, steps[0] as usize, steps[1] as usize, rows as usize, bytes as usize] {
+        for &Item {
+            source,
+            at,
+            rows,
+            bytes,
+        } in &self.items
+        {
+            let steps = [
+                at.offset.wrapping_sub(last.offset),
+                at.high_mark_ms.wrapping_sub(last.high_mark_ms),
+            ];
+            for number in [
+                source as usize,
+                steps[0] as usize,
+                steps[1] as usize,
+                rows as usize,
+                bytes as usize,
+            ] {
                 push_length(&mut out, number);
             }
             last = at;
@@ -164,11 +217,15 @@ impl Parcel {
     }
 
     pub fn compress(&self) -> std::io::Result<Bytes> {
-        let info = FrameInfo::new().block_size(BlockSize::Max256KB).block_checksums(true);
+        let info = FrameInfo::new()
+            .block_size(BlockSize::Max256KB)
+            .block_checksums(true);
         let room = Vec::with_capacity(self.rows.iter().map(Bytes::len).sum());
         let mut frame = FrameEncoder::with_frame_info(info, room);
         frame.write_all(&self.preface())?;
-        self.rows.iter().try_for_each(|rows| frame.write_all(rows))?;
+        self.rows
+            .iter()
+            .try_for_each(|rows| frame.write_all(rows))?;
         Ok(frame.finish()?.into())
     }
 
@@ -184,17 +241,33 @@ impl Parcel {
         let mut parcel = Self::new(table, body.slice_ref(reader.bytes()?), None);
         for _ in 0..reader.length()? {
             let partition = read_partition(&mut reader)?;
-            parcel.sources.push(Source { partition, generation: u64::from_le_bytes(reader.array()?) });
+            parcel.sources.push(Source {
+                partition,
+                generation: u64::from_le_bytes(reader.array()?),
+            });
         }
         let mut at = Cursor::default();
         for _ in 0..reader.length()? {
-            let source = reader.length().filter(|&source| source < parcel.sources.len())? as u32;
+            let source = reader
+                .length()
+                .filter(|&source| source < parcel.sources.len())? as u32;
             at.offset = at.offset.wrapping_add(reader.length()? as i64);
             at.high_mark_ms = at.high_mark_ms.wrapping_add(reader.length()? as i64);
-            parcel.items.push(Item { source, at, rows: reader.length()? as u32, bytes: reader.length()? as u32 });
+            parcel.items.push(Item {
+                source,
+                at,
+                rows: reader.length()? as u32,
+                bytes: reader.length()? as u32,
+            });
         }
         parcel.rows.push(body.slice_ref(reader.0));
-        (parcel.items.iter().map(|item| item.bytes as usize).sum::<usize>() == reader.0.len()).then_some(parcel)
+        (parcel
+            .items
+            .iter()
+            .map(|item| item.bytes as usize)
+            .sum::<usize>()
+            == reader.0.len())
+        .then_some(parcel)
     }
 }
 
@@ -204,15 +277,20 @@ fn push_partition(out: &mut Vec<u8>, partition: &Partition) {
 }
 
 fn read_partition(reader: &mut Reader<'_>) -> Option<Partition> {
-    Some(Partition::new(reader.text()?, i32::from_le_bytes(reader.array()?)))
+    Some(Partition::new(
+        reader.text()?,
+        i32::from_le_bytes(reader.array()?),
+    ))
 }
 
 fn order_entry(index: usize, order: &RowOrder) -> String {
     match order {
         RowOrder::Free => format!("{NATIVE}{index:06} free"),
-        RowOrder::ByKey(columns) => {
-            columns.iter().fold(format!("{NATIVE}{index:06} by"), |entry, column| format!("{entry} {column}"))
-        }
+        RowOrder::ByKey(columns) => columns
+            .iter()
+            .fold(format!("{NATIVE}{index:06} by"), |entry, column| {
+                format!("{entry} {column}")
+            }),
     }
 }
 
@@ -222,7 +300,11 @@ fn read_order(text: &str) -> Option<(usize, RowOrder)> {
     let index = words.next()?.parse().ok()?;
     let order = match words.next()? {
         "free" => RowOrder::Free,
-        "by" => RowOrder::ByKey(words.map(|column| column.parse().ok()).collect::<Option<_>>()?),
+        "by" => RowOrder::ByKey(
+            words
+                .map(|column| column.parse().ok())
+                .collect::<Option<_>>()?,
+        ),
         _ => return None,
     };
     Some((index, order))
@@ -249,8 +331,16 @@ impl Outbox {
         let for_each = |text: String| vec![Bytes::from(text); entries.len()];
         let owners = for_each(self.owner.clone());
         let batches = for_each(batch.to_string());
-        let (names, bodies) = entries.into_iter().map(|(name, body)| (Bytes::from(name), body)).unzip();
-        Body::of_strings(&[("owner", owners), ("batch", batches), ("entry", names), ("body", bodies)])
+        let (names, bodies) = entries
+            .into_iter()
+            .map(|(name, body)| (Bytes::from(name), body))
+            .unzip();
+        Body::of_strings(&[
+            ("owner", owners),
+            ("batch", batches),
+            ("entry", names),
+            ("body", bodies),
+        ])
     }
 
     pub fn stage(&self, batch: BatchName, staged: &Staged) -> Body {
@@ -280,7 +370,11 @@ impl Outbox {
             "SELECT entry, toUInt32(greatest(now() - staged, 0)), body FROM {} WHERE {is_caught_up} AND batch = '{batch}'{} \
              ORDER BY entry, staged LIMIT 1 BY entry",
             sql::table(&self.table),
-            if with_parcels { String::new() } else { format!(" AND entry = '{PARTITIONS}'") },
+            if with_parcels {
+                String::new()
+            } else {
+                format!(" AND entry = '{PARTITIONS}'")
+            },
         )
     }
 
@@ -289,7 +383,11 @@ impl Outbox {
         let (mut reader, mut staged) = (Reader(answer), Staged::default());
         let mut orders = Vec::new();
         while !reader.0.is_empty() {
-            let (entry, age, body) = (reader.text()?, u32::from_le_bytes(reader.array()?), reader.bytes()?);
+            let (entry, age, body) = (
+                reader.text()?,
+                u32::from_le_bytes(reader.array()?),
+                reader.bytes()?,
+            );
             if entry == PARTITIONS {
                 let mut partitions = Reader(body);
                 while !partitions.0.is_empty() {
@@ -301,7 +399,9 @@ impl Outbox {
                     Some(index) => (index, Parcel::decompress(body)),
                     None => (index, Parcel::read(&answer.slice_ref(body))),
                 };
-                staged.parcels.push(parcel.filter(|_| index.parse() == Ok(staged.parcels.len()))?);
+                staged
+                    .parcels
+                    .push(parcel.filter(|_| index.parse() == Ok(staged.parcels.len()))?);
             } else if let Some(order) = entry.strip_prefix(NATIVE) {
                 orders.push(read_order(order)?);
             } else {
@@ -323,7 +423,10 @@ impl Outbox {
     }
 
     pub fn drop_statement(&self, batch: BatchName) -> String {
-        format!("ALTER TABLE {} DROP PARTITION '{batch}'", sql::table(&self.table))
+        format!(
+            "ALTER TABLE {} DROP PARTITION '{batch}'",
+            sql::table(&self.table)
+        )
     }
 
     /// Gives the ids of the partitions that are dropped and still have their node in Keeper, the oldest first.
@@ -338,8 +441,14 @@ impl Outbox {
     }
 
     pub fn forget_statement(&self, partition_ids: &[&str]) -> String {
-        let commands: Vec<_> =
-            partition_ids.iter().map(|id| format!("FORGET PARTITION ID {}", sql::text(id))).collect();
-        format!("ALTER TABLE {} {}", sql::table(&self.table), commands.join(", "))
+        let commands: Vec<_> = partition_ids
+            .iter()
+            .map(|id| format!("FORGET PARTITION ID {}", sql::text(id)))
+            .collect();
+        format!(
+            "ALTER TABLE {} {}",
+            sql::table(&self.table),
+            commands.join(", ")
+        )
     }
 }

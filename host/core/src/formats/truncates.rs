@@ -23,7 +23,12 @@ impl Truncate {
     }
 
     pub fn removes(&self, partition: &Partition, version: u128) -> bool {
-        version < if *partition == self.partition { self.version } else { self.floor_of_others() }
+        version
+            < if *partition == self.partition {
+                self.version
+            } else {
+                self.floor_of_others()
+            }
     }
 
     /// True for the rows that it removes. `is_spread` says whether the topic has several partitions.
@@ -35,19 +40,36 @@ impl Truncate {
         let below = |floor: u128| format!("toUInt128({version}) < toUInt128('{floor}')");
         let mut older = below(self.version);
         if is_spread {
-            let own = column(Fill::Partition).map(|it| format!(" OR {it} = {} AND {older}", self.partition.index));
-            older = format!("({}{})", below(self.floor_of_others()), own.unwrap_or_default());
+            let own = column(Fill::Partition)
+                .map(|it| format!(" OR {it} = {} AND {older}", self.partition.index));
+            older = format!(
+                "({}{})",
+                below(self.floor_of_others()),
+                own.unwrap_or_default()
+            );
         }
-        let topic = column(Fill::Topic).map(|it| format!(" AND {it} = {}", sql::text(&self.partition.topic)));
+        let topic = column(Fill::Topic)
+            .map(|it| format!(" AND {it} = {}", sql::text(&self.partition.topic)));
         older + &topic.unwrap_or_default()
     }
 
     pub fn log(&self, database: &str) -> Inline {
-        let names =
-            [&self.table.database, &self.table.table, &self.partition.topic].map(|name| sql::text(name)).join(", ");
+        let names = [
+            &self.table.database,
+            &self.table.table,
+            &self.partition.topic,
+        ]
+        .map(|name| sql::text(name))
+        .join(", ");
         let log = sql::table(&log_name(database));
-        let text = format!("INSERT INTO {log} SELECT {names}, {}, toUInt128('{}')", self.partition.index, self.version);
-        Inline { text, has_json: false }
+        let text = format!(
+            "INSERT INTO {log} SELECT {names}, {}, toUInt128('{}')",
+            self.partition.index, self.version
+        );
+        Inline {
+            text,
+            has_json: false,
+        }
     }
 }
 
@@ -56,16 +78,25 @@ pub fn log_name(database: &str) -> TableName {
 }
 
 pub fn create_log(database: &str, topology: &Topology) -> String {
-    let columns = "`database` String, `table` String, topic String, `partition` Int32, version UInt128";
+    let columns =
+        "`database` String, `table` String, topic String, `partition` Int32, version UInt128";
     format!(
         "{} ORDER BY (`database`, `table`, topic) COMMENT {}",
-        topology.create_own(&log_name(database), columns, "ReplacingMergeTree", &["version"]),
+        topology.create_own(
+            &log_name(database),
+            columns,
+            "ReplacingMergeTree",
+            &["version"]
+        ),
         sql::text(COMMENT),
     )
 }
 
 pub fn read_log(log: &Source) -> String {
-    format!("SELECT * REPLACE toString(version) AS version FROM {}", log.rows("1", ""))
+    format!(
+        "SELECT * REPLACE toString(version) AS version FROM {}",
+        log.rows("1", "")
+    )
 }
 
 #[derive(Deserialize)]
@@ -79,8 +110,14 @@ pub struct Logged {
 
 impl Logged {
     pub fn into_truncate(self) -> Option<Truncate> {
-        let (table, partition) =
-            (TableName::new(&self.database, &self.table), Partition::new(&self.topic, self.partition));
-        Some(Truncate { table, partition, version: self.version.parse().ok()? })
+        let (table, partition) = (
+            TableName::new(&self.database, &self.table),
+            Partition::new(&self.topic, self.partition),
+        );
+        Some(Truncate {
+            table,
+            partition,
+            version: self.version.parse().ok()?,
+        })
     }
 }

@@ -10,14 +10,21 @@ pub struct ByPartition<T> {
 
 impl<T> Default for ByPartition<T> {
     fn default() -> Self {
-        Self { sorted: Vec::new(), last: 0 }
+        Self {
+            sorted: Vec::new(),
+            last: 0,
+        }
     }
 }
 
 impl<T> ByPartition<T> {
     #[inline]
     fn search(&mut self, topic: &str, index: i32) -> Result<usize, usize> {
-        if self.sorted.get(self.last).is_some_and(|(it, _)| it.index == index && *it.topic == *topic) {
+        if self
+            .sorted
+            .get(self.last)
+            .is_some_and(|(it, _)| it.index == index && *it.topic == *topic)
+        {
             return Ok(self.last);
         }
         self.sorted
@@ -27,7 +34,9 @@ impl<T> ByPartition<T> {
 
     #[inline]
     pub fn get(&mut self, topic: &str, index: i32) -> Option<&mut T> {
-        self.search(topic, index).ok().map(|at| &mut self.sorted[at].1)
+        self.search(topic, index)
+            .ok()
+            .map(|at| &mut self.sorted[at].1)
     }
 
     #[inline]
@@ -36,7 +45,8 @@ impl<T> ByPartition<T> {
         T: Default,
     {
         let at = self.search(topic, index).unwrap_or_else(|at| {
-            self.sorted.insert(at, (Partition::new(topic, index), T::default()));
+            self.sorted
+                .insert(at, (Partition::new(topic, index), T::default()));
             at
         });
         let (partition, value) = &mut self.sorted[at];
@@ -44,14 +54,19 @@ impl<T> ByPartition<T> {
     }
 
     pub fn remove(&mut self, partitions: &[Partition]) {
-        self.sorted.retain(|(partition, _)| !partitions.contains(partition));
+        self.sorted
+            .retain(|(partition, _)| !partitions.contains(partition));
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Partition, &T)> {
-        self.sorted.iter().map(|(partition, value)| (partition, value))
+        self.sorted
+            .iter()
+            .map(|(partition, value)| (partition, value))
     }
 
     pub fn iter_mut(&mut self) -> impl Iterator<Item = (&Partition, &mut T)> {
-        self.sorted.iter_mut().map(|(partition, value)| (&*partition, value))
+        self.sorted
+            .iter_mut()
+            .map(|(partition, value)| (&*partition, value))
     }
 }

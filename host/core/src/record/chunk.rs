@@ -24,7 +24,9 @@ impl<'a> Packed<'a> {
     }
 
     pub fn whole(self) -> Cow<'a, [u8]> {
-        self.prefix.map_or(Cow::Borrowed(self.rest), |prefix| Cow::Owned([prefix, self.rest].concat()))
+        self.prefix.map_or(Cow::Borrowed(self.rest), |prefix| {
+            Cow::Owned([prefix, self.rest].concat())
+        })
     }
 }
 
@@ -53,7 +55,10 @@ impl Entry {
 
     /// Where reading has to go on for this record to come again.
     pub fn cursor(&self) -> Cursor {
-        Cursor { offset: self.offset, high_mark_ms: self.high_mark_ms }
+        Cursor {
+            offset: self.offset,
+            high_mark_ms: self.high_mark_ms,
+        }
     }
 }
 
@@ -69,37 +74,80 @@ pub struct Chunk {
 impl Chunk {
     pub fn new(partition: Partition, expected_bytes: usize) -> Self {
         let bytes = Vec::with_capacity(expected_bytes);
-        Self { partition, opened: Instant::now(), entries: Vec::new(), bytes, prefixes: Vec::new() }
+        Self {
+            partition,
+            opened: Instant::now(),
+            entries: Vec::new(),
+            bytes,
+            prefixes: Vec::new(),
+        }
     }
 
     /// Adds a record. `prefixes` are known starts of its key and its value.
-    pub fn push(&mut self, record: &Record<'_>, high_mark_ms: i64, prefixes: [Option<&Arc<[u8]>>; 2]) {
+    pub fn push(
+        &mut self,
+        record: &Record<'_>,
+        high_mark_ms: i64,
+        prefixes: [Option<&Arc<[u8]>>; 2],
+    ) {
         let key = self.pack(record.key, prefixes[0]);
         let value = self.pack(record.value, prefixes[1]);
         // Debezium gives every record the same headers.
-        let same = self.entries.last().filter(|last| self.headers(last).0 == record.headers.0).map(|last| last.headers);
+        let same = self
+            .entries
+            .last()
+            .filter(|last| self.headers(last).0 == record.headers.0)
+            .map(|last| last.headers);
         let headers = same.unwrap_or_else(|| self.pack(Some(record.headers.0), None));
-        let Record { offset, timestamp_ms, .. } = *record;
-        self.entries.push(Entry { offset, timestamp_ms, high_mark_ms, key, value, headers });
+        let Record {
+            offset,
+            timestamp_ms,
+            ..
+        } = *record;
+        self.entries.push(Entry {
+            offset,
+            timestamp_ms,
+            high_mark_ms,
+            key,
+            value,
+            headers,
+        });
     }
 
     fn pack(&mut self, bytes: Option<&[u8]>, prefix: Option<&Arc<[u8]>>) -> Span {
         let start = self.bytes.len() as u32;
-        let Some(bytes) = bytes else { return Span { start, length: ABSENT, prefix: ABSENT } };
+        let Some(bytes) = bytes else {
+            return Span {
+                start,
+                length: ABSENT,
+                prefix: ABSENT,
+            };
+        };
         let rest = &bytes[prefix.map_or(0, |prefix| prefix.len())..];
         self.bytes.extend_from_slice(rest);
         let prefix = prefix.map_or(ABSENT, |prefix| {
-            self.prefixes.iter().position(|known| Arc::ptr_eq(known, prefix)).unwrap_or_else(|| {
-                self.prefixes.push(prefix.clone());
-                self.prefixes.len() - 1
-            }) as u32
+            self.prefixes
+                .iter()
+                .position(|known| Arc::ptr_eq(known, prefix))
+                .unwrap_or_else(|| {
+                    self.prefixes.push(prefix.clone());
+                    self.prefixes.len() - 1
+                }) as u32
         });
-        Span { start, length: rest.len() as u32, prefix }
+        Span {
+            start,
+            length: rest.len() as u32,
+            prefix,
+        }
     }
 
     fn unpack(&self, span: Span) -> Option<Packed<'_>> {
-        let rest = (span.length != ABSENT).then(|| &self.bytes[span.start as usize..][..span.length as usize])?;
-        Some(Packed { prefix: self.prefixes.get(span.prefix as usize), rest })
+        let rest = (span.length != ABSENT)
+            .then(|| &self.bytes[span.start as usize..][..span.length as usize])?;
+        Some(Packed {
+            prefix: self.prefixes.get(span.prefix as usize),
+            rest,
+        })
     }
 
     /// Gives back room that was expected and not used.
@@ -154,7 +202,10 @@ impl Chunk {
 
     pub fn memory(&self) -> usize {
         let prefixes: usize = self.prefixes.iter().map(|prefix| prefix.len()).sum();
-        let buffers = [self.bytes.capacity(), self.entries.capacity() * size_of::<Entry>()];
+        let buffers = [
+            self.bytes.capacity(),
+            self.entries.capacity() * size_of::<Entry>(),
+        ];
         size_of::<Self>() + buffers.map(memory::taken_by).iter().sum::<usize>() + prefixes
     }
 }

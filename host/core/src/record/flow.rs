@@ -32,7 +32,10 @@ pub struct Shape {
 impl Shape {
     /// For rows that `unwrap` found to be Debezium's, the connector's name, which is empty without a schema.
     pub fn debezium(&self) -> Option<&str> {
-        self.extras.iter().find(|(name, _)| name == "debezium").map(|(_, connector)| connector.as_str())
+        self.extras
+            .iter()
+            .find(|(name, _)| name == "debezium")
+            .map(|(_, connector)| connector.as_str())
     }
 }
 
@@ -46,7 +49,9 @@ pub struct Lines {
 impl Lines {
     /// None unless every line is ended.
     pub fn split(text: String) -> Option<Self> {
-        let ends = memchr::memchr_iter(b'\n', text.as_bytes()).map(|at| at as u32 + 1).collect();
+        let ends = memchr::memchr_iter(b'\n', text.as_bytes())
+            .map(|at| at as u32 + 1)
+            .collect();
         (text.is_empty() || text.ends_with('\n')).then_some(Self { text, ends })
     }
 
@@ -105,15 +110,30 @@ pub struct Flow {
 impl Flow {
     /// The index of the group for a shape. A new one gets room for about so many rows, and bytes of values.
     pub fn group(&mut self, shape: &Shape, rows: usize, bytes: usize) -> usize {
-        self.groups.iter().position(|group| group.shape == *shape).unwrap_or_else(|| {
-            // The first shape is nearly always the common one.
-            let (rows, bytes) = if self.groups.is_empty() { (rows + rows / 8, bytes) } else { (0, 0) };
-            let lines = |bytes| Lines { text: String::with_capacity(bytes), ends: Vec::with_capacity(rows) };
-            let (keys, values) = (lines(rows * USUAL_KEY), lines(bytes));
-            self.order.reserve(rows);
-            self.groups.push(Group { shape: shape.clone(), rows: Vec::with_capacity(rows), keys, values });
-            self.groups.len() - 1
-        })
+        self.groups
+            .iter()
+            .position(|group| group.shape == *shape)
+            .unwrap_or_else(|| {
+                // The first shape is nearly always the common one.
+                let (rows, bytes) = if self.groups.is_empty() {
+                    (rows + rows / 8, bytes)
+                } else {
+                    (0, 0)
+                };
+                let lines = |bytes| Lines {
+                    text: String::with_capacity(bytes),
+                    ends: Vec::with_capacity(rows),
+                };
+                let (keys, values) = (lines(rows * USUAL_KEY), lines(bytes));
+                self.order.reserve(rows);
+                self.groups.push(Group {
+                    shape: shape.clone(),
+                    rows: Vec::with_capacity(rows),
+                    keys,
+                    values,
+                });
+                self.groups.len() - 1
+            })
     }
 
     /// Adds a row, and gives its group for the caller to add one key and one value to.
@@ -131,10 +151,13 @@ impl Flow {
 
     /// The rows that still count, in order: the index of each one's group, its index there, and itself.
     pub fn rows(&self) -> impl Iterator<Item = (usize, usize, Row)> {
-        let rows = self
-            .order
-            .iter()
-            .map(|&(group, index)| (group as usize, index as usize, self.groups[group as usize].rows[index as usize]));
+        let rows = self.order.iter().map(|&(group, index)| {
+            (
+                group as usize,
+                index as usize,
+                self.groups[group as usize].rows[index as usize],
+            )
+        });
         rows.filter(|(_, _, row)| !self.failures.contains_key(&row.origin))
     }
 }

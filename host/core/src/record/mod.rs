@@ -24,7 +24,10 @@ pub struct Partition {
 
 impl Partition {
     pub fn new(topic: &str, index: i32) -> Self {
-        Self { topic: topic.into(), index }
+        Self {
+            topic: topic.into(),
+            index,
+        }
     }
 }
 
@@ -74,7 +77,10 @@ pub struct Commit {
 
 impl From<Cursor> for Commit {
     fn from(cursor: Cursor) -> Self {
-        Self { cursor, batch: None }
+        Self {
+            cursor,
+            batch: None,
+        }
     }
 }
 
@@ -105,7 +111,10 @@ pub struct TableName {
 
 impl TableName {
     pub fn new(database: &str, table: &str) -> Self {
-        Self { database: database.into(), table: table.into() }
+        Self {
+            database: database.into(),
+            table: table.into(),
+        }
     }
 }
 
@@ -158,6 +167,11 @@ pub struct DeadLetter {
 
 impl fmt::Display for DeadLetter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.chunk.position(self.index), self.cause.problem)
+        write!(
+            f,
+            "{}: {}",
+            self.chunk.position(self.index),
+            self.cause.problem
+        )
     }
 }

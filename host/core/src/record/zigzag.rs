@@ -7,7 +7,8 @@ pub fn take(bytes: &mut &[u8]) -> Option<i64> {
         let byte = *bytes.split_off_first()?;
         number |= u64::from(byte & 0x7f) << shift;
         if byte < 0x80 {
-            return (shift < 63 || byte < 2).then_some((number >> 1).cast_signed() ^ -(number & 1).cast_signed());
+            return (shift < 63 || byte < 2)
+                .then_some((number >> 1).cast_signed() ^ -(number & 1).cast_signed());
         }
     }
     None

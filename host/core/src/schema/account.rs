@@ -12,11 +12,19 @@ pub struct Account {
 impl Account {
     /// `rights` is as in `SELECT ON system.clusters`.
     pub fn grant(&self, rights: &str) -> String {
-        format!("GRANT {rights} TO {}{}", sql::name(&self.user), sql::on_cluster(self.cluster.as_deref()))
+        format!(
+            "GRANT {rights} TO {}{}",
+            sql::name(&self.user),
+            sql::on_cluster(self.cluster.as_deref())
+        )
     }
 
     /// `change` is as in `SETTINGS readonly = 0`.
     pub fn alter(&self, change: &str) -> String {
-        format!("ALTER USER {}{} {change}", sql::name(&self.user), sql::on_cluster(self.cluster.as_deref()))
+        format!(
+            "ALTER USER {}{} {change}",
+            sql::name(&self.user),
+            sql::on_cluster(self.cluster.as_deref())
+        )
     }
 }

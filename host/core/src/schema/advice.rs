@@ -8,7 +8,9 @@ use wasmhouse_values::schema::Logical;
 
 /// The column that gets the offset alone for a version, having no room for more.
 pub fn narrow_version(table: &Table) -> Option<&Column> {
-    table.filled(Fill::Version).filter(|column| matches!(column.kind.without_null(), Type::Int(int) if int.bytes <= 8))
+    table
+        .filled(Fill::Version)
+        .filter(|column| matches!(column.kind.without_null(), Type::Int(int) if int.bytes <= 8))
 }
 
 pub fn warnings(table: &Table, sample: &Sample<'_>) -> Vec<String> {
@@ -25,17 +27,31 @@ pub fn warnings(table: &Table, sample: &Sample<'_>) -> Vec<String> {
 }
 
 fn listed<'a>(names: impl Iterator<Item = &'a str>) -> Option<String> {
-    Some(names.map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ")).filter(|list| !list.is_empty())
+    Some(
+        names
+            .map(|name| format!("`{name}`"))
+            .collect::<Vec<_>>()
+            .join(", "),
+    )
+    .filter(|list| !list.is_empty())
 }
 
 fn keys(table: &Table, sample: &Sample<'_>, warnings: &mut Vec<String>) {
-    let key: Vec<_> = sample.key.iter().flat_map(|key| key.fields()).map(|field| field.name()).collect();
+    let key: Vec<_> = sample
+        .key
+        .iter()
+        .flat_map(|key| key.fields())
+        .map(|field| field.name())
+        .collect();
     if key.is_empty() {
         return;
     }
     let columns = || table.description.columns.iter();
-    let placing = columns().filter(|it| (it.in_sort_key || it.in_partition_key) && it.name != "__topic");
-    let outside = placing.map(|it| it.name.as_str()).filter(|name| !key.iter().any(|it| it.eq_ignore_ascii_case(name)));
+    let placing =
+        columns().filter(|it| (it.in_sort_key || it.in_partition_key) && it.name != "__topic");
+    let outside = placing
+        .map(|it| it.name.as_str())
+        .filter(|name| !key.iter().any(|it| it.eq_ignore_ascii_case(name)));
     if let Some(outside) = listed(outside).filter(|_| table.engine.family == Family::Replacing) {
         warnings.push(format!(
             "{} is sorted or partitioned by {outside}, which is not in the record's key: where the source sends no \
@@ -43,7 +59,10 @@ fn keys(table: &Table, sample: &Sample<'_>, warnings: &mut Vec<String>) {
             table.name
         ));
     }
-    let unsorted = key.iter().map(|it| &**it).filter(|name| columns().any(|it| it.name == *name && !it.in_sort_key));
+    let unsorted = key
+        .iter()
+        .map(|it| &**it)
+        .filter(|name| columns().any(|it| it.name == *name && !it.in_sort_key));
     if let Some(unsorted) = listed(unsorted) {
         warnings.push(format!(
             "{} is not sorted by {unsorted} of the record's key, so different rows of the source can replace each other",
@@ -54,15 +73,36 @@ fn keys(table: &Table, sample: &Sample<'_>, warnings: &mut Vec<String>) {
 
 /// Rows replace each other only within a shard, so all changes of a key have to go to one.
 fn sharding(table: &Table, sample: &Sample<'_>, warnings: &mut Vec<String>) {
-    let Some(target) = table.distributed_target() else { return };
-    let record_key: Vec<_> = sample.key.iter().flat_map(|key| key.fields()).map(|field| field.name()).collect();
+    let Some(target) = table.distributed_target() else {
+        return;
+    };
+    let record_key: Vec<_> = sample
+        .key
+        .iter()
+        .flat_map(|key| key.fields())
+        .map(|field| field.name())
+        .collect();
     let is_in_key = |column: &&ColumnDescription| match record_key.is_empty() {
         true => column.in_sort_key,
-        false => column.name == "__topic" || record_key.iter().any(|name| name.eq_ignore_ascii_case(&column.name)),
+        false => {
+            column.name == "__topic"
+                || record_key
+                    .iter()
+                    .any(|name| name.eq_ignore_ascii_case(&column.name))
+        }
     };
-    let used = table.description.columns.iter().filter(|column| sql::mentions(&target.sharding_key, &column.name));
-    let why = match listed(used.filter(|column| !is_in_key(column)).map(|column| column.name.as_str())) {
-        _ if dedup::is_volatile(&target.sharding_key, &table.description) => "which differs from row to row".to_owned(),
+    let used = table
+        .description
+        .columns
+        .iter()
+        .filter(|column| sql::mentions(&target.sharding_key, &column.name));
+    let why = match listed(
+        used.filter(|column| !is_in_key(column))
+            .map(|column| column.name.as_str()),
+    ) {
+        _ if dedup::is_volatile(&target.sharding_key, &table.description) => {
+            "which differs from row to row".to_owned()
+        }
         Some(outside) => format!("and {outside} is not in the record's key"),
         None => return,
     };
@@ -74,7 +114,9 @@ fn sharding(table: &Table, sample: &Sample<'_>, warnings: &mut Vec<String>) {
 }
 
 fn version(table: &Table, sample: &Sample<'_>, warnings: &mut Vec<String>) {
-    let Some(column) = table.columns.iter().find(|column| column.is_version) else { return };
+    let Some(column) = table.columns.iter().find(|column| column.is_version) else {
+        return;
+    };
     let (table_name, name) = (&table.name, column.name());
     let problem = if sample.value.get(name).is_some() {
         "which comes from the source: a change that lowers it is lost, and one that does not raise it wins only by coming later"
@@ -91,8 +133,16 @@ fn version(table: &Table, sample: &Sample<'_>, warnings: &mut Vec<String>) {
 }
 
 fn source(table: &Table, sample: &Sample<'_>, warnings: &mut Vec<String>) {
-    let fields = || sample.shape.value_schema.iter().flat_map(|schema| schema.tree.fields());
-    let defaulted = fields().filter(|(_, it)| it.optional && it.default.is_some()).map(|(name, _)| name.as_str());
+    let fields = || {
+        sample
+            .shape
+            .value_schema
+            .iter()
+            .flat_map(|schema| schema.tree.fields())
+    };
+    let defaulted = fields()
+        .filter(|(_, it)| it.optional && it.default.is_some())
+        .map(|(name, _)| name.as_str());
     if let Some(defaulted) = listed(defaulted) {
         warnings.push(format!(
             "the source of {} has defaults on the nullable {defaulted}: Connect's converter sends the default in place of \
@@ -100,7 +150,9 @@ fn source(table: &Table, sample: &Sample<'_>, warnings: &mut Vec<String>) {
             table.name
         ));
     }
-    let bits = fields().filter(|(_, it)| it.logical() == Some(Logical::Bits)).map(|(name, _)| name.as_str());
+    let bits = fields()
+        .filter(|(_, it)| it.logical() == Some(Logical::Bits))
+        .map(|(name, _)| name.as_str());
     if let Some(bits) = listed(bits).filter(|_| sample.shape.debezium() == Some("postgresql")) {
         warnings.push(format!(
             "Debezium sends {bits} of {} as a number, so in a varbit the count of leading zeros is lost before Kafka",

@@ -17,7 +17,9 @@ const SHARDED_COMMENT: &str = "wasmhouse table, format 2";
 pub const SHARD_COMMENT: &str = "wasmhouse shard, format 2";
 
 pub fn is_own(table: &Table) -> bool {
-    [COMMENT, SHARDED_COMMENT].iter().any(|comment| table.description.comment.starts_with(comment))
+    [COMMENT, SHARDED_COMMENT]
+        .iter()
+        .any(|comment| table.description.comment.starts_with(comment))
 }
 
 /// The table on the shards, under a created Distributed table.
@@ -56,7 +58,13 @@ pub struct Step {
 
 impl Step {
     pub fn creating(table: TableName, statement: String) -> Self {
-        Self { table, statement, before: Vec::new(), after: None, created_on: None }
+        Self {
+            table,
+            statement,
+            before: Vec::new(),
+            after: None,
+            created_on: None,
+        }
     }
 }
 
@@ -90,48 +98,112 @@ impl Blueprint {
     pub fn new(sample: &Sample<'_>, server: &Server) -> Result<Self, Problem> {
         let shape = sample.shape;
         let guessed = Schema::of(sample.value).unwrap_or(Schema::new(Layout::String));
-        let schema = shape.value_schema.as_ref().map_or(&guessed, |schema| &schema.tree);
-        let refuse =
-            |why: String| Problem::new(format!("{} cannot be created: {why}", shape.table), "create it by hand");
+        let schema = shape
+            .value_schema
+            .as_ref()
+            .map_or(&guessed, |schema| &schema.tree);
+        let refuse = |why: String| {
+            Problem::new(
+                format!("{} cannot be created: {why}", shape.table),
+                "create it by hand",
+            )
+        };
         if schema.fields().is_empty() {
             return Err(refuse("its records are not objects with fields".into()));
         }
-        let key: Vec<String> =
-            sample.key.iter().flat_map(|key| key.fields()).map(|field| field.name().into()).collect();
+        let key: Vec<String> = sample
+            .key
+            .iter()
+            .flat_map(|key| key.fields())
+            .map(|field| field.name().into())
+            .collect();
         if let Some(missing) = key.iter().find(|name| schema.field(name).is_none()) {
-            return Err(refuse(format!("the key's field `{missing}` is not in the row")));
+            return Err(refuse(format!(
+                "the key's field `{missing}` is not in the row"
+            )));
         }
         if key.is_empty() && sample.key.is_some() && shape.debezium().is_some() {
             return Err(refuse("the records' keys do not name their columns".into()));
         }
         let mut columns = Vec::new();
-        for (name, field) in schema.fields().iter().filter(|(name, _)| Fill::named(name).is_none()) {
+        for (name, field) in schema
+            .fields()
+            .iter()
+            .filter(|(name, _)| Fill::named(name).is_none())
+        {
             let in_key = key.contains(name);
-            let declared = shape.key_schema.as_ref().and_then(|key| key.tree.field(name));
-            let optional = if in_key { declared.is_some_and(|it| it.optional) } else { field.optional };
-            columns.extend(columns_for(name, &Schema { optional, ..field.clone() }, in_key, shape, server));
+            let declared = shape
+                .key_schema
+                .as_ref()
+                .and_then(|key| key.tree.field(name));
+            let optional = if in_key {
+                declared.is_some_and(|it| it.optional)
+            } else {
+                field.optional
+            };
+            columns.extend(columns_for(
+                name,
+                &Schema {
+                    optional,
+                    ..field.clone()
+                },
+                in_key,
+                shape,
+                server,
+            ));
         }
         let (engine, engine_arguments, mut order, own): (_, &[_], _, &[_]) = if key.is_empty() {
-            let own = &[("__partition", "Int32"), ("__version", "UInt128"), ("__sign", "Int8")];
-            ("MergeTree", &[], vec!["__partition".to_owned(), "__version".to_owned()], own)
+            let own = &[
+                ("__partition", "Int32"),
+                ("__version", "UInt128"),
+                ("__sign", "Int8"),
+            ];
+            (
+                "MergeTree",
+                &[],
+                vec!["__partition".to_owned(), "__version".to_owned()],
+                own,
+            )
         } else {
             let own = &[("__version", "UInt128"), ("__deleted", "UInt8")];
             ("ReplacingMergeTree", &["__version", "__deleted"], key, own)
         };
-        let topic = sample.shared.then_some(("__topic", "LowCardinality(String)"));
+        let topic = sample
+            .shared
+            .then_some(("__topic", "LowCardinality(String)"));
         order.splice(..0, topic.map(|(name, _)| name.to_owned()));
-        columns.extend(topic.iter().chain(own).map(|(name, kind)| column(name, kind, &Meaning::Plain)));
-        columns.iter_mut().for_each(|column| column.in_sort_key = order.contains(&column.name));
-        Ok(Self { name: shape.table.clone(), columns, engine, engine_arguments, order })
+        columns.extend(
+            topic
+                .iter()
+                .chain(own)
+                .map(|(name, kind)| column(name, kind, &Meaning::Plain)),
+        );
+        columns
+            .iter_mut()
+            .for_each(|column| column.in_sort_key = order.contains(&column.name));
+        Ok(Self {
+            name: shape.table.clone(),
+            columns,
+            engine,
+            engine_arguments,
+            order,
+        })
     }
 
     pub fn create(&self, topology: &Topology) -> Alteration {
-        let comments: &[_] = if topology.sharded().is_some() { &[SHARD_COMMENT, SHARDED_COMMENT] } else { &[COMMENT] };
+        let comments: &[_] = if topology.sharded().is_some() {
+            &[SHARD_COMMENT, SHARDED_COMMENT]
+        } else {
+            &[COMMENT]
+        };
         let mut steps = Vec::new();
         let mut result: Option<Description> = None;
         for ((table, engine_full), comment) in self.tables(topology).into_iter().zip(comments) {
-            let statement =
-                format!("{}\nCOMMENT {}", self.statement(&table, &engine_full, topology), sql::text(comment));
+            let statement = format!(
+                "{}\nCOMMENT {}",
+                self.statement(&table, &engine_full, topology),
+                sql::text(comment)
+            );
             result = Some(Description {
                 engine_full: engine_full.replace('\n', " "),
                 comment: (*comment).to_owned(),
@@ -142,13 +214,19 @@ impl Blueprint {
             });
             steps.push(Step::creating(table, statement));
         }
-        Alteration { steps, result: result.unwrap_or_default() }
+        Alteration {
+            steps,
+            result: result.unwrap_or_default(),
+        }
     }
 
     /// The statements without the comments that would make the table ours.
     pub fn layout(&self, topology: &Topology) -> String {
         let tables = self.tables(topology);
-        let statements: Vec<_> = tables.iter().map(|(table, engine)| self.statement(table, engine, topology)).collect();
+        let statements: Vec<_> = tables
+            .iter()
+            .map(|(table, engine)| self.statement(table, engine, topology))
+            .collect();
         statements.join(";\n")
     }
 
@@ -161,16 +239,24 @@ impl Blueprint {
             topology.engine(self.engine, self.engine_arguments),
             order.join(", "),
             topology.window_settings(),
-            if has_nullable_key { ", allow_nullable_key = 1" } else { "" },
+            if has_nullable_key {
+                ", allow_nullable_key = 1"
+            } else {
+                ""
+            },
         );
-        let Some(cluster) = topology.sharded() else { return vec![(self.name.clone(), storage)] };
+        let Some(cluster) = topology.sharded() else {
+            return vec![(self.name.clone(), storage)];
+        };
         let on_shards = shard_name(&self.name);
         let distributed = sql::distributed(&cluster.name, &on_shards, &self.sharding_key());
         vec![(on_shards, storage), (self.name.clone(), distributed)]
     }
 
     fn key_columns(&self) -> impl Iterator<Item = &ColumnDescription> {
-        self.order.iter().filter_map(|name| self.columns.iter().find(|column| column.name == *name))
+        self.order
+            .iter()
+            .filter_map(|name| self.columns.iter().find(|column| column.name == *name))
     }
 
     /// A hash of the sort key, so that a key's whole history is on one shard. It must never be NULL.
@@ -179,11 +265,18 @@ impl Blueprint {
             true => format!("ifNull(toString({}), '')", sql::name(&column.name)),
             false => sql::name(&column.name),
         };
-        format!("cityHash64({})", self.key_columns().map(part).collect::<Vec<_>>().join(", "))
+        format!(
+            "cityHash64({})",
+            self.key_columns().map(part).collect::<Vec<_>>().join(", ")
+        )
     }
 
     fn statement(&self, table: &TableName, engine: &str, topology: &Topology) -> String {
-        let definitions: Vec<_> = self.columns.iter().map(|column| format!("    {}", definition(column))).collect();
+        let definitions: Vec<_> = self
+            .columns
+            .iter()
+            .map(|column| format!("    {}", definition(column)))
+            .collect();
         format!(
             "CREATE TABLE IF NOT EXISTS {}{} (\n{}\n)\nENGINE = {engine}",
             sql::table(table),
@@ -207,8 +300,11 @@ fn column(name: &str, type_name: &str, meaning: &Meaning) -> ColumnDescription {
 }
 
 pub(super) fn definition(column: &ColumnDescription) -> String {
-    let comment =
-        if column.comment.is_empty() { String::new() } else { format!(" COMMENT {}", sql::text(&column.comment)) };
+    let comment = if column.comment.is_empty() {
+        String::new()
+    } else {
+        format!(" COMMENT {}", sql::text(&column.comment))
+    };
     format!("{} {}{comment}", sql::name(&column.name), column.type_name)
 }
 
@@ -220,24 +316,43 @@ pub(super) fn columns_for(
     shape: &Shape,
     server: &Server,
 ) -> Vec<ColumnDescription> {
-    let chooser = Chooser { in_key, postgres: shape.debezium() == Some("postgresql"), server };
+    let chooser = Chooser {
+        in_key,
+        postgres: shape.debezium() == Some("postgresql"),
+        server,
+    };
     let type_name = chooser.type_for(field, true);
     let mut meaning = Meaning::of(field);
     if type_name.contains("String") {
-        let leaf = if let Layout::Array(items) = &field.layout { items } else { field };
+        let leaf = if let Layout::Array(items) = &field.layout {
+            items
+        } else {
+            field
+        };
         let of_leaf = match leaf.logical() {
-            Some(Logical::Decimal | Logical::VariableDecimal) => Some(Meaning::Decimal { scale: scale(leaf) }),
-            Some(Logical::Point) if chooser.postgres && leaf == field => Some(Meaning::Point),
-            Some(Logical::IsoTime) => {
-                leaf.parameter(TIME_PRECISION).map(|it| Meaning::from_comment(&format!("source: time {it}")))
+            Some(Logical::Decimal | Logical::VariableDecimal) => {
+                Some(Meaning::Decimal { scale: scale(leaf) })
             }
+            Some(Logical::Point) if chooser.postgres && leaf == field => Some(Meaning::Point),
+            Some(Logical::IsoTime) => leaf
+                .parameter(TIME_PRECISION)
+                .map(|it| Meaning::from_comment(&format!("source: time {it}"))),
             _ => None,
         };
-        meaning = of_leaf.map_or(meaning, |it| if leaf == field { it } else { Meaning::Array(Box::new(it)) });
+        meaning = of_leaf.map_or(meaning, |it| {
+            if leaf == field {
+                it
+            } else {
+                Meaning::Array(Box::new(it))
+            }
+        });
     }
-    let srid =
-        (meaning == Meaning::Geometry).then(|| column(&format!("{name}_srid"), "Nullable(Int32)", &Meaning::Plain));
-    [column(name, &type_name, &meaning)].into_iter().chain(srid).collect()
+    let srid = (meaning == Meaning::Geometry)
+        .then(|| column(&format!("{name}_srid"), "Nullable(Int32)", &Meaning::Plain));
+    [column(name, &type_name, &meaning)]
+        .into_iter()
+        .chain(srid)
+        .collect()
 }
 
 fn scale(schema: &Schema) -> Option<i32> {
@@ -257,16 +372,31 @@ impl Chooser<'_> {
         let plain = match (&schema.layout, schema.logical()) {
             (Layout::Array(items), _) => return format!("Array({})", inner(items)),
             (Layout::Map(keys, values), _) => {
-                return format!("Map({}, {})", inner(&Schema { optional: false, ..(**keys).clone() }), inner(values));
+                return format!(
+                    "Map({}, {})",
+                    inner(&Schema {
+                        optional: false,
+                        ..(**keys).clone()
+                    }),
+                    inner(values)
+                );
             }
             // A Tuple cannot be NULL, so a struct that can be is kept as JSON text.
-            (Layout::Struct(fields), None) if !(fields.is_empty() || is_column && schema.optional) => {
-                let elements = fields.iter().map(|(name, field)| format!("{} {}", sql::name(name), inner(field)));
+            (Layout::Struct(fields), None)
+                if !(fields.is_empty() || is_column && schema.optional) =>
+            {
+                let elements = fields
+                    .iter()
+                    .map(|(name, field)| format!("{} {}", sql::name(name), inner(field)));
                 return format!("Tuple({})", elements.collect::<Vec<_>>().join(", "));
             }
             _ => self.scalar(schema),
         };
-        let nullable = if schema.optional { format!("Nullable({plain})") } else { plain };
+        let nullable = if schema.optional {
+            format!("Nullable({plain})")
+        } else {
+            plain
+        };
         match schema.logical() {
             Some(Logical::Enum | Logical::EnumSet) => format!("LowCardinality({nullable})"),
             _ => nullable,
@@ -275,11 +405,25 @@ impl Chooser<'_> {
 
     fn scalar(&self, schema: &Schema) -> String {
         let digits = |digits: u32| if self.in_key { digits.max(6) } else { digits };
-        let stated = digits(schema.parameter(TIME_PRECISION).and_then(|it| it.parse().ok()).unwrap_or(6).min(9));
-        let time = |digits: u32| if self.server.has_time_type { format!("Time64({digits})") } else { "String".into() };
+        let stated = digits(
+            schema
+                .parameter(TIME_PRECISION)
+                .and_then(|it| it.parse().ok())
+                .unwrap_or(6)
+                .min(9),
+        );
+        let time = |digits: u32| {
+            if self.server.has_time_type {
+                format!("Time64({digits})")
+            } else {
+                "String".into()
+            }
+        };
         let name = match (schema.logical(), &schema.layout) {
             (Some(Logical::Decimal), _) => return self.decimal(schema),
-            (Some(Logical::Timestamp(unit)), _) => return format!("DateTime64({}, 'UTC')", digits(unit.digits())),
+            (Some(Logical::Timestamp(unit)), _) => {
+                return format!("DateTime64({}, 'UTC')", digits(unit.digits()));
+            }
             (Some(Logical::IsoTimestamp | Logical::ZonedTimestamp), _) => {
                 return format!("DateTime64({stated}, 'UTC')");
             }
@@ -287,7 +431,9 @@ impl Chooser<'_> {
             (Some(Logical::IsoTime), _) => return time(stated),
             (Some(Logical::Date | Logical::IsoDate), _) => "Date32",
             (Some(Logical::Uuid), _) => "UUID",
-            (Some(Logical::Bits), _) if !self.postgres && matches!(Meaning::of(schema), Meaning::Bits(..=64)) => {
+            (Some(Logical::Bits), _)
+                if !self.postgres && matches!(Meaning::of(schema), Meaning::Bits(..=64)) =>
+            {
                 "UInt64"
             }
             (_, Layout::Int64) if Meaning::of(schema) == Meaning::Unsigned => "UInt64",
@@ -307,9 +453,16 @@ impl Chooser<'_> {
     fn decimal(&self, schema: &Schema) -> String {
         let scale = i64::from(scale(schema).unwrap_or(0));
         // Money and unsigned BIGINT come with no precision, and have 20 digits at most.
-        let precision = schema.parameter("connect.decimal.precision").and_then(|it| it.parse().ok());
+        let precision = schema
+            .parameter("connect.decimal.precision")
+            .and_then(|it| it.parse().ok());
         let precision = precision.unwrap_or(if scale <= 18 { 38 } else { 76 });
-        decimal_of((precision - scale).max(if self.in_key { 38 - scale } else { 0 }).max(0), scale.max(0))
+        decimal_of(
+            (precision - scale)
+                .max(if self.in_key { 38 - scale } else { 0 })
+                .max(0),
+            scale.max(0),
+        )
     }
 }
 

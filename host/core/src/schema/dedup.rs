@@ -10,10 +10,19 @@ use regex::Regex;
 use std::sync::LazyLock;
 
 /// One insert can make a hundred parts, and a restart can take minutes. A smaller window is refused.
-const LEAST: Window = Window { parts: 100, seconds: 600 };
+const LEAST: Window = Window {
+    parts: 100,
+    seconds: 600,
+};
 /// A smaller one is warned of.
-const SMALL: Window = Window { parts: 1000, seconds: 24 * 3600 };
-const ENDLESS: Window = Window { parts: u64::MAX, seconds: u64::MAX };
+const SMALL: Window = Window {
+    parts: 1000,
+    seconds: 24 * 3600,
+};
+const ENDLESS: Window = Window {
+    parts: u64::MAX,
+    seconds: u64::MAX,
+};
 
 /// How long a table remembers an insert's token: until so many parts have followed, or one that is so much later.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -25,7 +34,9 @@ pub struct Window {
 /// None for an engine that knows no tokens.
 pub fn window(description: &Description, server: &Server) -> Option<Window> {
     let stated = |setting: &str| {
-        let (_, rest) = description.engine_full.split_once(&format!(" {setting} = "))?;
+        let (_, rest) = description
+            .engine_full
+            .split_once(&format!(" {setting} = "))?;
         sql::take_word(rest).0.parse().ok()
     };
     let engine = description.engine();
@@ -36,29 +47,35 @@ pub fn window(description: &Description, server: &Server) -> Option<Window> {
         return None;
     }
     if !engine.is_replicated() {
-        let parts = stated("non_replicated_deduplication_window").unwrap_or(server.windows.plain_parts);
+        let parts =
+            stated("non_replicated_deduplication_window").unwrap_or(server.windows.plain_parts);
         return Some(Window { parts, ..ENDLESS });
     }
     Some(Window {
         parts: stated("replicated_deduplication_window").unwrap_or(server.windows.replicated_parts),
-        seconds: stated("replicated_deduplication_window_seconds").unwrap_or(server.windows.replicated_seconds),
+        seconds: stated("replicated_deduplication_window_seconds")
+            .unwrap_or(server.windows.replicated_seconds),
     })
 }
 
 /// Whether an expression can give another value for the same row, by itself or through the defaults of its columns.
 pub fn is_volatile(expression: &str, description: &Description) -> bool {
     static CALL: LazyLock<Regex> = LazyLock::new(|| {
-        let functions =
-            r"now\w*|today|yesterday|current_?(date|timestamp)|curdate|utc_?timestamp|rand\w*|generate\w+|hostname";
+        let functions = r"now\w*|today|yesterday|current_?(date|timestamp)|curdate|utc_?timestamp|rand\w*|generate\w+|hostname";
         Regex::new(&format!(r"(?i)\b({functions})\(")).expect("the pattern is valid")
     });
-    let (mut pending, mut unvisited) = (vec![expression], description.columns.iter().collect::<Vec<_>>());
+    let (mut pending, mut unvisited) = (
+        vec![expression],
+        description.columns.iter().collect::<Vec<_>>(),
+    );
     while let Some(text) = pending.pop() {
         if CALL.is_match(text) {
             return true;
         }
         pending.extend(
-            unvisited.extract_if(.., |it| sql::mentions(text, &it.name)).map(|it| it.default_expression.as_str()),
+            unvisited
+                .extract_if(.., |it| sql::mentions(text, &it.name))
+                .map(|it| it.default_expression.as_str()),
         );
     }
     false
@@ -76,7 +93,11 @@ pub fn view_target(view: &TableName, statement: &str, uuid: &str) -> Option<Tabl
         return Some(target.0);
     }
     let has_uuid = uuid.contains(|digit| digit != '0' && digit != '-');
-    let inner = if has_uuid { format!(".inner_id.{uuid}") } else { format!(".inner.{}", view.table) };
+    let inner = if has_uuid {
+        format!(".inner_id.{uuid}")
+    } else {
+        format!(".inner.{}", view.table)
+    };
     (!rest.starts_with(" REFRESH ")).then(|| TableName::new(&view.database, &inner))
 }
 
@@ -92,21 +113,40 @@ pub struct Obstacles<'a> {
 impl<'a> Obstacles<'a> {
     pub fn new(server: &'a Server, account: &'a Account) -> Self {
         let cure = "set deduplicate_insert = \"enable\" in `settings` under [clickhouse]";
-        let found = server.ignores_tokens.then(|| ("the user's settings turn deduplication off".into(), cure.into()));
-        Self { server, account, found: found.into_iter().collect(), warnings: Vec::new() }
+        let found = server.ignores_tokens.then(|| {
+            (
+                "the user's settings turn deduplication off".into(),
+                cure.into(),
+            )
+        });
+        Self {
+            server,
+            account,
+            found: found.into_iter().collect(),
+            warnings: Vec::new(),
+        }
     }
 
     /// A table or a view that the user cannot see may be one that would get the rows twice.
     pub fn unseen(&mut self, name: &TableName) {
-        let rights = format!("SHOW TABLES, SHOW COLUMNS ON {}.*", sql::name(&name.database));
-        self.found.push((format!("{name} cannot be seen"), self.account.grant(&rights)));
+        let rights = format!(
+            "SHOW TABLES, SHOW COLUMNS ON {}.*",
+            sql::name(&name.database)
+        );
+        self.found.push((
+            format!("{name} cannot be seen"),
+            self.account.grant(&rights),
+        ));
     }
 
     /// `on_cluster` is the clause that DDL for this table needs, if any.
     pub fn examine(&mut self, name: &TableName, description: &Description, on_cluster: &str) {
         let target = DistributedTarget::of(description, name);
         let stored = target.as_ref().map_or(name, |target| &target.table);
-        if let Some(DistributedTarget { sharding_key: key, .. }) = &target {
+        if let Some(DistributedTarget {
+            sharding_key: key, ..
+        }) = &target
+        {
             if is_volatile(key, description) {
                 self.found.push((
                     format!("{name} is sharded by {key}, so a repeated insert can reach another shard"),
@@ -136,12 +176,22 @@ impl<'a> Obstacles<'a> {
         let engine = description.storage().engine();
         let Some(Window { parts, seconds }) = window(description.storage(), self.server) else {
             return self.found.push((
-                format!("the engine of {stored}, {}, cannot deduplicate", engine.name),
+                format!(
+                    "the engine of {stored}, {}, cannot deduplicate",
+                    engine.name
+                ),
                 format!("give {stored} an engine of the MergeTree family"),
             ));
         };
-        let settings = if engine.is_replicated() { replicated_window() } else { plain_window() };
-        let alter = format!("ALTER TABLE {}{on_cluster} MODIFY SETTING {settings}", sql::table(stored));
+        let settings = if engine.is_replicated() {
+            replicated_window()
+        } else {
+            plain_window()
+        };
+        let alter = format!(
+            "ALTER TABLE {}{on_cluster} MODIFY SETTING {settings}",
+            sql::table(stored)
+        );
         let fault = if parts == 0 {
             format!("{stored} has no deduplication window")
         } else if parts < SMALL.parts && (parts < LEAST.parts || seconds >= LEAST.seconds) {
@@ -151,10 +201,12 @@ impl<'a> Obstacles<'a> {
         } else {
             return;
         };
-        let replaces_repeats = engine.family == Family::Replacing && description.views().next().is_none();
+        let replaces_repeats =
+            engine.family == Family::Replacing && description.views().next().is_none();
         if parts >= LEAST.parts && seconds >= LEAST.seconds {
-            self.warnings
-                .push(format!("{fault}, which can pass before a crashed instance's batch is repeated; run {alter}"));
+            self.warnings.push(format!(
+                "{fault}, which can pass before a crashed instance's batch is repeated; run {alter}"
+            ));
         } else if replaces_repeats {
             self.warnings
                 .push(format!("{fault}, so after a crash it has each row once only when read with FINAL; run {alter}"));
@@ -166,7 +218,10 @@ impl<'a> Obstacles<'a> {
     pub fn refusal(&self, table: &TableName) -> Option<Problem> {
         let (reasons, mut cures): (Vec<_>, Vec<_>) = self.found.iter().cloned().unzip();
         cures.dedup();
-        let text = format!("{table} cannot be written exactly once: {}", reasons.join("; "));
+        let text = format!(
+            "{table} cannot be written exactly once: {}",
+            reasons.join("; ")
+        );
         (!reasons.is_empty()).then(|| Problem::new(text, cures.join(";\n")))
     }
 }
@@ -177,10 +232,21 @@ mod tests {
 
     /// Whether the table is refused, and how many warnings it gets.
     fn verdict(engine: &str, settings: &str) -> (bool, usize) {
-        let (server, account, name) = (Server::default(), Account::default(), TableName::new("a", "t"));
+        let (server, account, name) = (
+            Server::default(),
+            Account::default(),
+            TableName::new("a", "t"),
+        );
         let engine_full = format!("{engine}('/t', 'r') ORDER BY id SETTINGS {settings}");
         let mut obstacles = Obstacles::new(&server, &account);
-        obstacles.examine(&name, &Description { engine_full, ..Default::default() }, "");
+        obstacles.examine(
+            &name,
+            &Description {
+                engine_full,
+                ..Default::default()
+            },
+            "",
+        );
         (obstacles.refusal(&name).is_some(), obstacles.warnings.len())
     }
 
@@ -194,8 +260,18 @@ mod tests {
             ("replicated_deduplication_window_seconds = 3600", (false, 1)),
             ("non_replicated_deduplication_window = 0", (false, 0)),
         ] {
-            assert_eq!(verdict("ReplicatedMergeTree", settings), expected, "{settings}");
+            assert_eq!(
+                verdict("ReplicatedMergeTree", settings),
+                expected,
+                "{settings}"
+            );
         }
-        assert_eq!(verdict("SharedReplacingMergeTree", "replicated_deduplication_window = 0"), (false, 1));
+        assert_eq!(
+            verdict(
+                "SharedReplacingMergeTree",
+                "replicated_deduplication_window = 0"
+            ),
+            (false, 1)
+        );
     }
 }

@@ -60,7 +60,12 @@ impl Engine {
             _ => Family::Other,
         };
         let arguments = arguments.into_iter().map(String::from).collect();
-        Self { name, family, replication, arguments }
+        Self {
+            name,
+            family,
+            replication,
+            arguments,
+        }
     }
 
     pub fn is_replicated(&self) -> bool {
@@ -68,12 +73,18 @@ impl Engine {
     }
 
     pub fn is_merge_tree(&self) -> bool {
-        !matches!(self.family, Family::Distributed | Family::Null | Family::Other)
+        !matches!(
+            self.family,
+            Family::Distributed | Family::Null | Family::Other
+        )
     }
 
     /// Whether a row replaces or cancels an earlier one with the same sort key, as in a mirror.
     pub fn supersedes_rows(&self) -> bool {
-        matches!(self.family, Family::Replacing | Family::Collapsing | Family::VersionedCollapsing)
+        matches!(
+            self.family,
+            Family::Replacing | Family::Collapsing | Family::VersionedCollapsing
+        )
     }
 
     /// A replicated table's path in Keeper, with its macros.
@@ -102,7 +113,10 @@ impl Engine {
             Family::VersionedCollapsing => &[Fill::Sign, Fill::Version],
             _ => &[],
         };
-        let columns = self.own_arguments().iter().map(|argument| sql::take_word(argument).0);
+        let columns = self
+            .own_arguments()
+            .iter()
+            .map(|argument| sql::take_word(argument).0);
         columns.zip(roles.iter().copied()).collect()
     }
 }
@@ -113,7 +127,10 @@ mod tests {
 
     #[test]
     fn a_replicated_engine_gives_its_columns_the_same_roles() {
-        let roles = [("created at".to_owned(), Fill::Version), ("__deleted".to_owned(), Fill::Deleted)];
+        let roles = [
+            ("created at".to_owned(), Fill::Version),
+            ("__deleted".to_owned(), Fill::Deleted),
+        ];
         for engine in [
             "ReplacingMergeTree(`created at`, __deleted) ORDER BY id",
             "ReplicatedReplacingMergeTree('/t/{shard}/a,b)', '{replica}', `created at`, __deleted) ORDER BY (a, b)",
@@ -121,6 +138,9 @@ mod tests {
         ] {
             assert_eq!(Engine::parse(engine).roles(), roles, "{engine}");
         }
-        assert_eq!(Engine::parse("ReplicatedReplacingMergeTree('/t', 'r') ORDER BY (a, b)").roles(), []);
+        assert_eq!(
+            Engine::parse("ReplicatedReplacingMergeTree('/t', 'r') ORDER BY (a, b)").roles(),
+            []
+        );
     }
 }

@@ -43,12 +43,17 @@ const COMMENT: &str = "source: ";
 
 impl Meaning {
     pub fn of(schema: &Schema) -> Self {
-        let source_type = schema.parameter("__debezium.source.column.type").unwrap_or_default();
+        let source_type = schema
+            .parameter("__debezium.source.column.type")
+            .unwrap_or_default();
         match (schema.logical(), &schema.layout) {
             (Some(Logical::Decimal | Logical::VariableDecimal), _) => Self::Plain,
-            (Some(Logical::Bits), _) => {
-                Self::Bits(schema.parameter("length").and_then(|it| it.parse().ok()).unwrap_or(0))
-            }
+            (Some(Logical::Bits), _) => Self::Bits(
+                schema
+                    .parameter("length")
+                    .and_then(|it| it.parse().ok())
+                    .unwrap_or(0),
+            ),
             (Some(Logical::Json), _) => Self::Json,
             (Some(Logical::EnumSet), _) => Self::Set,
             (Some(Logical::Date), _) => Self::Days,
@@ -56,20 +61,29 @@ impl Meaning {
             (Some(Logical::Time(unit)), _) => Self::SinceMidnight(unit),
             (Some(Logical::IsoTimestamp), _) => Self::WallText,
             (Some(Logical::Point | Logical::Geometry), _) => Self::Geometry,
-            (_, Layout::Int64) if source_type.contains("UNSIGNED") || source_type == "SERIAL" => Self::Unsigned,
+            (_, Layout::Int64) if source_type.contains("UNSIGNED") || source_type == "SERIAL" => {
+                Self::Unsigned
+            }
             (_, Layout::Bytes) => Self::Bytes,
             (_, Layout::Array(items)) => Self::Array(Box::new(Self::of(items))),
-            (_, Layout::Map(keys, values)) => Self::Map(Box::new([Self::of(keys), Self::of(values)])),
-            (_, Layout::Struct(fields)) => {
-                Self::Struct(fields.iter().map(|(name, field)| (name.clone(), Self::of(field))).collect())
+            (_, Layout::Map(keys, values)) => {
+                Self::Map(Box::new([Self::of(keys), Self::of(values)]))
             }
+            (_, Layout::Struct(fields)) => Self::Struct(
+                fields
+                    .iter()
+                    .map(|(name, field)| (name.clone(), Self::of(field)))
+                    .collect(),
+            ),
             _ => Self::Plain,
         }
     }
 
     /// The comment for a created column of this meaning.
     pub fn comment(&self) -> String {
-        self.words().map(|words| format!("{COMMENT}{words}")).unwrap_or_default()
+        self.words()
+            .map(|words| format!("{COMMENT}{words}"))
+            .unwrap_or_default()
     }
 
     fn words(&self) -> Option<String> {
@@ -88,7 +102,10 @@ impl Meaning {
     }
 
     pub fn from_comment(comment: &str) -> Self {
-        comment.strip_prefix(COMMENT).and_then(Self::from_words).unwrap_or(Self::Unknown)
+        comment
+            .strip_prefix(COMMENT)
+            .and_then(Self::from_words)
+            .unwrap_or(Self::Unknown)
     }
 
     fn from_words(words: &str) -> Option<Self> {
@@ -96,20 +113,28 @@ impl Meaning {
             ("unsigned", "") => Self::Unsigned,
             ("bytes", "") => Self::Bytes,
             ("bits", length) => Self::Bits(length.parse().ok()?),
-            ("decimal", scale) => Self::Decimal { scale: scale.parse().ok() },
+            ("decimal", scale) => Self::Decimal {
+                scale: scale.parse().ok(),
+            },
             ("time", "3") => Self::SinceMidnight(Unit::Millis),
             ("time", "6") => Self::SinceMidnight(Unit::Micros),
             ("time", "9") => Self::SinceMidnight(Unit::Nanos),
             ("geometry", "") => Self::Geometry,
             ("point", "") => Self::Point,
-            ("array", items) => Self::Array(Box::new(Self::from_words(items.strip_prefix("of ")?)?)),
+            ("array", items) => {
+                Self::Array(Box::new(Self::from_words(items.strip_prefix("of ")?)?))
+            }
             _ => return None,
         })
     }
 
     /// For a part that a schema says nothing about: with a schema it is plain, and without one unknown.
     fn silent(&self) -> &Self {
-        if *self == Self::Unknown { &Self::Unknown } else { &Self::Plain }
+        if *self == Self::Unknown {
+            &Self::Unknown
+        } else {
+            &Self::Plain
+        }
     }
 
     pub fn item(&self) -> &Self {
@@ -128,7 +153,10 @@ impl Meaning {
 
     pub fn field(&self, name: &str) -> &Self {
         match self {
-            Self::Struct(fields) => fields.iter().find(|(other, _)| other == name).map_or(&Self::Plain, |(_, it)| it),
+            Self::Struct(fields) => fields
+                .iter()
+                .find(|(other, _)| other == name)
+                .map_or(&Self::Plain, |(_, it)| it),
             other => other.entry().1,
         }
     }

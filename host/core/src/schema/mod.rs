@@ -53,8 +53,11 @@ impl Description {
     /// Takes the keys of the table on a Distributed table's shards, since that is where rows meet.
     pub fn adopt(&mut self, shard: Self) {
         for column in &mut self.columns {
-            let Some(theirs) = shard.columns.iter().find(|it| it.name == column.name) else { continue };
-            (column.in_sort_key, column.in_partition_key) = (theirs.in_sort_key, theirs.in_partition_key);
+            let Some(theirs) = shard.columns.iter().find(|it| it.name == column.name) else {
+                continue;
+            };
+            (column.in_sort_key, column.in_partition_key) =
+                (theirs.in_sort_key, theirs.in_partition_key);
         }
         self.shard = Some(Box::new(shard));
     }
@@ -98,11 +101,24 @@ pub struct DistributedTarget {
 impl DistributedTarget {
     /// None for a table of any other engine.
     pub fn of(description: &Description, name: &TableName) -> Option<Self> {
-        let Engine { family: Family::Distributed, arguments, .. } = description.engine() else { return None };
+        let Engine {
+            family: Family::Distributed,
+            arguments,
+            ..
+        } = description.engine()
+        else {
+            return None;
+        };
         let word = |at: usize| arguments.get(at).map(|argument| sql::take_word(argument).0);
-        let database = word(1).filter(|database| !database.is_empty()).unwrap_or_else(|| name.database.to_string());
+        let database = word(1)
+            .filter(|database| !database.is_empty())
+            .unwrap_or_else(|| name.database.to_string());
         let sharding_key = arguments.get(3).cloned().unwrap_or_default();
-        Some(Self { cluster: word(0)?, table: TableName::new(&database, &word(2)?), sharding_key })
+        Some(Self {
+            cluster: word(0)?,
+            table: TableName::new(&database, &word(2)?),
+            sharding_key,
+        })
     }
 }
 
@@ -142,11 +158,16 @@ impl Fill {
     /// In the order of `HOST_COLUMNS`.
     const ALL: [Self; 8] = {
         use Fill::*;
-        [Deleted, Sign, Version, Topic, Partition, Offset, Timestamp, Generation]
+        [
+            Deleted, Sign, Version, Topic, Partition, Offset, Timestamp, Generation,
+        ]
     };
 
     pub fn named(name: &str) -> Option<Self> {
-        wasmhouse_values::HOST_COLUMNS.iter().position(|ours| *ours == name).map(|at| Self::ALL[at])
+        wasmhouse_values::HOST_COLUMNS
+            .iter()
+            .position(|ours| *ours == name)
+            .map(|at| Self::ALL[at])
     }
 }
 
@@ -208,27 +229,53 @@ impl Table {
         let engine = description.storage().engine();
         let roles = engine.roles();
         let (mut columns, mut unwritable) = (Vec::new(), Vec::new());
-        for described in description.columns.iter().filter(|column| !column.is_computed()) {
+        for described in description
+            .columns
+            .iter()
+            .filter(|column| !column.is_computed())
+        {
             let kind = Type::parse(&described.type_name, &server.zone);
             let Some(kind) = kind.filter(|kind| server.takes_json_text || !kind.has_json()) else {
                 unwritable.push(described.clone());
                 continue;
             };
-            let role = roles.iter().find(|(column, _)| *column == described.name).map(|(_, role)| *role);
+            let role = roles
+                .iter()
+                .find(|(column, _)| *column == described.name)
+                .map(|(_, role)| *role);
             let is_version = role == Some(Fill::Version);
             // An offset is no time, and a DEFAULT such as now() is the user's own way to version rows.
             let is_users = is_version && (kind.is_time() || !described.default_kind.is_empty());
             let fill = Fill::named(&described.name).or(role.filter(|_| !is_users));
             let literal_default = encode::literal(&kind, &described.default_expression, server);
             let described = described.clone();
-            columns.push(Column { described, kind, fill, is_version, literal_default, supplied: false.into() });
+            columns.push(Column {
+                described,
+                kind,
+                fill,
+                is_version,
+                literal_default,
+                supplied: false.into(),
+            });
         }
         Self {
-            header: binary::header(columns.iter().map(|column| (column.name(), column.described.type_name.as_str()))),
-            null_padding: columns.iter().map(|column| column.kind.null_padding()).sum(),
+            header: binary::header(
+                columns
+                    .iter()
+                    .map(|column| (column.name(), column.described.type_name.as_str())),
+            ),
+            null_padding: columns
+                .iter()
+                .map(|column| column.kind.null_padding())
+                .sum(),
             order: order::of(&description, &columns),
-            deduplicates: dedup::window(description.storage(), server).is_some_and(|window| window.parts > 0),
-            by_name: columns.iter().enumerate().map(|(index, column)| (column.name().to_owned(), index)).collect(),
+            deduplicates: dedup::window(description.storage(), server)
+                .is_some_and(|window| window.parts > 0),
+            by_name: columns
+                .iter()
+                .enumerate()
+                .map(|(index, column)| (column.name().to_owned(), index))
+                .collect(),
             name,
             description,
             engine,
@@ -240,14 +287,18 @@ impl Table {
     /// The index of the column for a field: by name, else by a unique match that ignores case.
     pub fn find(&self, field: &str) -> Option<usize> {
         self.by_name.get(field).copied().or_else(|| {
-            let mut alike = (0..self.columns.len()).filter(|&at| self.columns[at].name().eq_ignore_ascii_case(field));
+            let mut alike = (0..self.columns.len())
+                .filter(|&at| self.columns[at].name().eq_ignore_ascii_case(field));
             alike.next().filter(|_| alike.next().is_none())
         })
     }
 
     /// The body that inserts rows which were encoded for this table.
     pub fn body(&self, pieces: Vec<Bytes>) -> Body {
-        let rows = binary::Rows { header: self.header.clone(), pieces };
+        let rows = binary::Rows {
+            header: self.header.clone(),
+            pieces,
+        };
         Body::new(&rows, &self.order).expect("the encoder writes rows as the header says")
     }
 

@@ -5,13 +5,18 @@ use super::{Column, Description, sql};
 use crate::encode::native::RowOrder;
 
 /// The aggregate functions whose result does not depend on the order of their input, by the start of their names.
-const COMMUTATIVE: [&str; 8] = ["count", "sum", "min", "max", "avg", "uniq", "quantile", "groupBit"];
+const COMMUTATIVE: [&str; 8] = [
+    "count", "sum", "min", "max", "avg", "uniq", "quantile", "groupBit",
+];
 
 /// Whether a table ends up the same whichever of two rows with one sort key comes first.
 pub fn is_indifferent(description: &Description) -> bool {
     match description.storage().engine().family {
         Family::MergeTree | Family::Summing | Family::Null => true,
-        Family::Aggregating => description.columns.iter().all(|column| is_commutative(&column.type_name)),
+        Family::Aggregating => description
+            .columns
+            .iter()
+            .all(|column| is_commutative(&column.type_name)),
         _ => false,
     }
 }
@@ -38,8 +43,13 @@ pub fn of(description: &Description, columns: &[Column]) -> RowOrder {
     // only those whose value every row has.
     let sort_key = format!("tuple({})", description.storage().sorting_key);
     let (_, parts) = sql::call(&sort_key);
-    let is_whole_part = |column: &Column| parts.iter().any(|part| sql::take_word(part) == (column.name().into(), ""));
-    let key = (0..columns.len()).filter(|&at| is_whole_part(&columns[at]) && !columns[at].has_computed_default());
+    let is_whole_part = |column: &Column| {
+        parts
+            .iter()
+            .any(|part| sql::take_word(part) == (column.name().into(), ""))
+    };
+    let key = (0..columns.len())
+        .filter(|&at| is_whole_part(&columns[at]) && !columns[at].has_computed_default());
     RowOrder::ByKey(key.collect())
 }
 
@@ -57,17 +67,34 @@ mod tests {
             default_expression: default.into(),
             ..Default::default()
         };
-        let columns = [("at", ""), ("the id", ""), ("fixed", "7"), ("drawn", "rand()")].map(column).into();
-        let description =
-            Description { engine_full: engine.into(), sorting_key: sorting_key.into(), columns, ..Default::default() };
+        let columns = [
+            ("at", ""),
+            ("the id", ""),
+            ("fixed", "7"),
+            ("drawn", "rand()"),
+        ]
+        .map(column)
+        .into();
+        let description = Description {
+            engine_full: engine.into(),
+            sorting_key: sorting_key.into(),
+            columns,
+            ..Default::default()
+        };
         Table::new(TableName::new("a", "b"), description, &Server::default()).order
     }
 
     #[test]
     fn only_whole_columns_that_every_row_has_tell_keys_apart() {
-        assert_eq!(order("ReplacingMergeTree", "toDate(at), `the id`, fixed, drawn"), RowOrder::ByKey(vec![1, 2]));
+        assert_eq!(
+            order("ReplacingMergeTree", "toDate(at), `the id`, fixed, drawn"),
+            RowOrder::ByKey(vec![1, 2])
+        );
         assert_eq!(order("CollapsingMergeTree(s)", "at % 10"), RowOrder::STRICT);
         assert_eq!(order("Memory", ""), RowOrder::STRICT);
-        assert_eq!(order("ReplicatedMergeTree('/t', 'r')", "at"), RowOrder::Free);
+        assert_eq!(
+            order("ReplicatedMergeTree('/t', 'r')", "at"),
+            RowOrder::Free
+        );
     }
 }

@@ -67,7 +67,8 @@ impl Found {
 
     /// Whether it is the outbox or a created table, made once on each shard with no Distributed table over it.
     fn is_own_on_each_shard(&self) -> bool {
-        let is_own = self.comment.starts_with(ddl::COMMENT) || self.name() == outbox::name(&self.database);
+        let is_own =
+            self.comment.starts_with(ddl::COMMENT) || self.name() == outbox::name(&self.database);
         is_own && Engine::parse(&self.engine_full).is_on_each_shard()
     }
 }
@@ -75,9 +76,15 @@ impl Found {
 impl Survey {
     /// Asks about the tables for which `condition` holds, which may use `database` and `name`.
     pub fn query(condition: &str, paths: Paths) -> String {
-        let shard = if paths == Paths::ByShardMacro { "getMacro('shard')" } else { "''" };
+        let shard = if paths == Paths::ByShardMacro {
+            "getMacro('shard')"
+        } else {
+            "''"
+        };
         let paths = if paths == Paths::FromKeeper {
-            format!("SELECT database, table AS name, zookeeper_path FROM system.replicas WHERE {condition}")
+            format!(
+                "SELECT database, table AS name, zookeeper_path FROM system.replicas WHERE {condition}"
+            )
         } else {
             "SELECT '' AS database, '' AS name, '' AS zookeeper_path".to_owned()
         };
@@ -94,13 +101,20 @@ impl Survey {
 
     /// The condition for [`Self::query`] that covers these tables.
     pub fn covering<'a>(tables: impl Iterator<Item = &'a TableName>) -> String {
-        let (databases, names): (BTreeSet<_>, Vec<_>) =
-            tables.map(|table| (sql::text(&table.database), sql::text(&table.table))).unzip();
-        format!("database IN ({}) AND name IN ({})", Vec::from_iter(databases).join(", "), names.join(", "))
+        let (databases, names): (BTreeSet<_>, Vec<_>) = tables
+            .map(|table| (sql::text(&table.database), sql::text(&table.table)))
+            .unzip();
+        format!(
+            "database IN ({}) AND name IN ({})",
+            Vec::from_iter(databases).join(", "),
+            names.join(", ")
+        )
     }
 
     fn find(&self, name: &TableName) -> Option<&Found> {
-        self.tables.iter().find(|found| *found.database == *name.database && *found.table == *name.table)
+        self.tables
+            .iter()
+            .find(|found| *found.database == *name.database && *found.table == *name.table)
     }
 
     /// None if this server does not have the table, perhaps only not yet.
@@ -108,45 +122,74 @@ impl Survey {
         let found = self.find(name)?;
         let engine = Engine::parse(&found.engine_full);
         Some(match (engine.replication, engine.family) {
-            (Replication::Shared, _) | (_, Family::Distributed | Family::Null) => Placement::Anywhere,
-            (Replication::Keeper, _) if found.keeper_path.is_empty() => {
-                Placement::Keeper(engine.keeper_path().unwrap_or_default().replace("{shard}", &self.shard))
+            (Replication::Shared, _) | (_, Family::Distributed | Family::Null) => {
+                Placement::Anywhere
             }
+            (Replication::Keeper, _) if found.keeper_path.is_empty() => Placement::Keeper(
+                engine
+                    .keeper_path()
+                    .unwrap_or_default()
+                    .replace("{shard}", &self.shard),
+            ),
             // A table that is created again has a new UUID, and is still on the same replicas.
-            (Replication::Keeper, _) => Placement::Keeper(found.keeper_path.replace(&found.uuid, "{uuid}")),
-            (Replication::None, _) => Placement::Server(format!("{}/{}", self.server, found.database_uuid)),
+            (Replication::Keeper, _) => {
+                Placement::Keeper(found.keeper_path.replace(&found.uuid, "{uuid}"))
+            }
+            (Replication::None, _) => {
+                Placement::Server(format!("{}/{}", self.server, found.database_uuid))
+            }
         })
     }
 
     /// The first table that this server has in another place than `pins` say.
     pub fn strays_from<'a>(&self, pins: &'a Pins) -> Option<&'a TableName> {
-        let differs = |(name, pinned): &(&TableName, &Placement)| match (self.placement(name), pinned) {
-            (Some(placement), _) => placement != **pinned,
-            // Another server would get a second table of that name. A replica just does not have its own yet.
-            (None, Placement::Server(server)) => !server.starts_with(&format!("{}/", self.server)),
-            (None, _) => false,
-        };
+        let differs =
+            |(name, pinned): &(&TableName, &Placement)| match (self.placement(name), pinned) {
+                (Some(placement), _) => placement != **pinned,
+                // Another server would get a second table of that name. A replica just does not have its own yet.
+                (None, Placement::Server(server)) => {
+                    !server.starts_with(&format!("{}/", self.server))
+                }
+                (None, _) => false,
+            };
         pins.iter().find(differs).map(|(name, _)| name)
     }
 }
 
 /// Where a table is, if that is the same from every server. None if none of them has it.
 pub fn shared_by(surveys: &[Survey], name: &TableName) -> Result<Option<Placement>, Problem> {
-    let Some((first, placement)) = surveys.iter().find_map(|survey| Some((survey, survey.placement(name)?))) else {
+    let Some((first, placement)) = surveys
+        .iter()
+        .find_map(|survey| Some((survey, survey.placement(name)?)))
+    else {
         return Ok(None);
     };
     let is_unreplicated = matches!(placement, Placement::Server(_));
     for other in surveys {
-        let is_elsewhere = other.placement(name).is_some_and(|theirs| theirs != placement);
+        let is_elsewhere = other
+            .placement(name)
+            .is_some_and(|theirs| theirs != placement);
         if is_unreplicated && (is_elsewhere || other.server != first.server) {
             let help = "give one server's URL, or create the table again with a Replicated engine; for the tables \
                         that wasmhouse creates, drop them if they are empty and set `cluster` under [tables]";
-            return Err(not_shared(first, other, name, "which is not replicated", help));
+            return Err(not_shared(
+                first,
+                other,
+                name,
+                "which is not replicated",
+                help,
+            ));
         }
         if is_elsewhere {
             let help = "give the URLs of one shard's replicas, or send the topic to a Distributed table that is \
                         sharded by the record's key";
-            return Err(not_shared(first, other, name, "of which each shard has its own", help));
+            return Err(not_shared(
+                first,
+                other,
+                name,
+                "of which each shard has its own",
+                help,
+            ));
         }
     }
     Ok(Some(placement))
@@ -154,10 +197,20 @@ pub fn shared_by(surveys: &[Survey], name: &TableName) -> Result<Option<Placemen
 
 /// Refuses to create a table on just one of several servers.
 pub fn require_one_server(surveys: &[Survey], name: &TableName) -> Result<(), Problem> {
-    let Some(first) = surveys.first() else { return Ok(()) };
-    let Some(other) = surveys.iter().find(|other| other.server != first.server) else { return Ok(()) };
+    let Some(first) = surveys.first() else {
+        return Ok(());
+    };
+    let Some(other) = surveys.iter().find(|other| other.server != first.server) else {
+        return Ok(());
+    };
     let help = "set `cluster` under [tables], or use a database with the Replicated engine";
-    Err(not_shared(first, other, name, "which would be created on one of them", help))
+    Err(not_shared(
+        first,
+        other,
+        name,
+        "which would be created on one of them",
+        help,
+    ))
 }
 
 fn not_shared(first: &Survey, other: &Survey, name: &TableName, why: &str, help: &str) -> Problem {
@@ -183,32 +236,55 @@ pub struct Home {
 /// None if there are no such tables, or no one shard can be chosen: behind a balancer, or with rows on several.
 pub fn home(surveys: &[Survey]) -> Option<Home> {
     let all = surveys.iter().flat_map(|survey| &survey.tables);
-    let tables: BTreeSet<_> = all.filter(|found| found.is_own_on_each_shard()).map(Found::name).collect();
+    let tables: BTreeSet<_> = all
+        .filter(|found| found.is_own_on_each_shard())
+        .map(Found::name)
+        .collect();
     let mut shards = BTreeMap::<Placement, Vec<&Survey>>::new();
     for survey in surveys {
         if let Some(shard) = survey.placement(tables.first()?) {
             shards.entry(shard).or_default().push(survey);
         }
     }
-    let urls_of = |surveys: &[&Survey]| surveys.iter().map(|survey| survey.url.clone()).collect::<BTreeSet<_>>();
-    let urls: Vec<_> = shards.values().flat_map(|surveys| urls_of(surveys)).collect();
+    let urls_of = |surveys: &[&Survey]| {
+        surveys
+            .iter()
+            .map(|survey| survey.url.clone())
+            .collect::<BTreeSet<_>>()
+    };
+    let urls: Vec<_> = shards
+        .values()
+        .flat_map(|surveys| urls_of(surveys))
+        .collect();
     if urls.len() > BTreeSet::from_iter(&urls).len() {
         return None;
     }
     let holding = |is_wanted: &dyn Fn(&Found) -> bool| {
         let holds = |survey: &&Survey| {
-            survey.tables.iter().any(|found| found.is_own_on_each_shard() && found.has_rows && is_wanted(found))
+            survey
+                .tables
+                .iter()
+                .any(|found| found.is_own_on_each_shard() && found.has_rows && is_wanted(found))
         };
-        shards.values().filter(|surveys| surveys.iter().any(holds)).collect::<Vec<_>>()
+        shards
+            .values()
+            .filter(|surveys| surveys.iter().any(holds))
+            .collect::<Vec<_>>()
     };
     let with_mirrors = holding(&|found| found.comment.starts_with(ddl::COMMENT));
     if with_mirrors.len() > 1 {
         return None;
     }
-    let with_rows = with_mirrors.first().copied().or_else(|| holding(&|_| true).first().copied());
+    let with_rows = with_mirrors
+        .first()
+        .copied()
+        .or_else(|| holding(&|_| true).first().copied());
     let chosen = with_rows.or(shards.values().next())?;
     Some(Home {
-        pins: tables.into_iter().filter_map(|name| Some((name.clone(), chosen[0].placement(&name)?))).collect(),
+        pins: tables
+            .into_iter()
+            .filter_map(|name| Some((name.clone(), chosen[0].placement(&name)?)))
+            .collect(),
         urls: urls_of(chosen),
         has_rows: with_rows.is_some(),
         shards_seen: shards.len(),
@@ -219,7 +295,8 @@ pub fn home(surveys: &[Survey]) -> Option<Home> {
 mod tests {
     use super::*;
 
-    const REPLICATED: &str = "ReplicatedMergeTree('/clickhouse/tables/{uuid}/{shard}', '{replica}') ORDER BY id";
+    const REPLICATED: &str =
+        "ReplicatedMergeTree('/clickhouse/tables/{uuid}/{shard}', '{replica}') ORDER BY id";
 
     fn survey(url: &str, server: &str, engine: &str, shard: u32, has_rows: bool) -> Survey {
         let found = Found {
@@ -232,13 +309,21 @@ mod tests {
             keeper_path: format!("/clickhouse/tables/1-2/{shard}"),
             has_rows,
         };
-        Survey { url: url.into(), server: server.into(), shard: String::new(), tables: vec![found] }
+        Survey {
+            url: url.into(),
+            server: server.into(),
+            shard: String::new(),
+            tables: vec![found],
+        }
     }
 
     #[test]
     fn urls_share_a_table_only_on_one_server_or_one_shard() {
         let is_shared = |engine: &str, server: &str, shard: u32| {
-            let surveys = [survey("x", "one", engine, 1, true), survey("y", server, engine, shard, true)];
+            let surveys = [
+                survey("x", "one", engine, 1, true),
+                survey("y", server, engine, shard, true),
+            ];
             shared_by(&surveys, &TableName::new("a", "t")).is_ok()
         };
         assert!(is_shared("MergeTree", "one", 1));
@@ -253,8 +338,18 @@ mod tests {
     fn a_server_that_lacks_an_unreplicated_table_is_not_used_in_place_of_the_one_that_has_it() {
         let name = TableName::new("a", "t");
         let strays = |engine: &str, server: &str| {
-            let pins = Pins::from([(name.clone(), survey("x", "one", engine, 1, true).placement(&name).unwrap())]);
-            Survey { tables: Vec::new(), ..survey("y", server, engine, 1, false) }.strays_from(&pins).is_some()
+            let pins = Pins::from([(
+                name.clone(),
+                survey("x", "one", engine, 1, true)
+                    .placement(&name)
+                    .unwrap(),
+            )]);
+            Survey {
+                tables: Vec::new(),
+                ..survey("y", server, engine, 1, false)
+            }
+            .strays_from(&pins)
+            .is_some()
         };
         assert!(strays("MergeTree", "two"));
         assert!(!strays("MergeTree", "one"));
@@ -264,8 +359,10 @@ mod tests {
     #[test]
     fn home_is_the_one_shard_that_holds_the_rows() {
         let home_of = |second_url: &str, rows: [bool; 2]| {
-            let surveys =
-                [survey("x", "one", REPLICATED, 1, rows[0]), survey(second_url, "two", REPLICATED, 2, rows[1])];
+            let surveys = [
+                survey("x", "one", REPLICATED, 1, rows[0]),
+                survey(second_url, "two", REPLICATED, 2, rows[1]),
+            ];
             home(&surveys).map(|home| Vec::from_iter(home.urls).concat())
         };
         assert_eq!(home_of("y", [false, true]).as_deref(), Some("y"));

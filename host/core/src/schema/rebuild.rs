@@ -7,7 +7,12 @@ use crate::problem::Problem;
 use crate::record::TableName;
 
 /// `old` has to become `type_name`.
-pub fn advice(table: &Table, old: &ColumnDescription, type_name: &str, topology: &Topology) -> Problem {
+pub fn advice(
+    table: &Table,
+    old: &ColumnDescription,
+    type_name: &str,
+    topology: &Topology,
+) -> Problem {
     let column = sql::name(&old.name);
     let text = format!(
         "{column} in {} is {}, and cannot be altered to hold the source's {type_name}",
@@ -22,16 +27,32 @@ fn spare_for(table: &TableName) -> TableName {
     TableName::new(&table.database, &format!("{}_rebuilt", table.table))
 }
 
-fn statements(table: &Table, old: &ColumnDescription, type_name: &str, topology: &Topology) -> Vec<String> {
+fn statements(
+    table: &Table,
+    old: &ColumnDescription,
+    type_name: &str,
+    topology: &Topology,
+) -> Vec<String> {
     let storage = table.description.storage();
     let target = table.distributed_target();
     let stored_in = target.as_ref().map_or(&table.name, |target| &target.table);
     let spare_storage = spare_for(stored_in);
     let on_cluster = topology.on_cluster();
-    let [name, spare, stored, spare_stored] =
-        [&table.name, &spare_for(&table.name), stored_in, &spare_storage].map(sql::table);
-    let copied = storage.columns.iter().filter(|column| matches!(&*column.default_kind, "" | "DEFAULT"));
-    let copied = copied.map(|column| sql::name(&column.name)).collect::<Vec<_>>().join(", ");
+    let [name, spare, stored, spare_stored] = [
+        &table.name,
+        &spare_for(&table.name),
+        stored_in,
+        &spare_storage,
+    ]
+    .map(sql::table);
+    let copied = storage
+        .columns
+        .iter()
+        .filter(|column| matches!(&*column.default_kind, "" | "DEFAULT"));
+    let copied = copied
+        .map(|column| sql::name(&column.name))
+        .collect::<Vec<_>>()
+        .join(", ");
 
     let mut statements = vec![format!(
         "CREATE TABLE {spare_stored}{on_cluster} ({}) ENGINE = {} COMMENT {}",
@@ -42,7 +63,9 @@ fn statements(table: &Table, old: &ColumnDescription, type_name: &str, topology:
     // A replica that lags would copy only some of the rows.
     if table.engine.replication == Replication::Keeper {
         let everywhere = sql::on_cluster(target.as_ref().map(|target| target.cluster.as_str()));
-        statements.push(format!("SYSTEM SYNC REPLICA{everywhere} {stored} LIGHTWEIGHT"));
+        statements.push(format!(
+            "SYSTEM SYNC REPLICA{everywhere} {stored} LIGHTWEIGHT"
+        ));
     }
     let copy = format!("INSERT INTO {spare} ({copied}) SELECT {copied} FROM {name}");
     let exchange = format!("EXCHANGE TABLES {stored} AND {spare_stored}{on_cluster}");
@@ -69,17 +92,22 @@ fn definitions(storage: &Description, old: &ColumnDescription, type_name: &str) 
     let column = sql::name(&old.name);
     let old_start = format!("{column} {}", old.type_name);
     let (_, definitions) = sql::call(sql::skip_to(&storage.statement, '('));
-    let retyped = definitions.into_iter().map(|definition| match definition.strip_prefix(&old_start) {
-        Some(rest) => format!("{column} {type_name}{rest}"),
-        None => definition.to_owned(),
-    });
+    let retyped =
+        definitions
+            .into_iter()
+            .map(|definition| match definition.strip_prefix(&old_start) {
+                Some(rest) => format!("{column} {type_name}{rest}"),
+                None => definition.to_owned(),
+            });
     retyped.collect::<Vec<_>>().join(", ")
 }
 
 /// The table's engine with its keys and settings, at a path in Keeper that the old table does not have.
 fn engine_clause(storage: &Description, topology: &Topology) -> String {
     let engine = storage.engine();
-    let Some(path) = engine.keeper_path() else { return storage.engine_full.clone() };
+    let Some(path) = engine.keeper_path() else {
+        return storage.engine_full.clone();
+    };
     let mut arguments = engine.arguments.clone();
     if matches!(topology, Topology::ReplicatedDatabase(_) | Topology::Cloud) {
         // These choose the path themselves, and refuse one that is given.
@@ -87,5 +115,10 @@ fn engine_clause(storage: &Description, topology: &Topology) -> String {
     } else if !path.contains("{uuid}") {
         arguments[0] = sql::text(&format!("{path}_rebuilt"));
     }
-    format!("{}({}){}", engine.name, arguments.join(", "), sql::after_call(&storage.engine_full))
+    format!(
+        "{}({}){}",
+        engine.name,
+        arguments.join(", "),
+        sql::after_call(&storage.engine_full)
+    )
 }

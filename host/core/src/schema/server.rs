@@ -28,7 +28,9 @@ pub const KEEPING_NULLS: (&str, &str) = ("input_format_null_as_default", "0");
 
 /// All the settings that an insert of one block may need.
 pub fn needed_settings() -> impl Iterator<Item = (&'static str, &'static str)> {
-    INSERT_SETTINGS.into_iter().chain([KEEPING_TYPES, KEEPING_NULLS])
+    INSERT_SETTINGS
+        .into_iter()
+        .chain([KEEPING_TYPES, KEEPING_NULLS])
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -69,7 +71,11 @@ pub struct Windows {
 impl Default for Windows {
     /// For a user who may not ask. The hour of newer releases is warned of only where it is known.
     fn default() -> Self {
-        Self { plain_parts: 0, replicated_parts: 1000, replicated_seconds: 7 * 24 * 3600 }
+        Self {
+            plain_parts: 0,
+            replicated_parts: 1000,
+            replicated_seconds: 7 * 24 * 3600,
+        }
     }
 }
 
@@ -109,7 +115,9 @@ pub fn is_supported(version: &str) -> bool {
 pub fn too_old(version: &str, url: &str) -> Problem {
     let (year, month) = OLDEST;
     Problem::new(
-        format!("ClickHouse at {url} is version {version}, and wasmhouse needs {year}.{month} or later"),
+        format!(
+            "ClickHouse at {url} is version {version}, and wasmhouse needs {year}.{month} or later"
+        ),
         "upgrade it, or take it out of `url` under [clickhouse]",
     )
 }
@@ -119,7 +127,11 @@ impl Server {
     pub fn in_common_with(self, other: &Self) -> Self {
         let is_older = release(&other.version) < release(&self.version);
         Self {
-            version: if is_older { other.version.clone() } else { self.version },
+            version: if is_older {
+                other.version.clone()
+            } else {
+                self.version
+            },
             wide_dates: self.wide_dates && other.wide_dates,
             wide_times: self.wide_times && other.wide_times,
             has_time_type: self.has_time_type && other.has_time_type,
@@ -130,8 +142,14 @@ impl Server {
             locked: [self.locked.as_slice(), other.locked.as_slice()].concat(),
             windows: Windows {
                 plain_parts: self.windows.plain_parts.min(other.windows.plain_parts),
-                replicated_parts: self.windows.replicated_parts.min(other.windows.replicated_parts),
-                replicated_seconds: self.windows.replicated_seconds.min(other.windows.replicated_seconds),
+                replicated_parts: self
+                    .windows
+                    .replicated_parts
+                    .min(other.windows.replicated_parts),
+                replicated_seconds: self
+                    .windows
+                    .replicated_seconds
+                    .min(other.windows.replicated_seconds),
             },
             ..self
         }
@@ -146,14 +164,21 @@ impl Server {
             wanted.push("readonly = 0".to_owned());
         }
         for (name, value) in needed_settings() {
-            if self.locked.iter().any(|(locked, held)| locked == name && held != value) {
+            if self
+                .locked
+                .iter()
+                .any(|(locked, held)| locked == name && held != value)
+            {
                 wanted.push(format!("{name} = {value}"));
             }
         }
         if wanted.is_empty() {
             return Ok(());
         }
-        let writable: Vec<_> = wanted.iter().map(|setting| format!("{setting} WRITABLE")).collect();
+        let writable: Vec<_> = wanted
+            .iter()
+            .map(|setting| format!("{setting} WRITABLE"))
+            .collect();
         let help = if release(&self.version) >= Some(MODIFIES_SETTINGS) {
             format!(
                 "change its profile, or run\n{}",
@@ -165,7 +190,11 @@ impl Server {
                 account.alter(&format!("SETTINGS {}", writable.join(", ")))
             )
         };
-        let text = format!("the profile of the user {} forbids what inserts need: {}", account.user, wanted.join(", "));
+        let text = format!(
+            "the profile of the user {} forbids what inserts need: {}",
+            account.user,
+            wanted.join(", ")
+        );
         Err(Problem::new(text, help))
     }
 }
@@ -176,27 +205,52 @@ mod tests {
 
     #[test]
     fn releases_are_compared_by_their_numbers() {
-        assert_eq!(["24.8.4.1", "24.10.1", "25.1", "26.7.2.1"].map(is_supported), [true; 4]);
-        assert_eq!(["24.3.18.7", "23.12.1", "9.9", "", "head"].map(is_supported), [false; 5]);
+        assert_eq!(
+            ["24.8.4.1", "24.10.1", "25.1", "26.7.2.1"].map(is_supported),
+            [true; 4]
+        );
+        assert_eq!(
+            ["24.3.18.7", "23.12.1", "9.9", "", "head"].map(is_supported),
+            [false; 5]
+        );
     }
 
     #[test]
     fn only_a_setting_that_is_locked_at_another_value_is_refused() {
-        let account = Account { user: "load`er".into(), cluster: Some("main".into()) };
+        let account = Account {
+            user: "load`er".into(),
+            cluster: Some("main".into()),
+        };
         let locked = |value: &str| Server {
             version: "25.8.2.1".into(),
-            locked: vec![("async_insert".into(), value.into()), ("max_threads".into(), "1".into())],
+            locked: vec![
+                ("async_insert".into(), value.into()),
+                ("max_threads".into(), "1".into()),
+            ],
             ..Server::default()
         };
         assert_eq!(locked("0").require_writable(&account), Ok(()));
         let help = locked("1").require_writable(&account).unwrap_err().help;
-        assert!(help.ends_with("\nALTER USER `load\\`er` ON CLUSTER 'main' MODIFY SETTINGS async_insert = 0 WRITABLE"));
+        assert!(help.ends_with(
+            "\nALTER USER `load\\`er` ON CLUSTER 'main' MODIFY SETTINGS async_insert = 0 WRITABLE"
+        ));
     }
 
     #[test]
     fn servers_of_two_releases_count_as_the_older() {
-        let old = Server { version: "24.8.4.1".into(), wide_dates: false, ..Server::default() };
-        let common = Server { version: "26.7.2.1".into(), ..Server::default() }.in_common_with(&old);
-        assert_eq!((common.version.as_str(), common.wide_dates), ("24.8.4.1", false));
+        let old = Server {
+            version: "24.8.4.1".into(),
+            wide_dates: false,
+            ..Server::default()
+        };
+        let common = Server {
+            version: "26.7.2.1".into(),
+            ..Server::default()
+        }
+        .in_common_with(&old);
+        assert_eq!(
+            (common.version.as_str(), common.wide_dates),
+            ("24.8.4.1", false)
+        );
     }
 }

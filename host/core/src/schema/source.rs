@@ -16,12 +16,22 @@ impl Source {
     /// What follows FROM, to read the rows of a ReplacingMergeTree for which `condition` holds. `latest_of_each` is
     /// the ORDER BY and LIMIT BY that do across shards what FINAL does within one.
     pub fn rows(&self, condition: &str, latest_of_each: &str) -> String {
-        let Self { table, is_caught_up, on_shards_of } = self;
-        let here = format!("{} FINAL WHERE {is_caught_up} AND {condition}", sql::table(table));
+        let Self {
+            table,
+            is_caught_up,
+            on_shards_of,
+        } = self;
+        let here = format!(
+            "{} FINAL WHERE {is_caught_up} AND {condition}",
+            sql::table(table)
+        );
         match on_shards_of {
             None => here,
             Some(cluster) => {
-                format!("(SELECT * FROM cluster({}, view(SELECT * FROM {here})) {latest_of_each})", sql::text(cluster))
+                format!(
+                    "(SELECT * FROM cluster({}, view(SELECT * FROM {here})) {latest_of_each})",
+                    sql::text(cluster)
+                )
             }
         }
     }

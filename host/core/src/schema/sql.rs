@@ -28,31 +28,56 @@ pub fn table(table: &TableName) -> String {
     format!("{}.{}", name(&table.database), name(&table.table))
 }
 
-pub fn insert<'a>(into: &TableName, columns: impl Iterator<Item = &'a str>, format: &str) -> String {
-    format!("INSERT INTO {} ({}) FORMAT {format}", table(into), columns.map(name).collect::<Vec<_>>().join(", "))
+pub fn insert<'a>(
+    into: &TableName,
+    columns: impl Iterator<Item = &'a str>,
+    format: &str,
+) -> String {
+    format!(
+        "INSERT INTO {} ({}) FORMAT {format}",
+        table(into),
+        columns.map(name).collect::<Vec<_>>().join(", ")
+    )
 }
 
 pub fn on_cluster(cluster: Option<&str>) -> String {
-    cluster.map(|cluster| format!(" ON CLUSTER {}", text(cluster))).unwrap_or_default()
+    cluster
+        .map(|cluster| format!(" ON CLUSTER {}", text(cluster)))
+        .unwrap_or_default()
 }
 
 /// An expression for a cluster's name, which may have macros such as `{cluster}`.
 pub fn with_macros(name: &str) -> String {
-    let Some((before, (inside, after))) =
-        name.split_once('{').and_then(|(before, rest)| Some((before, rest.split_once('}')?)))
+    let Some((before, (inside, after))) = name
+        .split_once('{')
+        .and_then(|(before, rest)| Some((before, rest.split_once('}')?)))
     else {
         return text(name);
     };
-    format!("concat({}, getMacro({}), {})", text(before), text(inside), with_macros(after))
+    format!(
+        "concat({}, getMacro({}), {})",
+        text(before),
+        text(inside),
+        with_macros(after)
+    )
 }
 
 pub fn distributed(cluster: &str, on_shards: &TableName, sharding_key: &str) -> String {
-    format!("Distributed({}, {}, {}, {sharding_key})", text(cluster), text(&on_shards.database), text(&on_shards.table))
+    format!(
+        "Distributed({}, {}, {}, {sharding_key})",
+        text(cluster),
+        text(&on_shards.database),
+        text(&on_shards.table)
+    )
 }
 
 /// The condition that picks a table out of a system table, where `column` has its name.
 pub fn is_table(table: &TableName, column: &str) -> String {
-    format!("database = {} AND {column} = {}", text(&table.database), text(&table.table))
+    format!(
+        "database = {} AND {column} = {}",
+        text(&table.database),
+        text(&table.table)
+    )
 }
 
 /// Whether an expression may use this column.
@@ -64,7 +89,11 @@ pub fn mentions(expression: &str, column: &str) -> bool {
 /// What is left of `sql` from the first `sign` that is not in quotes.
 pub fn skip_to(mut sql: &str, sign: char) -> &str {
     while let Some(letter) = sql.chars().next().filter(|letter| *letter != sign) {
-        sql = if "'`\"".contains(letter) { take_word(sql).1 } else { &sql[letter.len_utf8()..] };
+        sql = if "'`\"".contains(letter) {
+            take_word(sql).1
+        } else {
+            &sql[letter.len_utf8()..]
+        };
     }
     sql
 }
@@ -72,7 +101,10 @@ pub fn skip_to(mut sql: &str, sign: char) -> &str {
 /// Reads a quoted string or name, or a bare word, from the start of `sql`. Gives it and the rest.
 pub fn take_word(sql: &str) -> (String, &str) {
     let Some(mark) = sql.chars().next().filter(|mark| "'`\"".contains(*mark)) else {
-        let (word, rest) = sql.split_at(sql.find(|it: char| !it.is_alphanumeric() && it != '_').unwrap_or(sql.len()));
+        let (word, rest) = sql.split_at(
+            sql.find(|it: char| !it.is_alphanumeric() && it != '_')
+                .unwrap_or(sql.len()),
+        );
         return (word.to_owned(), rest);
     };
     let mut word = String::new();
@@ -105,13 +137,22 @@ pub fn after_call(sql: &str) -> &str {
 fn split_call(sql: &str) -> (String, Vec<&str>, &str) {
     let (function, rest) = take_word(sql);
     let mut arguments = Vec::new();
-    let Some(mut argument) = rest.strip_prefix('(') else { return (function, arguments, rest) };
+    let Some(mut argument) = rest.strip_prefix('(') else {
+        return (function, arguments, rest);
+    };
     let (mut rest, mut depth) = (argument, 0);
     while let Some(letter) = rest.chars().next() {
-        let after = if "'`\"".contains(letter) { take_word(rest).1 } else { &rest[letter.len_utf8()..] };
+        let after = if "'`\"".contains(letter) {
+            take_word(rest).1
+        } else {
+            &rest[letter.len_utf8()..]
+        };
         match letter {
             ',' | ')' if depth == 0 => {
-                arguments.extend(Some(argument[..argument.len() - rest.len()].trim()).filter(|it| !it.is_empty()));
+                arguments.extend(
+                    Some(argument[..argument.len() - rest.len()].trim())
+                        .filter(|it| !it.is_empty()),
+                );
                 argument = after;
                 if letter == ')' {
                     break;

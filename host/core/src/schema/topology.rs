@@ -40,7 +40,12 @@ pub struct Cluster {
 impl Topology {
     /// What the config alone says, for when there is no server to ask.
     pub fn assumed(cluster: Option<&str>) -> Self {
-        cluster.map_or(Self::Single, |name| Self::Cluster(Cluster { name: name.to_owned(), shards: 1 }))
+        cluster.map_or(Self::Single, |name| {
+            Self::Cluster(Cluster {
+                name: name.to_owned(),
+                shards: 1,
+            })
+        })
     }
 
     /// The clause that follows a table's name in DDL, with its leading space.
@@ -54,7 +59,9 @@ impl Topology {
     /// Likewise for the table under a Distributed one, which is on that one's cluster whatever the config names.
     pub fn on_cluster_of(&self, target: Option<&DistributedTarget>) -> String {
         match (self, target) {
-            (Self::Single | Self::Cluster(_), Some(target)) => sql::on_cluster(Some(&target.cluster)),
+            (Self::Single | Self::Cluster(_), Some(target)) => {
+                sql::on_cluster(Some(&target.cluster))
+            }
             _ => self.on_cluster(),
         }
     }
@@ -62,7 +69,9 @@ impl Topology {
     /// The cluster, if it has several shards.
     pub fn sharded(&self) -> Option<&Cluster> {
         match self {
-            Self::Cluster(cluster) | Self::ReplicatedDatabase(cluster) if cluster.shards > 1 => Some(cluster),
+            Self::Cluster(cluster) | Self::ReplicatedDatabase(cluster) if cluster.shards > 1 => {
+                Some(cluster)
+            }
             _ => None,
         }
     }
@@ -81,7 +90,11 @@ impl Topology {
 
     /// The settings without which a created table would ignore a retried insert's token, or forget it too soon.
     pub fn window_settings(&self) -> String {
-        if *self == Self::Single { plain_window() } else { replicated_window() }
+        if *self == Self::Single {
+            plain_window()
+        } else {
+            replicated_window()
+        }
     }
 
     /// The start of the statement for one of wasmhouse's own tables, up to its engine.
@@ -89,12 +102,24 @@ impl Topology {
     /// These have to be the same from every URL, so every node of every shard is a replica of one table. A
     /// Replicated database refuses that. There each shard gets its own: the outbox is then used on one shard, and the
     /// others are read on all.
-    pub fn create_own(&self, table: &TableName, columns: &str, engine: &str, arguments: &[&str]) -> String {
+    pub fn create_own(
+        &self,
+        table: &TableName,
+        columns: &str,
+        engine: &str,
+        arguments: &[&str],
+    ) -> String {
         const ALL_NODES: [&str; 2] = ["'/clickhouse/tables/{uuid}/all'", "'{shard}-{replica}'"];
         let engine = match self {
-            Self::Cluster(cluster) if cluster.shards > 1 => self.engine(engine, &[&ALL_NODES, arguments].concat()),
+            Self::Cluster(cluster) if cluster.shards > 1 => {
+                self.engine(engine, &[&ALL_NODES, arguments].concat())
+            }
             _ => self.engine(engine, arguments),
         };
-        format!("CREATE TABLE IF NOT EXISTS {}{} ({columns}) ENGINE = {engine}", sql::table(table), self.on_cluster())
+        format!(
+            "CREATE TABLE IF NOT EXISTS {}{} ({columns}) ENGINE = {engine}",
+            sql::table(table),
+            self.on_cluster()
+        )
     }
 }

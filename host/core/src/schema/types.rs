@@ -68,8 +68,14 @@ pub enum Geo {
 }
 
 impl Geo {
-    pub const ALL: [Self; 6] =
-        [Self::LineString, Self::MultiLineString, Self::MultiPolygon, Self::Point, Self::Polygon, Self::Ring];
+    pub const ALL: [Self; 6] = [
+        Self::LineString,
+        Self::MultiLineString,
+        Self::MultiPolygon,
+        Self::Point,
+        Self::Polygon,
+        Self::Ring,
+    ];
 
     /// How many arrays are around its points.
     pub fn depth(self) -> usize {
@@ -90,24 +96,38 @@ impl Type {
         let boxed = |name: &str| inner(name).map(Box::new);
         let date_time = |digits: Option<u32>, zone: Option<&&str>| {
             let name = zone.map_or(server_zone.to_owned(), |zone| sql::take_word(zone).0);
-            let is_utc = matches!(name.trim_start_matches("Etc/"), "UTC" | "GMT" | "UCT" | "Universal" | "Zulu");
-            Some(Self::DateTime { digits, zone: if is_utc { None } else { Some(TimeZone::get(&name).ok()?) } })
+            let is_utc = matches!(
+                name.trim_start_matches("Etc/"),
+                "UTC" | "GMT" | "UCT" | "Universal" | "Zulu"
+            );
+            Some(Self::DateTime {
+                digits,
+                zone: if is_utc {
+                    None
+                } else {
+                    Some(TimeZone::get(&name).ok()?)
+                },
+            })
         };
         let elements = |elements: &[&str]| {
             let parsed = elements.iter().map(|text| {
                 let (name, type_name) = element(text);
                 Some((name, inner(type_name)?))
             });
-            parsed.collect::<Option<Vec<_>>>().filter(|elements| !elements.is_empty()).map(Self::Tuple)
+            parsed
+                .collect::<Option<Vec<_>>>()
+                .filter(|elements| !elements.is_empty())
+                .map(Self::Tuple)
         };
         Some(match (family.as_str(), arguments.as_slice()) {
             ("Float32", []) => Self::Float32,
             ("Float64", []) => Self::Float64,
             ("BFloat16", []) => Self::BFloat16,
             ("Bool", []) => Self::Bool,
-            ("Decimal", [precision, scale]) => {
-                Self::Decimal { precision: precision.parse().ok()?, scale: scale.parse().ok()? }
-            }
+            ("Decimal", [precision, scale]) => Self::Decimal {
+                precision: precision.parse().ok()?,
+                scale: scale.parse().ok()?,
+            },
             ("String", []) => Self::String,
             ("FixedString", [length]) => Self::FixedString(length.parse().ok()?),
             ("UUID", []) => Self::Uuid,
@@ -119,31 +139,54 @@ impl Type {
                     Some((name, rest.trim_start_matches([' ', '=']).parse().ok()?))
                 };
                 let bytes = if family == "Enum8" { 1 } else { 2 };
-                Self::Enum { bytes, labels: labels.iter().map(label).collect::<Option<_>>()? }
+                Self::Enum {
+                    bytes,
+                    labels: labels.iter().map(label).collect::<Option<_>>()?,
+                }
             }
             ("Date", []) => Self::Date,
             ("Date32", []) => Self::Date32,
             ("DateTime", zone) => date_time(None, zone.first())?,
-            ("DateTime64", [digits, zone @ ..]) => date_time(Some(digits.parse().ok()?), zone.first())?,
+            ("DateTime64", [digits, zone @ ..]) => {
+                date_time(Some(digits.parse().ok()?), zone.first())?
+            }
             ("Time", _) => Self::Time { digits: None },
-            ("Time64", [digits, ..]) => Self::Time { digits: Some(digits.parse().ok()?) },
+            ("Time64", [digits, ..]) => Self::Time {
+                digits: Some(digits.parse().ok()?),
+            },
             ("Nullable", [name]) => Self::Nullable(boxed(name)?),
             ("LowCardinality", [name]) | ("SimpleAggregateFunction", [_, name]) => inner(name)?,
             ("Array", [name]) => Self::Array(boxed(name)?),
-            ("QBit", [name, length]) => Self::Vector { items: boxed(name)?, length: length.parse().ok()? },
+            ("QBit", [name, length]) => Self::Vector {
+                items: boxed(name)?,
+                length: length.parse().ok()?,
+            },
             ("Map", [key, value]) => Self::Map(boxed(key)?, boxed(value)?),
             ("Tuple", names) => elements(names)?,
             ("Nested", names) => Self::Array(Box::new(elements(names)?)),
             ("JSON", _) => Self::Json,
-            ("Variant", names) => Self::Variant(names.iter().map(|name| inner(name)).collect::<Option<_>>()?),
+            ("Variant", names) => Self::Variant(
+                names
+                    .iter()
+                    .map(|name| inner(name))
+                    .collect::<Option<_>>()?,
+            ),
             ("Dynamic", _) => Self::Dynamic,
             ("Geometry", []) => Self::Variant(Geo::ALL.map(Self::Geo).into()),
-            (interval, []) if interval.starts_with("Interval") => Self::Int(Int { signed: true, bytes: 8 }),
+            (interval, []) if interval.starts_with("Interval") => Self::Int(Int {
+                signed: true,
+                bytes: 8,
+            }),
             (other, _) => match other.trim_start_matches('U').strip_prefix("Int") {
-                Some(bits) => {
-                    Self::Int(Int { signed: !other.starts_with('U'), bytes: bits.parse::<usize>().ok()? / 8 })
-                }
-                None => Self::Geo(Geo::ALL.into_iter().find(|geo| format!("{geo:?}") == other)?),
+                Some(bits) => Self::Int(Int {
+                    signed: !other.starts_with('U'),
+                    bytes: bits.parse::<usize>().ok()? / 8,
+                }),
+                None => Self::Geo(
+                    Geo::ALL
+                        .into_iter()
+                        .find(|geo| format!("{geo:?}") == other)?,
+                ),
             },
         })
     }
@@ -158,11 +201,21 @@ impl Type {
     /// The bytes of a scalar whose values all have the same size.
     pub fn width(&self) -> Option<usize> {
         Some(match self {
-            Self::Int(Int { bytes, .. }) | Self::Enum { bytes, .. } | Self::FixedString(bytes) => *bytes,
+            Self::Int(Int { bytes, .. }) | Self::Enum { bytes, .. } | Self::FixedString(bytes) => {
+                *bytes
+            }
             Self::Decimal { precision, .. } => decimal_bytes(*precision),
             Self::Uuid | Self::Ipv6 => 16,
-            Self::Float64 | Self::DateTime { digits: Some(_), .. } | Self::Time { digits: Some(_) } => 8,
-            Self::Float32 | Self::Ipv4 | Self::Date32 | Self::DateTime { .. } | Self::Time { .. } => 4,
+            Self::Float64
+            | Self::DateTime {
+                digits: Some(_), ..
+            }
+            | Self::Time { digits: Some(_) } => 8,
+            Self::Float32
+            | Self::Ipv4
+            | Self::Date32
+            | Self::DateTime { .. }
+            | Self::Time { .. } => 4,
             Self::BFloat16 | Self::Date => 2,
             Self::Bool => 1,
             _ => return None,
@@ -172,7 +225,9 @@ impl Type {
     /// Whether `test` holds for it, or for any type inside it.
     fn contains(&self, test: fn(&Self) -> bool) -> bool {
         let is_inside = match self {
-            Self::Nullable(inner) | Self::Array(inner) | Self::Map(_, inner) => inner.contains(test),
+            Self::Nullable(inner) | Self::Array(inner) | Self::Map(_, inner) => {
+                inner.contains(test)
+            }
             Self::Tuple(elements) => elements.iter().any(|(_, kind)| kind.contains(test)),
             Self::Variant(variants) => variants.iter().any(|kind| kind.contains(test)),
             _ => false,
@@ -197,7 +252,10 @@ impl Type {
     }
 
     pub fn is_time(&self) -> bool {
-        matches!(self.without_null(), Self::Date | Self::Date32 | Self::DateTime { .. })
+        matches!(
+            self.without_null(),
+            Self::Date | Self::Date32 | Self::DateTime { .. }
+        )
     }
 }
 

@@ -41,20 +41,45 @@ impl Server {
         Self::start_with(from_library, &folder.join("clickhouse"), runtime)
     }
 
-    fn start_with(command: fn(&Path, u16) -> Result<Command>, data: &Path, runtime: &Handle) -> Result<Self> {
+    fn start_with(
+        command: fn(&Path, u16) -> Result<Command>,
+        data: &Path,
+        runtime: &Handle,
+    ) -> Result<Self> {
         let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
         let log = data.with_extension("log");
         std::fs::create_dir(data)?;
         let mut command = command(data, port)?;
         // In a group of its own it does not get the terminal's Ctrl-C, and stays up while the last rows are stored.
         command.process_group(0).env("TZ", "UTC").current_dir(data);
-        let child = command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(std::fs::File::create(&log)?).spawn()?;
-        let url = format!("http://127.0.0.1:{port}").parse::<Endpoint>().map_err(anyhow::Error::msg)?;
-        let mut server = Self { child, client: Client::new(&config::ClickHouse { url, ..Default::default() }, None)? };
+        let child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(std::fs::File::create(&log)?)
+            .spawn()?;
+        let url = format!("http://127.0.0.1:{port}")
+            .parse::<Endpoint>()
+            .map_err(anyhow::Error::msg)?;
+        let mut server = Self {
+            child,
+            client: Client::new(
+                &config::ClickHouse {
+                    url,
+                    ..Default::default()
+                },
+                None,
+            )?,
+        };
         let deadline = Instant::now() + Duration::from_secs(120);
-        while runtime.block_on(server.client.fetch("SELECT 1", "TabSeparated")).is_err() {
+        while runtime
+            .block_on(server.client.fetch("SELECT 1", "TabSeparated"))
+            .is_err()
+        {
             if server.child.try_wait()?.is_some() || Instant::now() > deadline {
-                bail!("ClickHouse did not start: {}", std::fs::read_to_string(log)?.trim());
+                bail!(
+                    "ClickHouse did not start: {}",
+                    std::fs::read_to_string(log)?.trim()
+                );
             }
             std::thread::sleep(Duration::from_millis(50));
         }
@@ -70,10 +95,19 @@ impl Drop for Server {
 }
 
 fn version_on_path() -> Option<String> {
-    let output = Command::new("clickhouse").args(["local", "--version"]).stdin(Stdio::null()).output();
+    let output = Command::new("clickhouse")
+        .args(["local", "--version"])
+        .stdin(Stdio::null())
+        .output();
     let printed = String::from_utf8(output.ok()?.stdout).ok()?;
     let (_, version) = printed.split_once("version ")?;
-    Some(version.split_whitespace().next()?.trim_end_matches('.').to_owned())
+    Some(
+        version
+            .split_whitespace()
+            .next()?
+            .trim_end_matches('.')
+            .to_owned(),
+    )
 }
 
 /// The shell ends the server when its standard input closes, which happens even if we are killed.
@@ -85,13 +119,17 @@ fn installed(data: &Path, port: u16) -> Result<Command> {
         { read -r _ <&3; kill -KILL "$server"; } &
         wait "$server""#;
     let mut command = Command::new("sh");
-    command.args(["-c", script, "sh", &port.to_string()]).env("CLICKHOUSE_WATCHDOG_ENABLE", "0");
+    command
+        .args(["-c", script, "sh", &port.to_string()])
+        .env("CLICKHOUSE_WATCHDOG_ENABLE", "0");
     Ok(command)
 }
 
 fn from_library(data: &Path, port: u16) -> Result<Command> {
     library::fetch()?;
     let mut command = Command::new(std::env::current_exe()?);
-    command.args([library::COMMAND, "--http-port", &port.to_string(), "--path"]).arg(data);
+    command
+        .args([library::COMMAND, "--http-port", &port.to_string(), "--path"])
+        .arg(data);
     Ok(command)
 }

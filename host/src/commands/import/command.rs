@@ -15,10 +15,17 @@ pub struct Arguments {
 }
 
 pub fn main(arguments: &Arguments) -> Result<()> {
-    let files = arguments.files.iter().map(|path| read(path)).collect::<Result<Vec<_>, _>>()?;
+    let files = arguments
+        .files
+        .iter()
+        .map(|path| read(path))
+        .collect::<Result<Vec<_>, _>>()?;
     let imported = super::import(&files)?;
     std::io::stdout().write_all(imported.text.as_bytes())?;
-    imported.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    imported
+        .warnings
+        .iter()
+        .for_each(|warning| tracing::warn!("{warning}"));
     Ok(())
 }
 
@@ -29,7 +36,17 @@ fn read(path: &Path) -> Result<(String, String), Usage> {
         _ => std::fs::File::open(path).and_then(|file| as_utf8(file).read_to_string(&mut text)),
     };
     read.map_err(|error| {
-        Usage::new(format!("cannot read {name}: {error}"), "name a connector's config, saved as UTF-8")
+        Usage::new(
+            format!("cannot read {name}: {error}"),
+            "name a connector's config, saved as UTF-8",
+        )
     })?;
-    Ok((if name == "-" { "standard input".into() } else { name }, text))
+    Ok((
+        if name == "-" {
+            "standard input".into()
+        } else {
+            name
+        },
+        text,
+    ))
 }

@@ -19,19 +19,38 @@ const OUR_SETTINGS: [&str; 6] = [
 
 pub fn translate(sink: &mut Connector, draft: &mut Draft) -> Result<(), Usage> {
     let is_secure = client_properties(sink, draft) | sink.is_on("ssl");
-    let url = format!("{}://{}", if is_secure { "https" } else { "http" }, address(sink, draft)?);
+    let url = format!(
+        "{}://{}",
+        if is_secure { "https" } else { "http" },
+        address(sink, draft)?
+    );
     draft.set("clickhouse", "url", url, "");
-    ["hostname", "port", "ssl"].iter().for_each(|name| sink.translated(name, "clickhouse.url"));
+    ["hostname", "port", "ssl"]
+        .iter()
+        .for_each(|name| sink.translated(name, "clickhouse.url"));
     draft.copy((sink, "database"), ("clickhouse", "database"));
     draft.copy((sink, "username"), ("clickhouse", "user"));
-    draft.hide((sink, "password"), ("clickhouse", "password"), "CLICKHOUSE_PASSWORD");
+    draft.hide(
+        (sink, "password"),
+        ("clickhouse", "password"),
+        "CLICKHOUSE_PASSWORD",
+    );
     settings(sink, draft);
-    if sink.get("proxyType").is_some_and(|kind| matches!(&*kind.to_lowercase(), "http" | "socks")) {
-        sink.unsupported_rest("proxy", "wasmhouse connects to ClickHouse directly, through no proxy");
+    if sink
+        .get("proxyType")
+        .is_some_and(|kind| matches!(&*kind.to_lowercase(), "http" | "socks"))
+    {
+        sink.unsupported_rest(
+            "proxy",
+            "wasmhouse connects to ClickHouse directly, through no proxy",
+        );
     }
     sink.needless_rest("proxy", "the connector used no proxy");
     if sink.get("ssl_socket_sni").is_some() {
-        sink.unsupported("ssl_socket_sni", "the name in the TLS handshake is the host of clickhouse.url");
+        sink.unsupported(
+            "ssl_socket_sni",
+            "the name in the TLS handshake is the host of clickhouse.url",
+        );
     }
     Ok(())
 }
@@ -45,7 +64,10 @@ fn address(sink: &Connector, draft: &mut Draft) -> Result<String, Usage> {
     let (host, port) = (draft.text("hostname", &host), draft.text("port", &port));
     let is_provided = |text: &str| text.contains("${") && !text.contains("$${");
     if !is_provided(&host) && (url::Host::parse(&host).is_err() || host.contains('$')) {
-        return Err(sink.mistake("hostname", "has to be a host's name or address alone, like clickhouse.example.com"));
+        return Err(sink.mistake(
+            "hostname",
+            "has to be a host's name or address alone, like clickhouse.example.com",
+        ));
     }
     if !is_provided(&port) && port.parse::<u16>().is_err() {
         return Err(sink.mistake("port", "has to be a port's number, like 8123"));
@@ -69,7 +91,10 @@ fn client_properties(sink: &mut Connector, draft: &mut Draft) -> bool {
                 continue;
             }
             ("sslmode", _) => {
-                sink.unsupported(&option, "the certificate is always verified: name its CA as `ca` in clickhouse.tls");
+                sink.unsupported(
+                    &option,
+                    "the certificate is always verified: name its CA as `ca` in clickhouse.tls",
+                );
                 continue;
             }
             ("sslrootcert", _) => "ca",
@@ -90,13 +115,20 @@ fn settings(sink: &mut Connector, draft: &mut Draft) {
     for (name, value) in sink.pairs(SETTINGS, &[',']) {
         let option = format!("{SETTINGS}[{name}]");
         if OUR_SETTINGS.contains(&&*name) {
-            sink.needless(&option, "wasmhouse decides this for its inserts, since its guarantees rest on it");
+            sink.needless(
+                &option,
+                "wasmhouse decides this for its inserts, since its guarantees rest on it",
+            );
             continue;
         }
-        let is_secret =
-            ["password", "secret", "access_key", "_token"].iter().any(|it| name.to_lowercase().contains(it));
+        let is_secret = ["password", "secret", "access_key", "_token"]
+            .iter()
+            .any(|it| name.to_lowercase().contains(it));
         let value = match is_secret {
-            true => draft.variable(&format!("CLICKHOUSE_{}", name.to_uppercase()), &format!("the sink's {option}")),
+            true => draft.variable(
+                &format!("CLICKHOUSE_{}", name.to_uppercase()),
+                &format!("the sink's {option}"),
+            ),
             false => draft.text(&option, &value),
         };
         draft.translate((sink, &option), ("clickhouse.settings", &name), value);

@@ -21,7 +21,12 @@ pub struct Connector {
 
 impl Connector {
     pub fn new(role: &'static str, file: &str, options: BTreeMap<String, String>) -> Self {
-        Self { role, file: file.to_owned(), options, verdicts: BTreeMap::new() }
+        Self {
+            role,
+            file: file.to_owned(),
+            options,
+            verdicts: BTreeMap::new(),
+        }
     }
 
     /// Trimmed, as Connect reads it.
@@ -34,14 +39,21 @@ impl Connector {
     }
 
     pub fn is_on(&self, name: &str) -> bool {
-        self.get(name).is_some_and(|value| value.eq_ignore_ascii_case("true"))
+        self.get(name)
+            .is_some_and(|value| value.eq_ignore_ascii_case("true"))
     }
 
     /// Refuses what is neither true nor false, as Connect does, rather than take it for false.
     pub fn require_truths(&self, names: &[&str]) -> Result<(), Usage> {
-        let is_odd =
-            |name: &&&str| !self.is_on(name) && self.get(name).is_some_and(|it| !it.eq_ignore_ascii_case("false"));
-        names.iter().find(is_odd).map_or(Ok(()), |name| Err(self.mistake(name, "has to be true or false")))
+        let is_odd = |name: &&&str| {
+            !self.is_on(name)
+                && self
+                    .get(name)
+                    .is_some_and(|it| !it.eq_ignore_ascii_case("false"))
+        };
+        names.iter().find(is_odd).map_or(Ok(()), |name| {
+            Err(self.mistake(name, "has to be true or false"))
+        })
     }
 
     pub fn number(&self, name: &str) -> Result<Option<u64>, Usage> {
@@ -51,23 +63,39 @@ impl Connector {
 
     pub fn list(&self, name: &str) -> Vec<String> {
         let text = self.get(name).unwrap_or_default();
-        text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(String::from).collect()
+        text.split(',')
+            .map(str::trim)
+            .filter(|item| !item.is_empty())
+            .map(String::from)
+            .collect()
     }
 
     /// The entries of a list like `a=1,b=2`. The connector skipped a malformed one in silence; here it is reported.
     pub fn pairs(&mut self, name: &str, separators: &[char]) -> Vec<(String, String)> {
         let (text, mut pairs) = (self.get(name).unwrap_or_default(), Vec::new());
-        for (index, entry) in text.split(separators).filter(|entry| !entry.trim().is_empty()).enumerate() {
+        for (index, entry) in text
+            .split(separators)
+            .filter(|entry| !entry.trim().is_empty())
+            .enumerate()
+        {
             match entry.split('=').map(str::trim).collect::<Vec<_>>()[..] {
-                [key, value] if !key.is_empty() && !value.is_empty() => pairs.push((key.to_owned(), value.to_owned())),
-                _ => self.unsupported(&format!("{name}[{}]", index + 1), "this entry is not like name=value"),
+                [key, value] if !key.is_empty() && !value.is_empty() => {
+                    pairs.push((key.to_owned(), value.to_owned()))
+                }
+                _ => self.unsupported(
+                    &format!("{name}[{}]", index + 1),
+                    "this entry is not like name=value",
+                ),
             }
         }
         pairs
     }
 
     pub fn mistake(&self, name: &str, text: &str) -> Usage {
-        Usage::new(format!("{}: {name} {text}", self.file), "correct it there, and import again")
+        Usage::new(
+            format!("{}: {name} {text}", self.file),
+            "correct it there, and import again",
+        )
     }
 
     /// The options that start with `prefix` and have no verdict yet.
@@ -77,13 +105,22 @@ impl Connector {
     }
 
     fn is_judged(&self, name: &str) -> bool {
-        self.verdicts.keys().any(|it| it.strip_prefix(name).is_some_and(|it| it.is_empty() || it.starts_with('[')))
+        self.verdicts.keys().any(|it| {
+            it.strip_prefix(name)
+                .is_some_and(|it| it.is_empty() || it.starts_with('['))
+        })
     }
 
     /// The first verdict on an option stands. One on an option that is not there is forgotten.
     fn judge(&mut self, name: &str, verdict: Verdict, reason: &str) {
-        if self.options.contains_key(name) || name.split_once('[').is_some_and(|it| self.options.contains_key(it.0)) {
-            self.verdicts.entry(name.to_owned()).or_insert_with(|| (verdict, reason.to_owned()));
+        if self.options.contains_key(name)
+            || name
+                .split_once('[')
+                .is_some_and(|it| self.options.contains_key(it.0))
+        {
+            self.verdicts
+                .entry(name.to_owned())
+                .or_insert_with(|| (verdict, reason.to_owned()));
         }
     }
 
@@ -100,20 +137,34 @@ impl Connector {
     }
 
     pub fn needless_rest(&mut self, prefix: &str, reason: &str) {
-        self.rest(prefix).iter().for_each(|name| self.needless(name, reason));
+        self.rest(prefix)
+            .iter()
+            .for_each(|name| self.needless(name, reason));
     }
 
     pub fn unsupported_rest(&mut self, prefix: &str, advice: &str) {
-        self.rest(prefix).iter().for_each(|name| self.unsupported(name, advice));
+        self.rest(prefix)
+            .iter()
+            .for_each(|name| self.unsupported(name, advice));
     }
 
     /// The options of one verdict, each with its reason. What nothing has claimed is unsupported, unless it is empty.
     pub fn judged(&self, wanted: Verdict) -> Vec<(String, &str)> {
         let unclaimed = self.rest("").into_iter().map(|name| match self.get(&name) {
-            Some(_) => (name, Verdict::Unsupported, "wasmhouse does not know this option"),
+            Some(_) => (
+                name,
+                Verdict::Unsupported,
+                "wasmhouse does not know this option",
+            ),
             None => (name, Verdict::Needless, "it is empty"),
         });
-        let all = self.verdicts.iter().map(|(name, (verdict, reason))| (name.clone(), *verdict, reason.as_str()));
-        all.chain(unclaimed).filter(|it| it.1 == wanted).map(|(name, _, reason)| (name, reason)).collect()
+        let all = self
+            .verdicts
+            .iter()
+            .map(|(name, (verdict, reason))| (name.clone(), *verdict, reason.as_str()));
+        all.chain(unclaimed)
+            .filter(|it| it.1 == wanted)
+            .map(|(name, _, reason)| (name, reason))
+            .collect()
     }
 }

@@ -48,13 +48,33 @@ pub struct Draft {
 
 impl Draft {
     /// Replaces what the key held. `section` is empty for the top level.
-    pub fn set(&mut self, section: &'static str, key: &str, value: impl Into<Value>, comment: &str) {
-        let at = self.sections.iter().position(|it| it.name == section).unwrap_or_else(|| {
-            self.sections.push(Section { name: section, comment: None, entries: Vec::new() });
-            self.sections.len() - 1
-        });
-        let (entries, entry) =
-            (&mut self.sections[at].entries, Entry { key: key.into(), value: value.into(), comment: comment.into() });
+    pub fn set(
+        &mut self,
+        section: &'static str,
+        key: &str,
+        value: impl Into<Value>,
+        comment: &str,
+    ) {
+        let at = self
+            .sections
+            .iter()
+            .position(|it| it.name == section)
+            .unwrap_or_else(|| {
+                self.sections.push(Section {
+                    name: section,
+                    comment: None,
+                    entries: Vec::new(),
+                });
+                self.sections.len() - 1
+            });
+        let (entries, entry) = (
+            &mut self.sections[at].entries,
+            Entry {
+                key: key.into(),
+                value: value.into(),
+                comment: comment.into(),
+            },
+        );
         match entries.iter_mut().find(|it| it.key == key) {
             Some(earlier) => *earlier = entry,
             None => entries.push(entry),
@@ -81,7 +101,12 @@ impl Draft {
     }
 
     /// Translates a secret, if it is there, into the environment variable `name`.
-    pub fn hide(&mut self, (from, option): (&mut Connector, &str), to: (&'static str, &str), name: &str) {
+    pub fn hide(
+        &mut self,
+        (from, option): (&mut Connector, &str),
+        to: (&'static str, &str),
+        name: &str,
+    ) {
         if from.get(option).is_some() {
             let value = self.variable(name, &format!("the {}'s {option}", from.role));
             self.translate((from, option), to, value);
@@ -90,24 +115,39 @@ impl Draft {
 
     /// Adds a `[[section]]`.
     pub fn append(&mut self, section: &'static str, comment: &str, keys: Vec<(&str, Value)>) {
-        let entries = keys.into_iter().map(|(key, value)| Entry { key: key.into(), value, comment: String::new() });
-        self.sections.push(Section { name: section, comment: Some(comment.into()), entries: entries.collect() });
+        let entries = keys.into_iter().map(|(key, value)| Entry {
+            key: key.into(),
+            value,
+            comment: String::new(),
+        });
+        self.sections.push(Section {
+            name: section,
+            comment: Some(comment.into()),
+            entries: entries.collect(),
+        });
     }
 
     /// The text that stands for an environment variable.
     pub fn variable(&mut self, name: &str, meaning: &str) -> String {
-        let name: String = name.chars().map(|it| if it.is_ascii_alphanumeric() { it } else { '_' }).collect();
+        let name: String = name
+            .chars()
+            .map(|it| if it.is_ascii_alphanumeric() { it } else { '_' })
+            .collect();
         self.variables.insert(name.clone(), meaning.to_owned());
         format!("${{{name}}}")
     }
 
     /// An option's text as a value. What a config provider filled in becomes an environment variable.
     pub fn text(&mut self, option: &str, text: &str) -> String {
-        static PROVIDED: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"\$\{([^}:]*):(?:[^}]*:)?([^}]+)\}").expect("the pattern is valid"));
+        static PROVIDED: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"\$\{([^}:]*):(?:[^}]*:)?([^}]+)\}").expect("the pattern is valid")
+        });
         let mut provide = |found: &Captures<'_>| {
-            let name =
-                if &found[1] == "env" { found[2].to_owned() } else { format!("CONNECT_{}", &found[2]).to_uppercase() };
+            let name = if &found[1] == "env" {
+                found[2].to_owned()
+            } else {
+                format!("CONNECT_{}", &found[2]).to_uppercase()
+            };
             self.variable(&name, &format!("what the config provider gave {option}"))
         };
         let (mut value, mut done) = (String::new(), 0);
@@ -126,25 +166,45 @@ impl Draft {
 
     pub fn warnings(&self, connectors: &[Connector]) -> Vec<String> {
         let unsupported = connectors.iter().flat_map(unsupported);
-        let variables = self.variables.iter().map(|(name, it)| format!("set the environment variable {name} to {it}"));
+        let variables = self
+            .variables
+            .iter()
+            .map(|(name, it)| format!("set the environment variable {name} to {it}"));
         let all = unsupported.chain(self.reminders.clone()).chain(variables);
         all.map(|line| printable(&line)).collect()
     }
 
     pub fn render(&self, connectors: &[Connector]) -> String {
         let mut text = String::new();
-        comment(&mut text, "", "Imported from Kafka Connect. The end of this file says what became of each option.");
+        comment(
+            &mut text,
+            "",
+            "Imported from Kafka Connect. The end of this file says what became of each option.",
+        );
         let warnings = self.warnings(connectors);
         if !warnings.is_empty() {
             text += "#\n# Before the first run:\n";
-            warnings.iter().for_each(|warning| comment(&mut text, "- ", warning));
+            warnings
+                .iter()
+                .for_each(|warning| comment(&mut text, "- ", warning));
         }
         let mut sections: Vec<_> = self.sections.iter().collect();
-        sections.sort_by_key(|section| SECTIONS.iter().position(|name| *name == section.name).unwrap_or(usize::MAX));
-        sections.into_iter().for_each(|section| section.render(&mut text));
+        sections.sort_by_key(|section| {
+            SECTIONS
+                .iter()
+                .position(|name| *name == section.name)
+                .unwrap_or(usize::MAX)
+        });
+        sections
+            .into_iter()
+            .for_each(|section| section.render(&mut text));
         for connector in connectors {
             text += "\n";
-            comment(&mut text, "", &format!("The {} in {}", connector.role, connector.file));
+            comment(
+                &mut text,
+                "",
+                &format!("The {} in {}", connector.role, connector.file),
+            );
             for verdict in [Verdict::Translated, Verdict::Needless, Verdict::Unsupported] {
                 let (label, joint) = match verdict {
                     Verdict::Translated => ("translated", " ->"),
@@ -152,7 +212,10 @@ impl Draft {
                     Verdict::Unsupported => ("unsupported", ":"),
                 };
                 for (name, reason) in connector.judged(verdict) {
-                    text += &format!("#   {label:<12}{}\n", printable(&format!("{name}{joint} {reason}")));
+                    text += &format!(
+                        "#   {label:<12}{}\n",
+                        printable(&format!("{name}{joint} {reason}"))
+                    );
                 }
             }
         }
@@ -171,11 +234,24 @@ impl Section {
             None if self.name.is_empty() => {}
             None => *text += &format!("[{}]\n", self.name),
         }
-        for Entry { key, value, comment: remark } in &self.entries {
+        for Entry {
+            key,
+            value,
+            comment: remark,
+        } in &self.entries
+        {
             comment(text, "", remark);
-            let is_bare = key.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
+            let is_bare = key
+                .chars()
+                .all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
             // JSON's escapes are TOML's too, and never make a string of several lines, which a key cannot be.
-            let key = if is_bare { key.clone() } else { serde_json::json!(key).to_string().replace('\x7f', "\\u007f") };
+            let key = if is_bare {
+                key.clone()
+            } else {
+                serde_json::json!(key)
+                    .to_string()
+                    .replace('\x7f', "\\u007f")
+            };
             *text += &format!("{key} = {value}\n");
         }
     }
@@ -183,7 +259,9 @@ impl Section {
 
 /// Keeps `${NAME}` from being read as an environment variable.
 pub fn literal(text: &str) -> String {
-    wasmhouse_core::config::VARIABLE.replace_all(text, "$$${0}").into_owned()
+    wasmhouse_core::config::VARIABLE
+        .replace_all(text, "$$${0}")
+        .into_owned()
 }
 
 /// A line for each reason, with all the options that share it.
@@ -195,24 +273,45 @@ fn unsupported(connector: &Connector) -> Vec<String> {
             None => groups.push((vec![name], reason)),
         }
     }
-    groups.into_iter().map(|(names, reason)| format!("unsupported: {}: {reason}", names.join(", "))).collect()
+    groups
+        .into_iter()
+        .map(|(names, reason)| format!("unsupported: {}: {reason}", names.join(", ")))
+        .collect()
 }
 
 /// A line break in a user's text would end a comment.
 fn printable(text: &str) -> String {
-    text.chars().map(|it| if it.is_control() { it.escape_default().to_string() } else { it.to_string() }).collect()
+    text.chars()
+        .map(|it| {
+            if it.is_control() {
+                it.escape_default().to_string()
+            } else {
+                it.to_string()
+            }
+        })
+        .collect()
 }
 
 /// Adds a comment of as many lines as it takes, the first of which starts with `bullet`.
 fn comment(out: &mut String, bullet: &str, text: &str) {
     let mut lines: Vec<String> = Vec::new();
     for word in printable(text).split_whitespace() {
-        match lines.last_mut().filter(|line| bullet.len() + line.len() + word.len() < WIDTH) {
+        match lines
+            .last_mut()
+            .filter(|line| bullet.len() + line.len() + word.len() < WIDTH)
+        {
             Some(line) => *line += &format!(" {word}"),
             None => lines.push(word.to_owned()),
         }
     }
     for (index, line) in lines.iter().enumerate() {
-        *out += &format!("# {}{line}\n", if index == 0 { bullet.to_owned() } else { bullet.replace('-', " ") });
+        *out += &format!(
+            "# {}{line}\n",
+            if index == 0 {
+                bullet.to_owned()
+            } else {
+                bullet.replace('-', " ")
+            }
+        );
     }
 }

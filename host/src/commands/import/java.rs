@@ -20,8 +20,16 @@ pub fn whole(java: &str) -> Option<Regex> {
     if inner.contains('|') {
         return Regex::new(&format!("^(?:{inner})$")).ok();
     }
-    let end = if inner.ends_with('$') && !inner.ends_with(r"\$") { "" } else { "$" };
-    Regex::new(&format!("^{}{end}", inner.strip_prefix('^').unwrap_or(inner))).ok()
+    let end = if inner.ends_with('$') && !inner.ends_with(r"\$") {
+        ""
+    } else {
+        "$"
+    };
+    Regex::new(&format!(
+        "^{}{end}",
+        inner.strip_prefix('^').unwrap_or(inner)
+    ))
+    .ok()
 }
 
 /// None where it names a group that the pattern lacks, or holds a dollar sign of its own.
@@ -39,8 +47,10 @@ pub fn replacement(java: &str, pattern: &Regex) -> Option<String> {
                 let is_group = |number: &u32| (*number as usize) < pattern.captures_len();
                 let mut group = letters.next()?.to_digit(10).filter(is_group)?;
                 // Java takes further digits only while they name a group.
-                while let Some(longer) =
-                    letters.peek().and_then(|it| Some(group * 10 + it.to_digit(10)?)).filter(is_group)
+                while let Some(longer) = letters
+                    .peek()
+                    .and_then(|it| Some(group * 10 + it.to_digit(10)?))
+                    .filter(is_group)
                 {
                     (group, _) = (longer, letters.next());
                 }
@@ -65,7 +75,11 @@ pub fn strftime(java: &str) -> Option<String> {
             _ => {
                 let count = 1 + std::iter::from_fn(|| letters.next_if_eq(&letter)).count();
                 let has_point = letter == 'S' && ours.ends_with('.') && ours.pop().is_some();
-                ours += if has_point { "%.f" } else { directive(letter, count)? };
+                ours += if has_point {
+                    "%.f"
+                } else {
+                    directive(letter, count)?
+                };
             }
         }
     }
@@ -108,7 +122,10 @@ mod tests {
             ("(?i)shop", "SHOP", "shops"),
         ] {
             let pattern = whole(java).unwrap();
-            assert!(pattern.is_match(yes) && !pattern.is_match(no), "{java} became {pattern}");
+            assert!(
+                pattern.is_match(yes) && !pattern.is_match(no),
+                "{java} became {pattern}"
+            );
         }
         assert!(whole("(?!tmp).*").is_none());
     }
@@ -131,7 +148,10 @@ mod tests {
     #[test]
     fn a_date_pattern_is_translated_whole_or_not_at_all() {
         for (java, ours) in [
-            ("yyyy-MM-dd'T'HH:mm:ss.SSSXXX", Some("%Y-%m-%dT%H:%M:%S%.f%:z")),
+            (
+                "yyyy-MM-dd'T'HH:mm:ss.SSSXXX",
+                Some("%Y-%m-%dT%H:%M:%S%.f%:z"),
+            ),
             ("dd MMM yyyy 'at' h:mm a", Some("%d %b %Y at %I:%M %p")),
             ("yyyyMMdd '100%' ''", Some("%Y%m%d 100%% '")),
             ("yy-MM-dd", None),

@@ -29,8 +29,13 @@ pub struct Imported {
 
 /// `files` holds each file's name and text: one sink, and perhaps its Debezium source and their worker.
 pub fn import(files: &[(String, String)]) -> Result<Imported, Usage> {
-    let read::Setup { mut sink, mut source, mut worker } = read::setup(files)?;
-    let (mut draft, mut chain, mut routing) = (Draft::default(), Chain::default(), Routing::default());
+    let read::Setup {
+        mut sink,
+        mut source,
+        mut worker,
+    } = read::setup(files)?;
+    let (mut draft, mut chain, mut routing) =
+        (Draft::default(), Chain::default(), Routing::default());
     consumer::translate(&mut sink, worker.as_mut(), &mut draft);
     connection::translate(&mut sink, &mut draft)?;
     let has_schemas = converters::translate(&mut sink, worker.as_mut(), &mut draft);
@@ -41,7 +46,12 @@ pub fn import(files: &[(String, String)]) -> Result<Imported, Usage> {
     }
     routing.write(&mut sink, &mut draft)?;
     chain.write(&mut draft);
-    worker.iter_mut().for_each(|worker| worker.needless_rest("", "it runs the Connect worker"));
+    worker
+        .iter_mut()
+        .for_each(|worker| worker.needless_rest("", "it runs the Connect worker"));
     let connectors: Vec<Connector> = [Some(sink), source, worker].into_iter().flatten().collect();
-    Ok(Imported { text: draft.render(&connectors), warnings: draft.warnings(&connectors) })
+    Ok(Imported {
+        text: draft.render(&connectors),
+        warnings: draft.warnings(&connectors),
+    })
 }

@@ -7,7 +7,8 @@ use super::draft::literal;
 use super::java;
 
 const FIELDS: &str = "datetime.fields";
-const NO_PATTERN: &str = "this pattern has no equal in strftime, or no date; write one under datetime.fields";
+const NO_PATTERN: &str =
+    "this pattern has no equal in strftime, or no date; write one under datetime.fields";
 
 /// Gives what the transform became, or what to do instead.
 pub fn timestamp_converter(
@@ -18,17 +19,32 @@ pub fn timestamp_converter(
 ) -> Result<&'static str, &'static str> {
     let [field, target, format, precision] =
         ["field", "target.type", "format", "unix.precision"].map(|name| format!("{prefix}{name}"));
-    let name = sink.get(&field).ok_or("it names no field, and a row has to be an object")?;
+    let name = sink
+        .get(&field)
+        .ok_or("it names no field, and a row has to be an object")?;
     let kind = sink.get(&target).unwrap_or_default();
     match kind.as_str() {
         "Timestamp" => {}
-        "Date" => sink.unsupported(&target, "the time of day is kept, so a Date column takes only midnights"),
+        "Date" => sink.unsupported(
+            &target,
+            "the time of day is kept, so a Date column takes only midnights",
+        ),
         "string" => [&target, &format].into_iter().for_each(|option| {
-            sink.unsupported(option, "a time column gets the same time, but a String column gets it in ISO 8601");
+            sink.unsupported(
+                option,
+                "a time column gets the same time, but a String column gets it in ISO 8601",
+            );
         }),
-        _ => return Err("datetime makes whole times only; make the column a DateTime64, or write a plugin"),
+        _ => {
+            return Err(
+                "datetime makes whole times only; make the column a DateTime64, or write a plugin",
+            );
+        }
     }
-    let reading = match (sink.get(&precision).as_deref(), sink.get(&format).filter(|_| kind != "string")) {
+    let reading = match (
+        sink.get(&precision).as_deref(),
+        sink.get(&format).filter(|_| kind != "string"),
+    ) {
         (Some("seconds"), _) => Some("seconds".to_owned()),
         (Some("microseconds"), _) => Some("micros".to_owned()),
         (Some("nanoseconds"), _) => Some("nanos".to_owned()),
@@ -38,22 +54,38 @@ pub fn timestamp_converter(
         (None | Some("milliseconds"), None) => Some("millis".to_owned()),
         (Some(_), _) => return Err("its unix.precision is not one of Connect's"),
     };
-    let into = if reading.is_some() { FIELDS } else { "the plugin datetime" };
-    chain.times.extend(reading.map(|reading| (name, reading.into())));
-    [field, target, format, precision].iter().for_each(|option| sink.translated(option, into));
+    let into = if reading.is_some() {
+        FIELDS
+    } else {
+        "the plugin datetime"
+    };
+    chain
+        .times
+        .extend(reading.map(|reading| (name, reading.into())));
+    [field, target, format, precision]
+        .iter()
+        .for_each(|option| sink.translated(option, into));
     keeps_nulls(sink, &format!("{prefix}replace.null.with.default"));
     Ok(into)
 }
 
-pub fn timezone_converter(sink: &mut Connector, prefix: &str, chain: &mut Chain) -> Result<&'static str, &'static str> {
+pub fn timezone_converter(
+    sink: &mut Connector,
+    prefix: &str,
+    chain: &mut Chain,
+) -> Result<&'static str, &'static str> {
     let option = format!("{prefix}converted.timezone");
     let lists = ["include.list", "exclude.list"].map(|name| format!("{prefix}{name}"));
     if chain.timezone.is_some() || lists.iter().any(|list| sink.get(list).is_some()) {
-        return Err("datetime.timezone counts for every wall-clock time; set it if that is right, or write a plugin");
+        return Err(
+            "datetime.timezone counts for every wall-clock time; set it if that is right, or write a plugin",
+        );
     }
     chain.timezone = Some(sink.get(&option).ok_or("it names no converted.timezone")?);
     sink.translated(&option, "datetime.timezone");
-    lists.iter().for_each(|list| sink.needless(list, "it is empty"));
+    lists
+        .iter()
+        .for_each(|list| sink.needless(list, "it is empty"));
     Ok("datetime.timezone")
 }
 

@@ -16,7 +16,9 @@ const LOOK_EVERY: Duration = Duration::from_secs(1);
 pub fn build(project: &Project) -> Result<()> {
     let started = Instant::now();
     project.write_sdk()?;
-    let scratch = tempfile::Builder::new().prefix("build-").tempdir_in(project.folder.join(GENERATED))?;
+    let scratch = tempfile::Builder::new()
+        .prefix("build-")
+        .tempdir_in(project.folder.join(GENERATED))?;
     let built = scratch.path().join(OUTPUT);
     compilers::compile(project, &built)?;
     let code = std::fs::read(&built).context("the compiler wrote no file")?;
@@ -25,9 +27,14 @@ pub fn build(project: &Project) -> Result<()> {
     let loaded = Engine::new(crate::cache::compiled().as_deref(), 0)?.check(&code);
     spinner.finish_and_clear();
     loaded.context("what was built does not load as a plugin")?;
-    std::fs::rename(&built, project.folder.join(OUTPUT)).with_context(|| format!("cannot replace {OUTPUT}"))?;
+    std::fs::rename(&built, project.folder.join(OUTPUT))
+        .with_context(|| format!("cannot replace {OUTPUT}"))?;
     let (file, size) = (project.shown.join(OUTPUT), ByteSize(code.len() as u64));
-    println!("Built {} ({size}) in {:.1} s", file.display(), started.elapsed().as_secs_f64());
+    println!(
+        "Built {} ({size}) in {:.1} s",
+        file.display(),
+        started.elapsed().as_secs_f64()
+    );
     Ok(())
 }
 

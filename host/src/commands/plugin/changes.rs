@@ -22,17 +22,28 @@ pub struct Changes {
 
 impl Changes {
     /// Counts one record, and gives a line for each thing that differs in it.
-    pub fn note(&mut self, before: &[Previewed<'_>], after: &[Previewed<'_>], database: &str) -> Vec<String> {
+    pub fn note(
+        &mut self,
+        before: &[Previewed<'_>],
+        after: &[Previewed<'_>],
+        database: &str,
+    ) -> Vec<String> {
         let differences = differences(before, after, database);
         self.records += 1;
         self.changed += u64::from(!differences.is_empty());
         let mut seen = BTreeSet::new();
         for (kind, detail) in differences.iter().filter(|(kind, _)| seen.insert(kind)) {
             if self.kinds.len() < MAX_KINDS || self.kinds.contains_key(kind) {
-                self.kinds.entry(kind.clone()).or_insert_with(|| (0, detail.clone())).0 += 1;
+                self.kinds
+                    .entry(kind.clone())
+                    .or_insert_with(|| (0, detail.clone()))
+                    .0 += 1;
             }
         }
-        differences.iter().map(|(kind, detail)| format!("{kind}: {detail}")).collect()
+        differences
+            .iter()
+            .map(|(kind, detail)| format!("{kind}: {detail}"))
+            .collect()
     }
 }
 
@@ -45,38 +56,65 @@ impl fmt::Display for Changes {
             counted(self.records, "record")
         )?;
         self.kinds.iter().try_for_each(|(kind, (count, example))| {
-            writeln!(f, "  {kind} in {}, such as {example}", counted(*count, "record"))
+            writeln!(
+                f,
+                "  {kind} in {}, such as {example}",
+                counted(*count, "record")
+            )
         })
     }
 }
 
 /// Each as its kind and its detail. Rows are paired in their order.
-fn differences(before: &[Previewed<'_>], after: &[Previewed<'_>], database: &str) -> Vec<(String, String)> {
+fn differences(
+    before: &[Previewed<'_>],
+    after: &[Previewed<'_>],
+    database: &str,
+) -> Vec<(String, String)> {
     let short = |text: &str| excerpt(text, SHOWN_CHARACTERS);
     let mut found = Vec::new();
     let is_dead = |all: &[Previewed<'_>]| matches!(all, [Previewed::DeadLetter { .. }]);
     for at in 0..before.len().max(after.len()) {
         match (before.get(at), after.get(at)) {
             (Some(Previewed::DeadLetter { .. }), Some(Previewed::DeadLetter { .. })) => {}
-            (_, Some(Previewed::DeadLetter { problem, .. })) => found.push(("fails".into(), problem.text.clone())),
+            (_, Some(Previewed::DeadLetter { problem, .. })) => {
+                found.push(("fails".into(), problem.text.clone()))
+            }
             (Some(Previewed::DeadLetter { problem, .. }), _) => {
                 found.push(("no longer fails".into(), problem.text.clone()));
             }
             (
-                Some(&Previewed::Row { table, change, json }),
-                Some(&Previewed::Row { table: to, change: now, json: new }),
+                Some(&Previewed::Row {
+                    table,
+                    change,
+                    json,
+                }),
+                Some(&Previewed::Row {
+                    table: to,
+                    change: now,
+                    json: new,
+                }),
             ) => {
                 if table != to {
-                    found.push((format!("routes to {}", table_name(to, database)), short(new)));
+                    found.push((
+                        format!("routes to {}", table_name(to, database)),
+                        short(new),
+                    ));
                 }
+                let [old, new] = [(change, json), (now, new)]
+                    .map(|(change, json)| row_line(table, database, change, json));
                 let [old, new] =
-                    [(change, json), (now, new)].map(|(change, json)| row_line(table, database, change, json));
-                let [old, new] = [&old, &new].map(|line| Value::trusted(line).get("row").unwrap_or(Value::NULL));
+                    [&old, &new].map(|line| Value::trusted(line).get("row").unwrap_or(Value::NULL));
                 found.extend(fields(old, new).map(|(kind, detail)| (kind, short(&detail))));
             }
-            (Some(Previewed::Row { json, .. }), _) if !is_dead(after) => found.push(("drops".into(), short(json))),
+            (Some(Previewed::Row { json, .. }), _) if !is_dead(after) => {
+                found.push(("drops".into(), short(json)))
+            }
             (_, Some(Previewed::Row { table, json, .. })) => {
-                found.push((format!("adds a row to {}", table_name(table, database)), short(json)));
+                found.push((
+                    format!("adds a row to {}", table_name(table, database)),
+                    short(json),
+                ));
             }
             _ => {}
         }
@@ -85,11 +123,18 @@ fn differences(before: &[Previewed<'_>], after: &[Previewed<'_>], database: &str
 }
 
 fn fields<'a>(old: Value<'a>, new: Value<'a>) -> impl Iterator<Item = (String, String)> {
-    let gone = old.fields().filter(move |field| new.get(&field.name()).is_none());
-    let set = new.fields().filter_map(move |field| match old.get(&field.name()) {
-        None => Some((format!("adds {}", field.key), field.value.to_string())),
-        Some(was) if was == field.value || canonical(was) == canonical(field.value) => None,
-        Some(was) => Some((format!("sets {}", field.key), format!("{} → {}", excerpt(was.json(), 50), field.value))),
-    });
+    let gone = old
+        .fields()
+        .filter(move |field| new.get(&field.name()).is_none());
+    let set = new
+        .fields()
+        .filter_map(move |field| match old.get(&field.name()) {
+            None => Some((format!("adds {}", field.key), field.value.to_string())),
+            Some(was) if was == field.value || canonical(was) == canonical(field.value) => None,
+            Some(was) => Some((
+                format!("sets {}", field.key),
+                format!("{} → {}", excerpt(was.json(), 50), field.value),
+            )),
+        });
     set.chain(gone.map(|field| (format!("removes {}", field.key), field.value.to_string())))
 }

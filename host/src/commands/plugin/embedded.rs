@@ -18,20 +18,27 @@ edition = "2024"
 [dependencies]
 wasmhouse-values = { path = "values" }
 "#;
-const VALUES_MANIFEST: &str = "[package]\nname = \"wasmhouse-values\"\nversion = \"0.1.0\"\nedition = \"2024\"\n";
+const VALUES_MANIFEST: &str =
+    "[package]\nname = \"wasmhouse-values\"\nversion = \"0.1.0\"\nedition = \"2024\"\n";
 
 pub type Files = Vec<(String, Cow<'static, str>)>;
 
 fn under(folder: &str) -> impl Iterator<Item = (&'static str, &'static str)> {
-    FILES.iter().filter_map(move |(path, text)| Some((path.strip_prefix(folder)?.strip_prefix('/')?, *text)))
+    FILES.iter().filter_map(move |(path, text)| {
+        Some((path.strip_prefix(folder)?.strip_prefix('/')?, *text))
+    })
 }
 
 /// What a new plugin's folder starts with.
 pub fn template(language: Language) -> Files {
     let own = format!("plugins/templates/{}", language.name());
     let lock = (language == Language::Rust).then_some(("Cargo.lock", CARGO_LOCK));
-    let files = under("plugins/templates/common").chain(under(&own)).chain(lock);
-    files.map(|(path, text)| (path.replace("gitignore", ".gitignore"), text.into())).collect()
+    let files = under("plugins/templates/common")
+        .chain(under(&own))
+        .chain(lock);
+    files
+        .map(|(path, text)| (path.replace("gitignore", ".gitignore"), text.into()))
+        .collect()
 }
 
 /// The SDK in `sdk/`, and the interface in `wit/`.
@@ -50,5 +57,9 @@ pub fn sdk(language: Language) -> Files {
     };
     let folder = format!("plugins/sdk/{}", language.name());
     let wit = under("wit/0.1.0").map(|(path, text)| (format!("wit/{path}"), text.into()));
-    under(&folder).filter(|(path, _)| !path.contains("tests/")).map(standing_alone).chain(wit).collect()
+    under(&folder)
+        .filter(|(path, _)| !path.contains("tests/"))
+        .map(standing_alone)
+        .chain(wit)
+        .collect()
 }

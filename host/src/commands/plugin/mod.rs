@@ -24,6 +24,12 @@ use wasmhouse_core::config::{Config, PluginSpec};
 pub fn spec_for(file: &Path) -> Result<PluginSpec> {
     let mut config = Config::default();
     config.add_plugin(file)?;
-    let spec = config.chain()?.pop().context("the chain lacks the plugin")?;
-    Ok(PluginSpec { name: file.display().to_string(), ..spec })
+    let spec = config
+        .chain()?
+        .pop()
+        .context("the chain lacks the plugin")?;
+    Ok(PluginSpec {
+        name: file.display().to_string(),
+        ..spec
+    })
 }

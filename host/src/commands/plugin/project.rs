@@ -11,8 +11,18 @@ pub const OUTPUT: &str = "plugin.wasm";
 /// Ours to rewrite.
 pub const GENERATED: &str = ".wasmhouse";
 
-const SOURCE_ENDINGS: [&str; 12] = ["rs", "go", "py", "js", "mjs", "cjs", "ts", "c", "h", "json", "toml", "mod"];
-const NOT_SOURCES: [&str; 7] = ["target", "node_modules", "venv", "__pycache__", "tests", "build", "wasmhouse.toml"];
+const SOURCE_ENDINGS: [&str; 12] = [
+    "rs", "go", "py", "js", "mjs", "cjs", "ts", "c", "h", "json", "toml", "mod",
+];
+const NOT_SOURCES: [&str; 7] = [
+    "target",
+    "node_modules",
+    "venv",
+    "__pycache__",
+    "tests",
+    "build",
+    "wasmhouse.toml",
+];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Language {
@@ -61,17 +71,38 @@ pub struct Project {
 
 impl Project {
     pub fn open(folder: &Path) -> Result<Self> {
-        let all = || Language::value_variants().iter().flat_map(|it| it.markers().iter().map(move |file| (*it, *file)));
-        let found: Vec<_> = all().filter(|(_, file)| folder.join(file).is_file()).collect();
-        let files = |of: &mut dyn Iterator<Item = (Language, &str)>| of.map(|it| it.1).collect::<Vec<_>>().join(", ");
+        let all = || {
+            Language::value_variants()
+                .iter()
+                .flat_map(|it| it.markers().iter().map(move |file| (*it, *file)))
+        };
+        let found: Vec<_> = all()
+            .filter(|(_, file)| folder.join(file).is_file())
+            .collect();
+        let files = |of: &mut dyn Iterator<Item = (Language, &str)>| {
+            of.map(|it| it.1).collect::<Vec<_>>().join(", ")
+        };
         match found[..] {
-            [(language, marker)] => Ok(Self { shown: folder.into(), folder: folder.canonicalize()?, language, marker }),
+            [(language, marker)] => Ok(Self {
+                shown: folder.into(),
+                folder: folder.canonicalize()?,
+                language,
+                marker,
+            }),
             [] => Err(Usage::new(
-                format!("{} holds no plugin: it has none of {}", folder.display(), files(&mut all())),
+                format!(
+                    "{} holds no plugin: it has none of {}",
+                    folder.display(),
+                    files(&mut all())
+                ),
                 "name the plugin's folder, or start one with `wasmhouse plugin new DIR --lang LANGUAGE`",
             ))?,
             _ => Err(Usage::new(
-                format!("{} has several plugins: {}", folder.display(), files(&mut found.into_iter())),
+                format!(
+                    "{} has several plugins: {}",
+                    folder.display(),
+                    files(&mut found.into_iter())
+                ),
                 "keep each in a folder of its own",
             ))?,
         }
@@ -82,7 +113,9 @@ impl Project {
         let (generated, mut files) = (self.folder.join(GENERATED), embedded::sdk(self.language));
         let names: Vec<_> = files.iter().map(|(name, _)| name.as_str()).collect();
         files.push(("sdk/FILES".into(), names.join("\n").into()));
-        if files.iter().all(|(name, text)| std::fs::read_to_string(generated.join(name)).is_ok_and(|it| it == *text)) {
+        if files.iter().all(|(name, text)| {
+            std::fs::read_to_string(generated.join(name)).is_ok_and(|it| it == *text)
+        }) {
             return Ok(());
         }
         let _ = std::fs::remove_dir_all(generated.join("sdk"));
@@ -93,13 +126,19 @@ impl Project {
         let (mut folders, mut files) = (vec![self.folder.clone()], Vec::new());
         while let Some(folder) = folders.pop() {
             for entry in folder.read_dir().into_iter().flatten().flatten() {
-                let (name, path) = (entry.file_name().to_string_lossy().into_owned(), entry.path());
+                let (name, path) = (
+                    entry.file_name().to_string_lossy().into_owned(),
+                    entry.path(),
+                );
                 if name.starts_with('.') || NOT_SOURCES.contains(&name.as_str()) {
                     continue;
                 }
                 if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                     folders.push(path);
-                } else if name.rsplit_once('.').is_some_and(|(_, ending)| SOURCE_ENDINGS.contains(&ending)) {
+                } else if name
+                    .rsplit_once('.')
+                    .is_some_and(|(_, ending)| SOURCE_ENDINGS.contains(&ending))
+                {
                     files.push(path);
                 }
             }
@@ -111,10 +150,15 @@ impl Project {
 
 /// `plugin new`.
 pub fn create(folder: &Path, language: Language) -> Result<()> {
-    let is_taken =
-        folder.is_file() || folder.read_dir().is_ok_and(|all| all.flatten().any(|it| it.file_name() != ".git"));
+    let is_taken = folder.is_file()
+        || folder
+            .read_dir()
+            .is_ok_and(|all| all.flatten().any(|it| it.file_name() != ".git"));
     if is_taken {
-        Err(Usage::new(format!("{} exists and is not an empty folder", folder.display()), "name a new or empty one"))?;
+        Err(Usage::new(
+            format!("{} exists and is not an empty folder", folder.display()),
+            "name a new or empty one",
+        ))?;
     }
     write(folder, embedded::template(language))?;
     let project = Project::open(folder)?;
@@ -127,22 +171,39 @@ pub fn create(folder: &Path, language: Language) -> Result<()> {
     let word = shell_word(folder);
     println!("Edit {}, then:\n", folder.join(source).display());
     println!("  wasmhouse plugin build {word}\n  wasmhouse plugin test {word}");
-    println!("  wasmhouse run -c {} --topic NAME", shell_word(&folder.join(wasmhouse_core::config::DEFAULT_FILE)));
+    println!(
+        "  wasmhouse run -c {} --topic NAME",
+        shell_word(&folder.join(wasmhouse_core::config::DEFAULT_FILE))
+    );
     Ok(())
 }
 
 /// A path as it has to be typed into a shell.
 pub fn shell_word(path: &Path) -> String {
-    let text = format!("{}{}", if path.to_string_lossy().starts_with('-') { "./" } else { "" }, path.display());
-    let is_plain = text.chars().all(|it| it.is_alphanumeric() || "/._-".contains(it));
-    if is_plain { text } else { format!("'{}'", text.replace('\'', r"'\''")) }
+    let text = format!(
+        "{}{}",
+        if path.to_string_lossy().starts_with('-') {
+            "./"
+        } else {
+            ""
+        },
+        path.display()
+    );
+    let is_plain = text
+        .chars()
+        .all(|it| it.is_alphanumeric() || "/._-".contains(it));
+    if is_plain {
+        text
+    } else {
+        format!("'{}'", text.replace('\'', r"'\''"))
+    }
 }
 
 fn write(folder: &Path, files: Files) -> Result<()> {
     files.into_iter().try_for_each(|(name, text)| {
         let path = folder.join(name);
-        let written =
-            std::fs::create_dir_all(path.parent().unwrap_or(folder)).and_then(|()| std::fs::write(&path, &*text));
+        let written = std::fs::create_dir_all(path.parent().unwrap_or(folder))
+            .and_then(|()| std::fs::write(&path, &*text));
         written.with_context(|| format!("cannot write {}", path.display()))
     })
 }

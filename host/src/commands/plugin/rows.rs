@@ -5,7 +5,11 @@ use wasmhouse_values::json::{Kind, Object, ToJson, Value};
 
 /// A table's name, with its database unless that is the usual one.
 pub fn table_name(table: &TableName, database: &str) -> String {
-    if *table.database == *database { table.table.to_string() } else { table.to_string() }
+    if *table.database == *database {
+        table.table.to_string()
+    } else {
+        table.to_string()
+    }
 }
 
 /// `{"table":…,"row":{…}}`.
@@ -15,7 +19,8 @@ pub fn row_line(table: &TableName, database: &str, change: Change, json: &str) -
     line.field("table", table_name(table, database));
     if change == Change::Delete && row.is_object() && row.get("__deleted").is_none() {
         let mut flagged = Object::new(line.name("row"));
-        row.fields().for_each(|field| _ = flagged.field(field.key, field.value));
+        row.fields()
+            .for_each(|field| _ = flagged.field(field.key, field.value));
         flagged.field("__deleted", 1);
     } else {
         line.field("row", row);
@@ -28,10 +33,15 @@ pub fn row_line(table: &TableName, database: &str, change: Change, json: &str) -
 pub fn canonical(value: Value<'_>) -> String {
     match value.kind() {
         Kind::String => value.text().to_json(),
-        Kind::Array => format!("[{}]", value.items().map(canonical).collect::<Vec<_>>().join(",")),
+        Kind::Array => format!(
+            "[{}]",
+            value.items().map(canonical).collect::<Vec<_>>().join(",")
+        ),
         Kind::Object => {
-            let mut fields: Vec<_> =
-                value.fields().map(|field| format!("{}:{}", canonical(field.key), canonical(field.value))).collect();
+            let mut fields: Vec<_> = value
+                .fields()
+                .map(|field| format!("{}:{}", canonical(field.key), canonical(field.value)))
+                .collect();
             fields.sort();
             format!("{{{}}}", fields.join(","))
         }

@@ -55,7 +55,14 @@ pub struct Applier<'a> {
 impl<'a> Applier<'a> {
     pub fn new(errand: &'a Errand, batch: &'a Committed, index: usize) -> Self {
         let parcel = &batch.staged.parcels[index];
-        Self { errand, batch, parcel, label: index.to_string(), earlier: None, tries: AtomicUsize::new(0) }
+        Self {
+            errand,
+            batch,
+            parcel,
+            label: index.to_string(),
+            earlier: None,
+            tries: AtomicUsize::new(0),
+        }
     }
 
     pub async fn run(&self) {
@@ -68,7 +75,10 @@ impl<'a> Applier<'a> {
         let mut counts = Counts::default();
         self.apply(&mut counts).await;
         if !self.batch.is_recovered {
-            self.errand.tell(Event::Counted { rows: counts.rows, refused: counts.refused });
+            self.errand.tell(Event::Counted {
+                rows: counts.rows,
+                refused: counts.refused,
+            });
         }
     }
 
@@ -81,7 +91,10 @@ impl<'a> Applier<'a> {
     }
 
     async fn note(&self, note: &str) {
-        self.batch.outbox.note(self.errand, self.batch.name, note).await;
+        self.batch
+            .outbox
+            .note(self.errand, self.batch.name, note)
+            .await;
     }
 
     fn earlier(&self, piece: &Range<usize>) -> Option<&Earlier> {
@@ -123,7 +136,11 @@ impl<'a> Applier<'a> {
             match self.store(&piece).await {
                 Ok(()) => {
                     let stored = self.parcel.count_rows(piece.clone());
-                    self.errand.sink.shared.status.board().inserted(&self.parcel.table, stored, started.elapsed());
+                    self.errand.sink.shared.status.board().inserted(
+                        &self.parcel.table,
+                        stored,
+                        started.elapsed(),
+                    );
                     counts.rows += stored;
                 }
                 Err(refusal) if piece.len() == 1 => {
@@ -132,7 +149,11 @@ impl<'a> Applier<'a> {
                 }
                 Err(refusal) => {
                     // A refusal with no code is a proxy's, and no shard saw the rows.
-                    let shares = if refusal.code.is_some() { self.shares(&piece).await } else { Vec::new() };
+                    let shares = if refusal.code.is_some() {
+                        self.shares(&piece).await
+                    } else {
+                        Vec::new()
+                    };
                     if shares.is_empty() {
                         self.note(&halved).await;
                         pieces.extend(halves);
@@ -155,25 +176,37 @@ impl<'a> Applier<'a> {
             return Vec::new();
         }
         let table = loop {
-            match self.errand.sink.shared.catalog.read(&self.parcel.table).await {
+            match self
+                .errand
+                .sink
+                .shared
+                .catalog
+                .read(&self.parcel.table)
+                .await
+            {
                 Ok(table) => break table,
                 Err(problem) => self.errand.wait_for_person(problem).await,
             }
         };
-        let Some(table) = table else { return Vec::new() };
+        let Some(table) = table else {
+            return Vec::new();
+        };
         shards::shares(self.errand, &table, &self.parcel.rows_of(piece.clone())).await
     }
 
     async fn apply_shares(&self, piece: &Range<usize>, shares: Vec<Share>, counts: &mut Counts) {
         let rows = self.parcel.rows_of(piece.clone());
         for share in shares {
-            let parcel =
-                &self.parcel.only(piece.clone(), &share.has_row).expect("its shards were found from the same rows");
+            let parcel = &self
+                .parcel
+                .only(piece.clone(), &share.has_row)
+                .expect("its shards were found from the same rows");
             let earlier = match self.order() {
                 Some(order) => share.earlier(&rows, order, self.token(piece)),
-                None => {
-                    Earlier { token: self.token(piece), body: Body::as_rows(&parcel.rows_of(0..parcel.items.len())) }
-                }
+                None => Earlier {
+                    token: self.token(piece),
+                    body: Body::as_rows(&parcel.rows_of(0..parcel.items.len())),
+                },
             };
             let applier = Applier {
                 parcel,
@@ -190,26 +223,39 @@ impl<'a> Applier<'a> {
     fn altered<'t>(&self, table: Option<&'t Table>) -> Option<&'t Table> {
         let table = table?;
         let has = |description: &Description, (name, type_name): (&str, &str)| {
-            description.column(name).is_some_and(|column| column.type_name == type_name && !column.is_computed())
+            description
+                .column(name)
+                .is_some_and(|column| column.type_name == type_name && !column.is_computed())
         };
         let mut changed = self.parcel.columns();
         changed.retain(|column| !has(&table.description, *column));
         // If the shards have the column, it is this server's Distributed table that has yet to get it.
-        let is_behind = changed.iter().any(|column| has(table.description.storage(), *column));
+        let is_behind = changed
+            .iter()
+            .any(|column| has(table.description.storage(), *column));
         (!changed.is_empty() && !is_behind).then_some(table)
     }
 
     /// None if there is no such table, or no replica is sure to have its latest columns. The rows then go as they were
     /// staged, which a table with other columns refuses.
     async fn current_table(&self) -> Option<Arc<Table>> {
-        self.errand.sink.shared.catalog.read_current(&self.parcel.table).await.unwrap_or_default()
+        self.errand
+            .sink
+            .shared
+            .catalog
+            .read_current(&self.parcel.table)
+            .await
+            .unwrap_or_default()
     }
 
     /// None for rows that an earlier release may have sent as they are. The server knows a repeat only in that form.
     fn order(&self) -> Option<&RowOrder> {
         static STRICT: RowOrder = RowOrder::STRICT;
         let takes_rows = self.errand.sink.client.server().takes_rows;
-        self.parcel.order.as_ref().or((!takes_rows).then_some(&STRICT))
+        self.parcel
+            .order
+            .as_ref()
+            .or((!takes_rows).then_some(&STRICT))
     }
 
     pub fn body(&self, piece: &Range<usize>) -> Result<Body, Error> {
@@ -217,15 +263,25 @@ impl<'a> Applier<'a> {
             return Ok(earlier.body.clone());
         }
         let rows = self.parcel.rows_of(piece.clone());
-        let Some(order) = self.order() else { return Ok(Body::as_rows(&rows)) };
+        let Some(order) = self.order() else {
+            return Ok(Body::as_rows(&rows));
+        };
         Body::new(&rows, order).ok_or_else(|| {
             let text = format!("its rows in the batch {} are damaged", self.batch.name);
-            Error::of_ours(Problem::new(text, "stop the group and reset its offsets to before those rows"))
+            Error::of_ours(Problem::new(
+                text,
+                "stop the group and reset its offsets to before those rows",
+            ))
         })
     }
 
     /// One try. `table` is as it was last read.
-    pub async fn insert(&self, table: Option<&Table>, piece: &Range<usize>, token: &str) -> Result<(), Error> {
+    pub async fn insert(
+        &self,
+        table: Option<&Table>,
+        piece: &Range<usize>,
+        token: &str,
+    ) -> Result<(), Error> {
         self.tries.fetch_add(1, Relaxed);
         let client = &self.errand.sink.client;
         let mut body = self.body(piece)?;
@@ -237,10 +293,18 @@ impl<'a> Applier<'a> {
             }
             // The same blocks go again, so that they count as the same insert, once they are known to fit.
             client.fetch_inline(&restated.try_converting()).await?;
-            body.columns.retain(|name| table.columns.iter().any(|column| column.name() == name));
+            body.columns
+                .retain(|name| table.columns.iter().any(|column| column.name() == name));
             kind = InsertKind::Converted;
         }
-        client.insert(Insert { table: &self.parcel.table, body: &body, token, kind }).await
+        client
+            .insert(Insert {
+                table: &self.parcel.table,
+                body: &body,
+                token,
+                kind,
+            })
+            .await
     }
 
     /// An error is the table's refusal of these rows. All else is waited out.
@@ -253,10 +317,15 @@ impl<'a> Applier<'a> {
             table = self.current_table().await;
         }
         self.tries.store(0, Relaxed);
-        while let Err(error) = catalog.patiently(|| self.insert(table.as_deref(), piece, &token)).await {
+        while let Err(error) = catalog
+            .patiently(|| self.insert(table.as_deref(), piece, &token))
+            .await
+        {
             is_disk_faulty |= error.is_of_the_disk();
             let before = std::mem::replace(&mut table, self.current_table().await);
-            let header = |table: &Option<Arc<Table>>| self.altered(table.as_deref()).map(|it| it.header.clone());
+            let header = |table: &Option<Arc<Table>>| {
+                self.altered(table.as_deref()).map(|it| it.header.clone())
+            };
             if header(&before) != header(&table) {
                 continue;
             }
@@ -269,7 +338,9 @@ impl<'a> Applier<'a> {
                 }
                 problem.help += "\nto let more dead letters through, send SIGHUP";
             }
-            self.errand.wait_for_person(cannot_insert(name, problem)).await;
+            self.errand
+                .wait_for_person(cannot_insert(name, problem))
+                .await;
         }
         sink.accepted(name);
         if self.altered(table.as_deref()).is_some() {
@@ -278,10 +349,17 @@ impl<'a> Applier<'a> {
             );
             sink.shared.notices.warn_once(warning);
         }
-        let age = || self.batch.since.elapsed() + Duration::from_secs(u64::from(self.batch.staged.age_seconds) + 1);
+        let age = || {
+            self.batch.since.elapsed()
+                + Duration::from_secs(u64::from(self.batch.staged.age_seconds) + 1)
+        };
         let is_repeat = self.batch.is_recovered || self.tries.load(Relaxed) > 1;
         if is_disk_faulty
-            || is_repeat && self.errand.insist(|| sink.client.is_younger_than(age), |error| error.problem).await
+            || is_repeat
+                && self
+                    .errand
+                    .insist(|| sink.client.is_younger_than(age), |error| error.problem)
+                    .await
         {
             verify::settle(self, piece, &token).await;
         }
@@ -293,7 +371,8 @@ impl<'a> Applier<'a> {
         let item = self.parcel.items[at];
         let source = &self.parcel.sources[item.source as usize];
         let chunk = loop {
-            let (archive, partition) = (self.batch.outbox.archive.clone(), source.partition.clone());
+            let (archive, partition) =
+                (self.batch.outbox.archive.clone(), source.partition.clone());
             match tokio::task::spawn_blocking(move || archive.read(&partition, item.at))
                 .await
                 .expect("reading does not panic")
@@ -304,7 +383,12 @@ impl<'a> Applier<'a> {
                         "{} refuses a row that cannot become a dead letter ({error}): {}",
                         self.parcel.table, problem.text
                     );
-                    self.errand.wait_for_person(Problem::new(text, "loosen the table until it takes the row")).await;
+                    self.errand
+                        .wait_for_person(Problem::new(
+                            text,
+                            "loosen the table until it takes the row",
+                        ))
+                        .await;
                     if self.store(&(at..at + 1)).await.is_ok() {
                         return;
                     }
@@ -315,8 +399,13 @@ impl<'a> Applier<'a> {
             chunk,
             index: 0,
             generation: source.generation,
-            cause: Cause { stage: Stage::Insert, problem },
+            cause: Cause {
+                stage: Stage::Insert,
+                problem,
+            },
         };
-        self.errand.store_dead_letters(&self.errand.sink.pack(&[letter])).await;
+        self.errand
+            .store_dead_letters(&self.errand.sink.pack(&[letter]))
+            .await;
     }
 }

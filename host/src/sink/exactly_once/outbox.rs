@@ -36,19 +36,42 @@ struct Found {
 
 impl OutboxTable {
     pub fn new(sink: Arc<Sink>, archive: Arc<dyn Archive>) -> Self {
-        let outbox = Outbox { table: outbox::name(sink.shared.config.database()), owner: archive.owner().to_owned() };
+        let outbox = Outbox {
+            table: outbox::name(sink.shared.config.database()),
+            owner: archive.owner().to_owned(),
+        };
         let last_used = Mutex::new(Instant::now());
-        Self { sink, archive, outbox, own: Mutex::default(), applied: Mutex::default(), last_used }
+        Self {
+            sink,
+            archive,
+            outbox,
+            own: Mutex::default(),
+            applied: Mutex::default(),
+            last_used,
+        }
     }
 
     /// Entries that are written twice are read once, so each try has a token of its own.
     async fn write(&self, errand: &Errand, body: &Body) {
         let table = &self.outbox.table;
         let insert = || async {
-            self.sink.client.insert(Insert { table, body, token: &fresh_token(), kind: InsertKind::Compressed }).await
+            self.sink
+                .client
+                .insert(Insert {
+                    table,
+                    body,
+                    token: &fresh_token(),
+                    kind: InsertKind::Compressed,
+                })
+                .await
         };
         let creation = &self.sink.outbox_table();
-        errand.insist(|| self.sink.insert_own(creation, insert), |error| self.sink.no_outbox(error)).await;
+        errand
+            .insist(
+                || self.sink.insert_own(creation, insert),
+                |error| self.sink.no_outbox(error),
+            )
+            .await;
     }
 
     pub async fn stage(&self, errand: &Errand, name: BatchName, staged: &Staged) {
@@ -62,18 +85,30 @@ impl OutboxTable {
     /// From a replica that has all of the batch's entries, its notes too.
     async fn read(&self, name: BatchName, with_parcels: bool) -> Result<Found, Error> {
         let client = &self.sink.client;
-        let Some(barrier) = client.barrier(&self.outbox.table, Some(&name.to_string())).await? else {
-            return Ok(Found { staged: Some(Staged::default()), is_certain: false });
+        let Some(barrier) = client
+            .barrier(&self.outbox.table, Some(&name.to_string()))
+            .await?
+        else {
+            return Ok(Found {
+                staged: Some(Staged::default()),
+                is_certain: false,
+            });
         };
-        let query = self.outbox.query(name, with_parcels, &barrier.source.is_caught_up);
+        let query = self
+            .outbox
+            .query(name, with_parcels, &barrier.source.is_caught_up);
         let answer = client.fetch_after(&barrier, &query, "RowBinary").await?;
-        Ok(Found { staged: Outbox::read(&answer), is_certain: barrier.is_certain })
+        Ok(Found {
+            staged: Outbox::read(&answer),
+            is_certain: barrier.is_certain,
+        })
     }
 
     /// A batch that a commit names. Without it the rows before that commit would be lost, so this waits for it.
     pub async fn fetch(&self, errand: &Errand, name: BatchName) -> Staged {
         let table = &self.outbox.table;
-        let text = |why: &str| format!("the group's offsets count on the batch {name} in {table}, {why}");
+        let text =
+            |why: &str| format!("the group's offsets count on the batch {name} in {table}, {why}");
         let absent = |why: &str| {
             Problem::new(
                 text(why),
@@ -83,7 +118,11 @@ impl OutboxTable {
         };
         let unreadable = |error: Error| {
             let why = format!("which cannot be read: {}", error.problem.text);
-            if error.is_lag() { Problem::new(text(&why), error.problem.help) } else { absent(&why) }
+            if error.is_lag() {
+                Problem::new(text(&why), error.problem.help)
+            } else {
+                absent(&why)
+            }
         };
         loop {
             let found = errand.insist(|| self.read(name, true), unreadable).await;
@@ -101,9 +140,14 @@ impl OutboxTable {
 
     pub async fn clean(self: Arc<Self>, name: BatchName) {
         let is_ours = self.applied.lock().unwrap().remove(&name);
-        let removed = if is_ours { self.drop_batch(name).await } else { self.drop_unless_named(name).await };
+        let removed = if is_ours {
+            self.drop_batch(name).await
+        } else {
+            self.drop_unless_named(name).await
+        };
         if let Err(error) = removed {
-            let warning = format!("a finished batch stays in the outbox until it is swept: {error}");
+            let warning =
+                format!("a finished batch stays in the outbox until it is swept: {error}");
             self.sink.shared.notices.warn_once(warning);
         }
     }
@@ -112,7 +156,10 @@ impl OutboxTable {
         let found = self.read(name, false).await?;
         let partitions = found.staged.context("it is damaged")?.partitions;
         // With no partitions to ask, no commit would seem to name it.
-        ensure!(found.is_certain || !partitions.is_empty(), "this replica does not have it, and another may");
+        ensure!(
+            found.is_certain || !partitions.is_empty(),
+            "this replica does not have it, and another may"
+        );
         let archive = self.archive.clone();
         if tokio::task::spawn_blocking(move || archive.names(name, &partitions)).await?? {
             return Ok(());
@@ -121,6 +168,10 @@ impl OutboxTable {
     }
 
     async fn drop_batch(&self, name: BatchName) -> Result<()> {
-        Ok(self.sink.client.execute(&self.outbox.drop_statement(name)).await?)
+        Ok(self
+            .sink
+            .client
+            .execute(&self.outbox.drop_statement(name))
+            .await?)
     }
 }

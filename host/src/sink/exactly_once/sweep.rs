@@ -26,7 +26,9 @@ pub async fn run(table: Arc<OutboxTable>) {
             // With no outbox there is nothing to sweep, and with no answer this is tried again shortly.
             if let Ok(description) = table.sink.client.describe(&table.outbox.table).await {
                 orphans_due = Instant::now() + ORPHANS_EVERY;
-                is_in_keeper = description.as_ref().is_some_and(|it| it.engine().replication == Replication::Keeper);
+                is_in_keeper = description
+                    .as_ref()
+                    .is_some_and(|it| it.engine().replication == Replication::Keeper);
                 if description.is_some() {
                     remove_orphans(&table).await;
                 }
@@ -37,7 +39,11 @@ pub async fn run(table: Arc<OutboxTable>) {
             && let Err(error) = forget_dropped(&table).await
             && error.is_denied()
         {
-            table.sink.shared.notices.warn_once(format!("each batch leaves a node in Keeper: {error}"));
+            table
+                .sink
+                .shared
+                .notices
+                .warn_once(format!("each batch leaves a node in Keeper: {error}"));
         }
         tokio::time::sleep(FORGET_EVERY).await;
     }
@@ -45,8 +51,16 @@ pub async fn run(table: Arc<OutboxTable>) {
 
 async fn remove_orphans(table: &OutboxTable) {
     let query = table.outbox.older_than(ORPHAN_AFTER_SECONDS);
-    let old = table.sink.client.fetch(&query, "TabSeparated").await.unwrap_or_default();
-    let mut old: Vec<_> = String::from_utf8_lossy(&old).lines().filter_map(BatchName::parse).collect();
+    let old = table
+        .sink
+        .client
+        .fetch(&query, "TabSeparated")
+        .await
+        .unwrap_or_default();
+    let mut old: Vec<_> = String::from_utf8_lossy(&old)
+        .lines()
+        .filter_map(BatchName::parse)
+        .collect();
     old.retain(|name| !table.own.lock().unwrap().contains(name));
     for name in old {
         if let Err(error) = table.drop_unless_named(name).await {
@@ -61,13 +75,19 @@ async fn remove_orphans(table: &OutboxTable) {
 async fn forget_dropped(table: &OutboxTable) -> Result<(), Error> {
     let client = &table.sink.client;
     let barrier = client.barrier(&table.outbox.table, None).await?;
-    let Some(barrier) = barrier.filter(|barrier| barrier.is_certain) else { return Ok(()) };
-    let query = table.outbox.dropped_partitions(&barrier.source.is_caught_up);
+    let Some(barrier) = barrier.filter(|barrier| barrier.is_certain) else {
+        return Ok(());
+    };
+    let query = table
+        .outbox
+        .dropped_partitions(&barrier.source.is_caught_up);
     let listed = client.fetch_after(&barrier, &query, "TabSeparated").await?;
     let listed = String::from_utf8_lossy(&listed);
     for mut ids in listed.lines().collect::<Vec<_>>().chunks(FORGET_AT_ONCE) {
         while !ids.is_empty() {
-            let Err(error) = client.execute(&table.outbox.forget_statement(ids)).await else { break };
+            let Err(error) = client.execute(&table.outbox.forget_statement(ids)).await else {
+                break;
+            };
             // It names one that still has parts, or that another instance has just forgotten. Those before it are older.
             match ids.iter().position(|id| error.problem.text.contains(id)) {
                 Some(first) if error.code == Some(CANNOT_FORGET) => ids = &ids[..first],

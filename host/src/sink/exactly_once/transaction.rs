@@ -28,14 +28,26 @@ impl Drop for Claim {
 }
 
 pub async fn run(outbox: Arc<OutboxTable>, round: Round<Part>, committed: oneshot::Receiver<()>) {
-    let Round { id, name, partitions, cargo } = round;
-    let (errand, is_recovered) = (Errand::new(outbox.sink.clone(), id, partitions.clone()), cargo.is_none());
+    let Round {
+        id,
+        name,
+        partitions,
+        cargo,
+    } = round;
+    let (errand, is_recovered) = (
+        Errand::new(outbox.sink.clone(), id, partitions.clone()),
+        cargo.is_none(),
+    );
     outbox.own.lock().unwrap().insert(name);
     *outbox.last_used.lock().unwrap() = Instant::now();
     let _claim = Claim(outbox.clone(), name);
     let staged = match cargo {
         Some(cargo) => {
-            let staged = Staged { parcels: pack(&errand, cargo).await, partitions, ..Staged::default() };
+            let staged = Staged {
+                parcels: pack(&errand, cargo).await,
+                partitions,
+                ..Staged::default()
+            };
             outbox.stage(&errand, name, &staged).await;
             errand.tell(Event::Staged(id));
             if committed.await.is_err() {
@@ -50,14 +62,27 @@ pub async fn run(outbox: Arc<OutboxTable>, round: Round<Part>, committed: onesho
             outbox.fetch(&errand, name).await
         }
     };
-    apply(&errand, Arc::new(Committed { outbox, name, staged, is_recovered, since: Instant::now() })).await;
+    apply(
+        &errand,
+        Arc::new(Committed {
+            outbox,
+            name,
+            staged,
+            is_recovered,
+            since: Instant::now(),
+        }),
+    )
+    .await;
 }
 
 async fn pack(errand: &Errand, cargo: Vec<Cargo<Part>>) -> Vec<Parcel> {
     let (mut tables, mut dead) = (BTreeMap::<TableName, Vec<Part>>::new(), Vec::new());
     for cargo in cargo {
         match cargo {
-            Cargo::Rows(part) => tables.entry(part.table.name.clone()).or_default().push(part),
+            Cargo::Rows(part) => tables
+                .entry(part.table.name.clone())
+                .or_default()
+                .push(part),
             Cargo::Dead(letters) => dead.extend(letters),
         }
     }
@@ -83,7 +108,10 @@ async fn refresh(errand: &Errand, piece: Vec<Part>, dead: &mut Vec<DeadLetter>) 
     if now.is_some_and(|now| now.header != table.header)
         && let Ok((parts, refused)) = encode_again(shared.clone(), piece.clone()).await
     {
-        errand.tell(Event::Counted { rows: 0, refused: refused.len() });
+        errand.tell(Event::Counted {
+            rows: 0,
+            refused: refused.len(),
+        });
         dead.extend(refused);
         return parts;
     }
@@ -92,8 +120,19 @@ async fn refresh(errand: &Errand, piece: Vec<Part>, dead: &mut Vec<DeadLetter>) 
 
 fn parcel(piece: &[Part]) -> Parcel {
     let table = &piece[0].table;
-    let mut parcel = Parcel::new(table.name.clone(), table.header.clone(), Some(table.order.clone()));
-    for Part { chunk, generation, bytes, rows, .. } in piece {
+    let mut parcel = Parcel::new(
+        table.name.clone(),
+        table.header.clone(),
+        Some(table.order.clone()),
+    );
+    for Part {
+        chunk,
+        generation,
+        bytes,
+        rows,
+        ..
+    } in piece
+    {
         let (source, mut start) = (parcel.source(&chunk.partition, generation.id), 0);
         for rows in rows.chunk_by(|a, b| a.0 == b.0) {
             let (origin, end) = rows[rows.len() - 1];
@@ -113,12 +152,31 @@ fn parcel(piece: &[Part]) -> Parcel {
 /// Applies the parcels that our partitions fed: each table's in order, and the tables side by side.
 async fn apply(errand: &Errand, batch: Arc<Committed>) {
     let parcels = &batch.staged.parcels;
-    let is_ours = |parcel: &Parcel| parcel.sources.iter().any(|source| errand.partitions.contains(&source.partition));
-    let mut pending: Vec<_> = (0..parcels.len()).filter(|&index| is_ours(&parcels[index])).collect();
+    let is_ours = |parcel: &Parcel| {
+        parcel
+            .sources
+            .iter()
+            .any(|source| errand.partitions.contains(&source.partition))
+    };
+    let mut pending: Vec<_> = (0..parcels.len())
+        .filter(|&index| is_ours(&parcels[index]))
+        .collect();
     let mut tasks = JoinSet::new();
-    for indexes in pending.chunk_by(|a, b| parcels[*a].table == parcels[*b].table).map(<[usize]>::to_vec) {
-        let partitions = indexes.iter().flat_map(|&index| batch.staged.parcels[index].partitions()).collect();
-        let (errand, batch) = (Errand { partitions, ..errand.clone() }, batch.clone());
+    for indexes in pending
+        .chunk_by(|a, b| parcels[*a].table == parcels[*b].table)
+        .map(<[usize]>::to_vec)
+    {
+        let partitions = indexes
+            .iter()
+            .flat_map(|&index| batch.staged.parcels[index].partitions())
+            .collect();
+        let (errand, batch) = (
+            Errand {
+                partitions,
+                ..errand.clone()
+            },
+            batch.clone(),
+        );
         tasks.spawn(async move {
             for &index in &indexes {
                 Applier::new(&errand, &batch, index).run().await;
@@ -137,12 +195,23 @@ async fn apply(errand: &Errand, batch: Arc<Committed>) {
             // The batch stays named by others, and they may come to it when the tables have forgotten its tokens.
             for index in std::mem::take(&mut unnoted) {
                 let parcel: &Parcel = &parcels[index];
-                batch.outbox.note(errand, batch.name, &done(index, &(0..parcel.items.len()))).await;
+                batch
+                    .outbox
+                    .note(errand, batch.name, &done(index, &(0..parcel.items.len())))
+                    .await;
             }
-            let held: Vec<_> = pending.iter().flat_map(|&index| parcels[index].partitions()).collect();
+            let held: Vec<_> = pending
+                .iter()
+                .flat_map(|&index| parcels[index].partitions())
+                .collect();
             errand.tell(Event::Applied(
                 errand.batch,
-                errand.partitions.iter().filter(|it| !held.contains(it)).cloned().collect(),
+                errand
+                    .partitions
+                    .iter()
+                    .filter(|it| !held.contains(it))
+                    .cloned()
+                    .collect(),
             ));
         }
         tokio::select! {

@@ -13,7 +13,9 @@ const TRIES: usize = 4;
 
 pub async fn settle(applier: &Applier<'_>, piece: &Range<usize>, token: &str) {
     let (errand, name) = (applier.errand, &applier.parcel.table);
-    let Ok(Some(table)) = errand.sink.shared.catalog.read(name).await else { return };
+    let Ok(Some(table)) = errand.sink.shared.catalog.read(name).await else {
+        return;
+    };
     if table.engine.is_replicated() {
         return;
     }
@@ -29,10 +31,17 @@ pub async fn settle(applier: &Applier<'_>, piece: &Range<usize>, token: &str) {
         (false, _) => name.to_string(),
     };
     let items = &applier.parcel.items[piece.clone()];
-    let origins = items.chunk_by(|a, b| a.source == b.source).take(50).map(|run| {
-        let partition = &applier.parcel.sources[run[0].source as usize].partition;
-        format!("{partition}@{}-{}", run[0].at.offset, run[run.len() - 1].at.offset)
-    });
+    let origins = items
+        .chunk_by(|a, b| a.source == b.source)
+        .take(50)
+        .map(|run| {
+            let partition = &applier.parcel.sources[run[0].source as usize].partition;
+            format!(
+                "{partition}@{}-{}",
+                run[0].at.offset,
+                run[run.len() - 1].at.offset
+            )
+        });
     tracing::error!(
         "ClickHouse or its disk failed during an insert, and whether {unsure} got its rows once cannot be checked\n  \
          help: look there for the rows of {}; replicated tables do not have this doubt",
@@ -40,32 +49,62 @@ pub async fn settle(applier: &Applier<'_>, piece: &Range<usize>, token: &str) {
     );
 }
 
-fn restate<'t>(applier: &Applier<'_>, table: &'t Table, piece: &Range<usize>) -> Option<Restated<'t>> {
-    Some(Restated::new(table, &applier.parcel.rows_of(piece.clone()), &applier.body(piece).ok()?))
+fn restate<'t>(
+    applier: &Applier<'_>,
+    table: &'t Table,
+    piece: &Range<usize>,
+) -> Option<Restated<'t>> {
+    Some(Restated::new(
+        table,
+        &applier.parcel.rows_of(piece.clone()),
+        &applier.body(piece).ok()?,
+    ))
 }
 
 /// None if that cannot be asked.
 async fn count_missing(applier: &Applier<'_>, table: &Table, rows: &Restated<'_>) -> Option<usize> {
     let (sink, query) = (&applier.errand.sink, rows.count_missing());
-    let answer = sink.shared.catalog.patiently(|| sink.client.fetch_inline(&query)).await;
-    let answer = answer.inspect_err(|error| tracing::warn!("cannot look for rows in {}: {error}", table.name)).ok()?;
+    let answer = sink
+        .shared
+        .catalog
+        .patiently(|| sink.client.fetch_inline(&query))
+        .await;
+    let answer = answer
+        .inspect_err(|error| tracing::warn!("cannot look for rows in {}: {error}", table.name))
+        .ok()?;
     str::from_utf8(&answer).ok()?.trim().parse().ok()
 }
 
-async fn insert_missing(applier: &Applier<'_>, table: &Table, piece: &Range<usize>, token: &str) -> bool {
-    let Some(rows) = restate(applier, table, piece) else { return false };
+async fn insert_missing(
+    applier: &Applier<'_>,
+    table: &Table,
+    piece: &Range<usize>,
+    token: &str,
+) -> bool {
+    let Some(rows) = restate(applier, table, piece) else {
+        return false;
+    };
     for attempt in 0..TRIES {
         match count_missing(applier, table, &rows).await {
             Some(0) => return true,
             Some(count) => {
-                tracing::warn!("{} acknowledged {count} rows that it did not store; inserting them", table.name)
+                tracing::warn!(
+                    "{} acknowledged {count} rows that it did not store; inserting them",
+                    table.name
+                )
             }
             None => return false,
         }
-        let (statement, token) = (&rows.insert_missing(), &format!("{token}-missing-{attempt}"));
+        let (statement, token) = (
+            &rows.insert_missing(),
+            &format!("{token}-missing-{attempt}"),
+        );
         applier
             .errand
-            .insist(|| applier.errand.sink.client.insert_inline(statement, token), |error| error.problem)
+            .insist(
+                || applier.errand.sink.client.insert_inline(statement, token),
+                |error| error.problem,
+            )
             .await;
     }
     false
@@ -79,7 +118,10 @@ async fn insert_again(applier: &Applier<'_>, table: &Table, piece: &Range<usize>
         && let Some(rows) = restate(applier, table, piece)
     {
         let all = applier.parcel.count_rows(piece.clone());
-        if count_missing(applier, table, &rows).await.is_some_and(|missing| missing < all) {
+        if count_missing(applier, table, &rows)
+            .await
+            .is_some_and(|missing| missing < all)
+        {
             return true;
         }
     }

@@ -20,8 +20,15 @@ pub struct KafkaArchive {
 
 impl KafkaArchive {
     pub fn new(config: &config::Kafka, member: &Arc<Consumer>) -> Self {
-        let cluster = member.client().fetch_cluster_id(TIMEOUT).unwrap_or_else(|| config.brokers.clone());
-        Self { config: config.clone(), member: Arc::downgrade(member), owner: format!("{cluster}/{}", config.group) }
+        let cluster = member
+            .client()
+            .fetch_cluster_id(TIMEOUT)
+            .unwrap_or_else(|| config.brokers.clone());
+        Self {
+            config: config.clone(),
+            member: Arc::downgrade(member),
+            owner: format!("{cluster}/{}", config.group),
+        }
     }
 }
 
@@ -32,7 +39,9 @@ impl Archive for KafkaArchive {
 
     fn names(&self, batch: BatchName, partitions: &[Partition]) -> Result<bool> {
         let member = self.member.upgrade().context("the run has ended")?;
-        Ok(offsets::committed(&member, partitions)?.values().any(|stored| stored.commit.batch == Some(batch)))
+        Ok(offsets::committed(&member, partitions)?
+            .values()
+            .any(|stored| stored.commit.batch == Some(batch)))
     }
 
     fn read(&self, partition: &Partition, at: Cursor) -> Result<Arc<Chunk>> {
@@ -45,14 +54,18 @@ impl Archive for KafkaArchive {
         consumer.assign(&start)?;
         let deadline = Instant::now() + TIMEOUT;
         while Instant::now() < deadline {
-            let Some(mut event) = queue.next_within(Duration::from_millis(100)) else { continue };
+            let Some(mut event) = queue.next_within(Duration::from_millis(100)) else {
+                continue;
+            };
             match event.read() {
                 Happened::Record(record) if record.offset == at.offset => {
                     let mut chunk = Chunk::new(partition.clone(), 0);
                     chunk.push(&record, at.high_mark_ms, [None, None]);
                     return Ok(chunk.seal());
                 }
-                Happened::Record(_) | Happened::End(..) => bail!("Kafka no longer has {partition}@{}", at.offset),
+                Happened::Record(_) | Happened::End(..) => {
+                    bail!("Kafka no longer has {partition}@{}", at.offset)
+                }
                 _ => {}
             }
         }

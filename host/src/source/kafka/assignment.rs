@@ -10,20 +10,33 @@ use std::ops::Range;
 use wasmhouse_core::record::{Commit, Cursor, Partition};
 
 /// What the group has committed for those of `partitions` that have a commit, and the ids of their topics.
-pub fn commits(consumer: &Consumer, partitions: &[Partition]) -> Result<(BTreeMap<Partition, Commit>, TopicIds)> {
-    let ids = topic_ids::fetch(consumer, &topics::names(partitions)).context("no broker answers")?;
-    let commits = offsets::committed(consumer, partitions)?.into_iter().map(|(partition, stored)| {
-        let mut commit = stored.commit;
-        if stored.is_outdated(&partition, &ids) {
-            commit.cursor = Cursor { offset: 0, ..commit.cursor };
-        }
-        (partition, commit)
-    });
+pub fn commits(
+    consumer: &Consumer,
+    partitions: &[Partition],
+) -> Result<(BTreeMap<Partition, Commit>, TopicIds)> {
+    let ids =
+        topic_ids::fetch(consumer, &topics::names(partitions)).context("no broker answers")?;
+    let commits =
+        offsets::committed(consumer, partitions)?
+            .into_iter()
+            .map(|(partition, stored)| {
+                let mut commit = stored.commit;
+                if stored.is_outdated(&partition, &ids) {
+                    commit.cursor = Cursor {
+                        offset: 0,
+                        ..commit.cursor
+                    };
+                }
+                (partition, commit)
+            });
     Ok((commits.collect(), ids))
 }
 
 /// The offsets that each partition holds now.
-pub fn extents(consumer: &Consumer, partitions: &[Partition]) -> Result<BTreeMap<Partition, Range<i64>>> {
+pub fn extents(
+    consumer: &Consumer,
+    partitions: &[Partition],
+) -> Result<BTreeMap<Partition, Range<i64>>> {
     let [starts, ends] = offsets::edges(consumer, partitions).unwrap_or_default();
     let extent = |partition: &Partition| {
         let (low, high) = match starts.get(partition).zip(ends.get(partition)) {
@@ -39,7 +52,18 @@ pub fn extents(consumer: &Consumer, partitions: &[Partition]) -> Result<BTreeMap
 /// The commits that start these partitions at their ends.
 pub fn at_end(consumer: &Consumer, partitions: &[Partition]) -> Result<Vec<(Partition, Commit)>> {
     let ends = extents(consumer, partitions)?.into_iter();
-    Ok(ends.map(|(partition, extent)| (partition, Cursor { offset: extent.end, high_mark_ms: 0 }.into())).collect())
+    Ok(ends
+        .map(|(partition, extent)| {
+            (
+                partition,
+                Cursor {
+                    offset: extent.end,
+                    high_mark_ms: 0,
+                }
+                .into(),
+            )
+        })
+        .collect())
 }
 
 /// Whether a run to the end has anything to do in a partition.

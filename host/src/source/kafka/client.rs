@@ -74,48 +74,83 @@ fn create(config: &config::Kafka) -> Result<Consumer, Usage> {
     allocator::keep_fetch_buffers();
     let mut client = ClientConfig::new();
     let is_classic = property("group.protocol") != Some("consumer");
-    for (name, value) in DEFAULTS.iter().chain(CLASSIC_GROUP_DEFAULTS.iter().filter(|_| is_classic)) {
+    for (name, value) in DEFAULTS
+        .iter()
+        .chain(CLASSIC_GROUP_DEFAULTS.iter().filter(|_| is_classic))
+    {
         client.set(*name, *value);
     }
     // Of the two names for this, either could win if both were set.
     if property("fetch.message.max.bytes").is_none() {
         client.set("max.partition.fetch.bytes", PARTITION_FETCH_BYTES);
     }
-    client.set("bootstrap.servers", &config.brokers).set("group.id", &config.group).set("enable.auto.commit", "false");
-    for (name, value) in config.properties.iter().filter(|(name, _)| !oauth::PROPERTIES.contains(&name.as_str())) {
+    client
+        .set("bootstrap.servers", &config.brokers)
+        .set("group.id", &config.group)
+        .set("enable.auto.commit", "false");
+    for (name, value) in config
+        .properties
+        .iter()
+        .filter(|(name, _)| !oauth::PROPERTIES.contains(&name.as_str()))
+    {
         client.set(name, value.expose());
     }
     client.set("enable.partition.eof", "true");
     if starts_at_end(config) {
         client.set("auto.offset.reset", "earliest");
     }
-    client.set_log_level(if property("debug").is_some() { RDKafkaLogLevel::Debug } else { RDKafkaLogLevel::Warning });
-    client.create_with_context(Closing::default()).map_err(|error| {
-        // The error's own text would show the property's value.
-        let reason = match error {
-            KafkaError::ClientConfig(_, reason, ..) | KafkaError::ClientCreation(reason) => reason,
-            other => other.to_string(),
-        };
-        Usage::new(format!("the Kafka client refuses its settings: {reason}"), "correct `properties` under [kafka]")
-    })
+    client.set_log_level(if property("debug").is_some() {
+        RDKafkaLogLevel::Debug
+    } else {
+        RDKafkaLogLevel::Warning
+    });
+    client
+        .create_with_context(Closing::default())
+        .map_err(|error| {
+            // The error's own text would show the property's value.
+            let reason = match error {
+                KafkaError::ClientConfig(_, reason, ..) | KafkaError::ClientCreation(reason) => {
+                    reason
+                }
+                other => other.to_string(),
+            };
+            Usage::new(
+                format!("the Kafka client refuses its settings: {reason}"),
+                "correct `properties` under [kafka]",
+            )
+        })
 }
 
 /// Whether a partition with no commit is read from its end. librdkafka is not told, since it would also jump there
 /// when a committed offset has aged out.
 pub fn starts_at_end(config: &config::Kafka) -> bool {
-    config.properties.get("auto.offset.reset").is_some_and(|it| matches!(it.expose(), "latest" | "largest" | "end"))
+    config
+        .properties
+        .get("auto.offset.reset")
+        .is_some_and(|it| matches!(it.expose(), "latest" | "largest" | "end"))
 }
 
 fn is_cooperative(consumer: &Consumer) -> bool {
-    matches!(consumer.rebalance_protocol(), RebalanceProtocol::Cooperative)
+    matches!(
+        consumer.rebalance_protocol(),
+        RebalanceProtocol::Cooperative
+    )
 }
 
 /// Lets a rebalance that brings partitions go on.
 pub fn assign(consumer: &Consumer, starts: &TopicPartitionList) -> KafkaResult<()> {
-    if is_cooperative(consumer) { consumer.incremental_assign(starts) } else { consumer.assign(starts) }
+    if is_cooperative(consumer) {
+        consumer.incremental_assign(starts)
+    } else {
+        consumer.assign(starts)
+    }
 }
 
 /// Lets one that takes partitions go on.
 pub fn unassign(consumer: &Consumer, partitions: &TopicPartitionList) -> KafkaResult<()> {
-    if is_cooperative(consumer) { consumer.incremental_unassign(partitions) } else { consumer.unassign() }
+    if is_cooperative(consumer) {
+        consumer.incremental_unassign(partitions)
+    } else {
+        consumer.unassign()
+    }
 }

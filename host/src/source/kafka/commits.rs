@@ -29,10 +29,15 @@ struct State {
 impl State {
     fn sendable(&self) -> BTreeMap<Partition, Commit> {
         // A batch is committed whole or not at all.
-        let is_held = !self.recreated.is_empty() && self.pending.values().any(|commit| commit.batch.is_some());
-        let sendable =
-            self.pending.iter().filter(|(partition, _)| !is_held && !self.recreated.contains(&partition.topic));
-        sendable.map(|(partition, commit)| (partition.clone(), *commit)).collect()
+        let is_held = !self.recreated.is_empty()
+            && self.pending.values().any(|commit| commit.batch.is_some());
+        let sendable = self
+            .pending
+            .iter()
+            .filter(|(partition, _)| !is_held && !self.recreated.contains(&partition.topic));
+        sendable
+            .map(|(partition, commit)| (partition.clone(), *commit))
+            .collect()
     }
 }
 
@@ -50,7 +55,9 @@ impl Shared {
     /// False if Kafka does not answer.
     fn watch(&self, consumer: &Consumer) -> bool {
         let before = self.state().ids.clone();
-        let Some(now) = topic_ids::fetch(consumer, before.keys()) else { return false };
+        let Some(now) = topic_ids::fetch(consumer, before.keys()) else {
+            return false;
+        };
         let mut state = self.state();
         for (topic, id) in now {
             if before.get(&topic) != Some(&id) && state.ids.get(&topic) == before.get(&topic) {
@@ -68,10 +75,14 @@ impl Shared {
         }
         state.is_sending = true;
         drop(state);
-        let failure = offsets::commit(consumer, &sent, &ids).err().map(|error| error.to_string());
+        let failure = offsets::commit(consumer, &sent, &ids)
+            .err()
+            .map(|error| error.to_string());
         let mut state = self.state();
         state.is_sending = false;
-        state.pending.retain(|partition, commit| failure.is_some() || sent.get(partition) != Some(commit));
+        state
+            .pending
+            .retain(|partition, commit| failure.is_some() || sent.get(partition) != Some(commit));
         failure
     }
 
@@ -79,7 +90,10 @@ impl Shared {
         let mut watched = Instant::now();
         loop {
             let is_idle = |state: &mut State| state.sendable().is_empty() && !state.closed;
-            let (state, _) = self.changed.wait_timeout_while(self.state(), WATCH_EVERY, is_idle).unwrap();
+            let (state, _) = self
+                .changed
+                .wait_timeout_while(self.state(), WATCH_EVERY, is_idle)
+                .unwrap();
             if state.closed {
                 return;
             }
@@ -90,8 +104,15 @@ impl Shared {
             if must_watch || watched.elapsed() >= WATCH_EVERY {
                 (is_known, watched) = (self.watch(consumer), Instant::now());
             }
-            let failure = if is_known || !must_watch { self.send(consumer) } else { Some("no broker answers".into()) };
-            if let (Some(failure), None) = (&failure, std::mem::replace(&mut self.state().failure, failure.clone())) {
+            let failure = if is_known || !must_watch {
+                self.send(consumer)
+            } else {
+                Some("no broker answers".into())
+            };
+            if let (Some(failure), None) = (
+                &failure,
+                std::mem::replace(&mut self.state().failure, failure.clone()),
+            ) {
                 tracing::warn!("Kafka: {failure}; trying again");
             }
             self.changed.notify_all();
@@ -109,7 +130,9 @@ impl Commits {
     pub fn start(consumer: Arc<Consumer>, wake: Wake) -> std::io::Result<Self> {
         let shared = Arc::<Shared>::default();
         let own = shared.clone();
-        std::thread::Builder::new().name("commits".into()).spawn(move || own.run(&consumer, &wake))?;
+        std::thread::Builder::new()
+            .name("commits".into())
+            .spawn(move || own.run(&consumer, &wake))?;
         Ok(Self(shared))
     }
 
@@ -120,7 +143,9 @@ impl Commits {
 
     pub fn is_committed(&self, partitions: &[Partition]) -> bool {
         let state = self.0.state();
-        !partitions.iter().any(|partition| state.pending.contains_key(partition))
+        !partitions
+            .iter()
+            .any(|partition| state.pending.contains_key(partition))
     }
 
     /// Kafka would take a commit from a member that has joined again, even for a partition that another now owns.
@@ -128,7 +153,9 @@ impl Commits {
     pub fn forget(&self, partitions: &[Partition]) -> bool {
         let mut state = self.0.state();
         if !state.is_sending {
-            state.pending.retain(|partition, _| !partitions.contains(partition));
+            state
+                .pending
+                .retain(|partition, _| !partitions.contains(partition));
         }
         !state.is_sending
     }
@@ -138,7 +165,8 @@ impl Commits {
         let mut state = self.0.state();
         state.ids.retain(|topic, _| is_read(topic));
         state.recreated.retain(|topic| is_read(topic));
-        ids.into_iter().for_each(|(topic, id)| _ = state.ids.entry(topic).or_insert(id));
+        ids.into_iter()
+            .for_each(|(topic, id)| _ = state.ids.entry(topic).or_insert(id));
         self.0.changed.notify_all();
     }
 
@@ -148,15 +176,24 @@ impl Commits {
 
     pub fn wait(&self, deadline: Instant) -> Result<(), Problem> {
         let time = deadline.saturating_duration_since(Instant::now());
-        let (state, _) =
-            self.0.changed.wait_timeout_while(self.0.state(), time, |it| !it.sendable().is_empty()).unwrap();
+        let (state, _) = self
+            .0
+            .changed
+            .wait_timeout_while(self.0.state(), time, |it| !it.sendable().is_empty())
+            .unwrap();
         if state.pending.is_empty() {
             return Ok(());
         }
-        let otherwise =
-            if state.recreated.is_empty() { "Kafka did not answer" } else { "their topic was created again" };
+        let otherwise = if state.recreated.is_empty() {
+            "Kafka did not answer"
+        } else {
+            "their topic was created again"
+        };
         Err(Problem::new(
-            format!("the last offsets were not committed: {}", state.failure.as_deref().unwrap_or(otherwise)),
+            format!(
+                "the last offsets were not committed: {}",
+                state.failure.as_deref().unwrap_or(otherwise)
+            ),
             "nothing is lost: their records will be read again",
         ))
     }

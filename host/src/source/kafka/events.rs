@@ -13,8 +13,12 @@ use wasmhouse_core::record::{Headers, Partition, Record, zigzag};
 
 // In records.c.
 unsafe extern "C" {
-    fn wasmhouse_next_record(queue: *mut native::rd_kafka_queue_t) -> *mut native::rd_kafka_event_t;
-    fn wasmhouse_packed_headers(message: *const native::rd_kafka_message_t, length: *mut usize) -> *const c_void;
+    fn wasmhouse_next_record(queue: *mut native::rd_kafka_queue_t)
+    -> *mut native::rd_kafka_event_t;
+    fn wasmhouse_packed_headers(
+        message: *const native::rd_kafka_message_t,
+        length: *mut usize,
+    ) -> *const c_void;
 }
 
 pub struct Queue {
@@ -48,8 +52,13 @@ pub enum Happened<'a> {
 impl Queue {
     pub fn of(consumer: Arc<Consumer>) -> Option<Self> {
         // SAFETY: the handle is that of a live consumer.
-        let native = NonNull::new(unsafe { native::rd_kafka_queue_get_consumer(consumer.client().native_ptr()) })?;
-        Some(Self { native, _consumer: consumer })
+        let native = NonNull::new(unsafe {
+            native::rd_kafka_queue_get_consumer(consumer.client().native_ptr())
+        })?;
+        Some(Self {
+            native,
+            _consumer: consumer,
+        })
     }
 
     pub fn next(&self) -> Option<Event> {
@@ -59,12 +68,17 @@ impl Queue {
     /// Like [`Self::next`] and cheaper, but it may not count as a sign of life to the group.
     pub fn following(&self) -> Option<Event> {
         // SAFETY: the queue is alive until the drop.
-        NonNull::new(unsafe { wasmhouse_next_record(self.native.as_ptr()) }).map(Event).or_else(|| self.next())
+        NonNull::new(unsafe { wasmhouse_next_record(self.native.as_ptr()) })
+            .map(Event)
+            .or_else(|| self.next())
     }
 
     pub fn next_within(&self, time: Duration) -> Option<Event> {
         // SAFETY: the queue is alive until the drop.
-        NonNull::new(unsafe { native::rd_kafka_queue_poll(self.native.as_ptr(), time.as_millis() as i32) }).map(Event)
+        NonNull::new(unsafe {
+            native::rd_kafka_queue_poll(self.native.as_ptr(), time.as_millis() as i32)
+        })
+        .map(Event)
     }
 }
 
@@ -90,7 +104,9 @@ impl Event {
         unsafe {
             let code = native::rd_kafka_event_error(event);
             match native::rd_kafka_event_type(event) {
-                native::RD_KAFKA_EVENT_FETCH => match native::rd_kafka_event_message_next(event).as_ref() {
+                native::RD_KAFKA_EVENT_FETCH => match native::rd_kafka_event_message_next(event)
+                    .as_ref()
+                {
                     Some(message) if message.err as i32 == 0 => Happened::Record(record(message)),
                     Some(message) => Happened::Error {
                         code: message.err,
@@ -102,13 +118,19 @@ impl Event {
                 native::RD_KAFKA_EVENT_REBALANCE => {
                     let list = native::rd_kafka_event_topic_partition_list(event).as_ref();
                     let elements = list.map_or(0..0, |list| 0..list.cnt as usize);
-                    let partitions = elements.filter_map(|at| Some(partition(&*list?.elems.add(at)))).collect();
+                    let partitions = elements
+                        .filter_map(|at| Some(partition(&*list?.elems.add(at))))
+                        .collect();
                     match code {
-                        RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS => Happened::Assign(partitions),
+                        RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS => {
+                            Happened::Assign(partitions)
+                        }
                         _ => Happened::Revoke(partitions),
                     }
                 }
-                native::RD_KAFKA_EVENT_ERROR if code == RDKafkaRespErr::RD_KAFKA_RESP_ERR__PARTITION_EOF => {
+                native::RD_KAFKA_EVENT_ERROR
+                    if code == RDKafkaRespErr::RD_KAFKA_RESP_ERR__PARTITION_EOF =>
+                {
                     let Some(at) = native::rd_kafka_event_topic_partition(event).as_mut() else {
                         return Happened::Other;
                     };
@@ -124,7 +146,11 @@ impl Event {
                 native::RD_KAFKA_EVENT_LOG => {
                     let (mut facility, mut line, mut level) = (null(), null(), 0);
                     native::rd_kafka_event_log(event, &mut facility, &mut line, &mut level);
-                    Happened::Log { level, facility: text(facility), text: text(line) }
+                    Happened::Log {
+                        level,
+                        facility: text(facility),
+                        text: text(line),
+                    }
                 }
                 _ => Happened::Other,
             }
@@ -136,7 +162,13 @@ impl Event {
 /// `pointer` is null or a C string.
 unsafe fn text(pointer: *const c_char) -> String {
     // SAFETY: the caller's promise.
-    if pointer.is_null() { String::new() } else { unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into_owned() }
+    if pointer.is_null() {
+        String::new()
+    } else {
+        unsafe { CStr::from_ptr(pointer) }
+            .to_string_lossy()
+            .into_owned()
+    }
 }
 
 /// # Safety
@@ -155,11 +187,14 @@ fn record(message: &native::rd_kafka_message_t) -> Record<'_> {
     // SAFETY: the message was fetched, and owns its topic, key, payload and headers.
     unsafe {
         let mut length = 0;
-        let mut headers = bytes(wasmhouse_packed_headers(message, &mut length), length).unwrap_or_default();
+        let mut headers =
+            bytes(wasmhouse_packed_headers(message, &mut length), length).unwrap_or_default();
         let _count = zigzag::take(&mut headers);
         Record {
             // Kafka allows only ASCII here.
-            topic: CStr::from_ptr(native::rd_kafka_topic_name(message.rkt)).to_str().unwrap_or_default(),
+            topic: CStr::from_ptr(native::rd_kafka_topic_name(message.rkt))
+                .to_str()
+                .unwrap_or_default(),
             partition: message.partition,
             offset: message.offset,
             timestamp_ms: native::rd_kafka_message_timestamp(message, null_mut()).max(0),

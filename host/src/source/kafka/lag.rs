@@ -26,7 +26,12 @@ pub struct Lag {
 impl Lag {
     pub fn new(config: &config::Kafka) -> Result<Self> {
         let (brokers, wanted) = (config.brokers.clone(), config.topics.clone());
-        Ok(Self { consumer: client::connect(config, None)?, brokers, wanted, listed: None })
+        Ok(Self {
+            consumer: client::connect(config, None)?,
+            brokers,
+            wanted,
+            listed: None,
+        })
     }
 
     /// The offsets that each partition has beyond the group's. It waits for Kafka.
@@ -43,16 +48,24 @@ impl Lag {
 
     fn ask(&mut self) -> KafkaResult<Vec<(Partition, u64)>> {
         let (listed, partitions) = match self.listed.take() {
-            Some((listed, partitions)) if listed.elapsed() < LIST_EVERY && !partitions.is_empty() => {
+            Some((listed, partitions))
+                if listed.elapsed() < LIST_EVERY && !partitions.is_empty() =>
+            {
                 (listed, partitions)
             }
-            _ => (Instant::now(), topics::partitions(&self.consumer, &self.wanted, TIMEOUT / 2)?),
+            _ => (
+                Instant::now(),
+                topics::partitions(&self.consumer, &self.wanted, TIMEOUT / 2)?,
+            ),
         };
         let [starts, ends] = offsets::edges(&self.consumer, &partitions)?;
         let committed = offsets::committed(&self.consumer, &partitions)?;
         let lag = |(partition, end): (Partition, i64)| {
             // An offset beyond the end is from before its topic was created again.
-            let next = committed.get(&partition).map(|it| it.commit.cursor.offset).filter(|offset| *offset <= end);
+            let next = committed
+                .get(&partition)
+                .map(|it| it.commit.cursor.offset)
+                .filter(|offset| *offset <= end);
             let next = next.max(starts.get(&partition).copied()).unwrap_or(0);
             (partition, (end - next).max(0) as u64)
         };

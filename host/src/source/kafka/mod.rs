@@ -25,6 +25,8 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 
 fn list<'a>(partitions: impl IntoIterator<Item = &'a Partition>) -> TopicPartitionList {
     let mut list = TopicPartitionList::new();
-    partitions.into_iter().for_each(|partition| _ = list.add_partition(&partition.topic, partition.index));
+    partitions
+        .into_iter()
+        .for_each(|partition| _ = list.add_partition(&partition.topic, partition.index));
     list
 }

@@ -97,7 +97,9 @@ impl Kafka {
             log: Throttle::default(),
         };
         source.find_partitions(config, reading)?;
-        source.start(config, reading, wake).context("cannot start to read Kafka")?;
+        source
+            .start(config, reading, wake)
+            .context("cannot start to read Kafka")?;
         Ok(source)
     }
 
@@ -107,7 +109,12 @@ impl Kafka {
 
     /// In a run that has an end, the highest offset at which a partition of this topic ends.
     pub fn end_of(&self, topic: &str) -> Option<i64> {
-        self.ends.iter().flatten().filter(|(partition, _)| *partition.topic == *topic).map(|(_, end)| *end).max()
+        self.ends
+            .iter()
+            .flatten()
+            .filter(|(partition, _)| *partition.topic == *topic)
+            .map(|(_, end)| *end)
+            .max()
     }
 
     fn find_partitions(&mut self, config: &config::Kafka, reading: Reading) -> Result<()> {
@@ -128,12 +135,23 @@ impl Kafka {
                 "check that it is running, `brokers` under [kafka], and any security settings in `properties`",
             )
         })?;
-        for missing in config.topics.iter().filter(|it| !self.partitions.iter().any(|found| it.matches(&found.topic))) {
+        for missing in config
+            .topics
+            .iter()
+            .filter(|it| !self.partitions.iter().any(|found| it.matches(&found.topic)))
+        {
             match (missing, reading) {
-                (TopicMatch::Pattern(pattern), _) => tracing::warn!("no topic matches {pattern} yet"),
-                (TopicMatch::Name(name), Reading::Forever) => tracing::warn!("the topic {name} does not exist yet"),
+                (TopicMatch::Pattern(pattern), _) => {
+                    tracing::warn!("no topic matches {pattern} yet")
+                }
+                (TopicMatch::Name(name), Reading::Forever) => {
+                    tracing::warn!("the topic {name} does not exist yet")
+                }
                 (TopicMatch::Name(name), _) => bail!(Problem::new(
-                    format!("the topic {name} does not exist at {}, or this user may not see it", config.brokers),
+                    format!(
+                        "the topic {name} does not exist at {}, or this user may not see it",
+                        config.brokers
+                    ),
                     "check `topics` under [kafka]",
                 )),
             }
@@ -154,13 +172,22 @@ impl Kafka {
             self.following = Some(topics::follow(consumer, config.topics.clone(), names)?);
             return Ok(());
         }
-        let (committed, _) = assignment::commits(&consumer, if in_group { &self.partitions } else { &[] })?;
+        let (committed, _) =
+            assignment::commits(&consumer, if in_group { &self.partitions } else { &[] })?;
         let (mut ends, mut starts) = (BTreeMap::new(), TopicPartitionList::new());
         for (partition, extent) in assignment::extents(&consumer, &self.partitions)? {
             let commit = committed.get(&partition);
-            self.shortened.extend(commit.filter(|it| it.cursor.offset > extent.end).map(|_| partition.clone()));
+            self.shortened.extend(
+                commit
+                    .filter(|it| it.cursor.offset > extent.end)
+                    .map(|_| partition.clone()),
+            );
             if assignment::has_work(&extent, commit) {
-                let last = if let Reading::PeekLast(count) = reading { count } else { extent.end };
+                let last = if let Reading::PeekLast(count) = reading {
+                    count
+                } else {
+                    extent.end
+                };
                 let start = Offset::Offset(extent.start.max(extent.end - last));
                 starts.add_partition_offset(&partition.topic, partition.index, start)?;
                 ends.insert(partition, extent.end);
@@ -172,7 +199,10 @@ impl Kafka {
         } else if !in_group {
             consumer.assign(&starts)?;
             for (partition, end) in &ends {
-                *self.tracks.entry(&partition.topic, partition.index).1 = Track { end: Some(*end), ..Track::default() };
+                *self.tracks.entry(&partition.topic, partition.index).1 = Track {
+                    end: Some(*end),
+                    ..Track::default()
+                };
             }
         }
         self.ends = Some(ends);
@@ -187,10 +217,26 @@ impl Kafka {
         // Without its high mark a record could get a lower version than the one before it.
         let found = assignment::commits(&consumer, &partitions).and_then(|(committed, ids)| {
             let is_new = |it: &&Partition| {
-                self.starts_at_end && !committed.contains_key(it) && !self.restarting.contains(&it.topic)
+                self.starts_at_end
+                    && !committed.contains_key(it)
+                    && !self.restarting.contains(&it.topic)
             };
-            let ends = assignment::at_end(&consumer, &partitions.iter().filter(is_new).cloned().collect::<Vec<_>>())?;
-            Ok((committed.into_iter().chain(ends.clone()).collect::<BTreeMap<_, _>>(), ends, ids))
+            let ends = assignment::at_end(
+                &consumer,
+                &partitions
+                    .iter()
+                    .filter(is_new)
+                    .cloned()
+                    .collect::<Vec<_>>(),
+            )?;
+            Ok((
+                committed
+                    .into_iter()
+                    .chain(ends.clone())
+                    .collect::<BTreeMap<_, _>>(),
+                ends,
+                ids,
+            ))
         });
         let (committed, fresh, ids) = match found {
             Ok(found) => found,
@@ -200,24 +246,41 @@ impl Kafka {
                 return Ok(Polled::Idle);
             }
         };
-        let (mut starts, mut assigned, mut done) = (TopicPartitionList::new(), Vec::new(), Vec::new());
+        let (mut starts, mut assigned, mut done) =
+            (TopicPartitionList::new(), Vec::new(), Vec::new());
         for partition in &partitions {
             let commit = committed.get(partition).copied();
             let next = commit.map(|commit| commit.cursor.offset);
             let start = next.map_or(Offset::Beginning, Offset::Offset);
-            if brought.as_ref().is_some_and(|brought| brought.contains(partition)) {
+            if brought
+                .as_ref()
+                .is_some_and(|brought| brought.contains(partition))
+            {
                 starts.add_partition_offset(&partition.topic, partition.index, start)?;
             } else {
                 consumer.seek(&partition.topic, partition.index, start, TIMEOUT)?;
             }
             let offset = next.unwrap_or(0);
-            let end = self.ends.as_ref().map(|ends| ends.get(partition).copied().unwrap_or(offset));
-            let is_done = end.is_some_and(|end| offset == end || offset > end && !self.shortened.contains(partition));
+            let end = self
+                .ends
+                .as_ref()
+                .map(|ends| ends.get(partition).copied().unwrap_or(offset));
+            let is_done = end.is_some_and(|end| {
+                offset == end || offset > end && !self.shortened.contains(partition)
+            });
             done.extend(is_done.then_some(partition));
-            assigned.push((partition.clone(), commit.unwrap_or_default(), Track { next, end, is_done }));
+            assigned.push((
+                partition.clone(),
+                commit.unwrap_or_default(),
+                Track { next, end, is_done },
+            ));
         }
         if let Some(commits) = &self.commits {
-            commits.watch(ids, |topic| self.tracks.iter().any(|(partition, _)| *partition.topic == *topic));
+            commits.watch(ids, |topic| {
+                self.tracks
+                    .iter()
+                    .any(|(partition, _)| *partition.topic == *topic)
+            });
         }
         if brought.is_some() {
             client::assign(&consumer, &starts)?;
@@ -237,11 +300,22 @@ impl Kafka {
     }
 
     /// Notes that a partition has been read over these offsets. Gives how far that counts in this run, if it does.
-    fn advance(&mut self, topic: &str, index: i32, read: std::ops::Range<i64>) -> Result<Option<i64>> {
-        let Some(track) = self.tracks.get(topic, index).filter(|track| !track.is_done) else { return Ok(None) };
-        self.consumer.as_ref().inspect(|consumer| track.expect(consumer, topic, index, read.start));
+    fn advance(
+        &mut self,
+        topic: &str,
+        index: i32,
+        read: std::ops::Range<i64>,
+    ) -> Result<Option<i64>> {
+        let Some(track) = self.tracks.get(topic, index).filter(|track| !track.is_done) else {
+            return Ok(None);
+        };
+        self.consumer
+            .as_ref()
+            .inspect(|consumer| track.expect(consumer, topic, index, read.start));
         track.next = Some(read.end);
-        let Some(end) = track.end.filter(|end| read.end >= *end) else { return Ok(Some(read.end)) };
+        let Some(end) = track.end.filter(|end| read.end >= *end) else {
+            return Ok(Some(read.end));
+        };
         track.is_done = true;
         self.pause(&[Partition::new(topic, index)])?;
         Ok(Some(end))
@@ -249,27 +323,46 @@ impl Kafka {
 
     /// What has to happen before any more is read.
     fn interruption(&mut self) -> Result<Option<Polled>> {
-        if let Some(Rebalance::Assign(partitions)) = self.unanswered.take_if(|it| matches!(it, Rebalance::Assign(_))) {
+        if let Some(Rebalance::Assign(partitions)) = self
+            .unanswered
+            .take_if(|it| matches!(it, Rebalance::Assign(_)))
+        {
             return self.assign(Some(partitions)).map(Some);
         }
         if let Some((_, latest)) = &self.reloading {
-            return (Instant::now() >= *latest).then(|| self.assign(None)).transpose();
+            return (Instant::now() >= *latest)
+                .then(|| self.assign(None))
+                .transpose();
         }
-        let recreated = self.commits.as_ref().map(Commits::recreated).unwrap_or_default();
+        let recreated = self
+            .commits
+            .as_ref()
+            .map(Commits::recreated)
+            .unwrap_or_default();
         if recreated.is_subset(&self.restarting) {
             return Ok(None);
         }
-        recreated
+        recreated.iter().for_each(|topic| {
+            tracing::warn!("the topic {topic} was created again, and is read from its start")
+        });
+        let ours = self
+            .tracks
             .iter()
-            .for_each(|topic| tracing::warn!("the topic {topic} was created again, and is read from its start"));
-        let ours = self.tracks.iter().map(|(partition, _)| partition).filter(|it| recreated.contains(&it.topic));
+            .map(|(partition, _)| partition)
+            .filter(|it| recreated.contains(&it.topic));
         let partitions = ours.cloned().collect();
         self.restarting = recreated;
-        Ok(Some(Polled::Revoking { partitions, lost: false }))
+        Ok(Some(Polled::Revoking {
+            partitions,
+            lost: false,
+        }))
     }
 
     fn report(&self, code: Code, reason: &str, is_fatal: bool) -> Result<()> {
-        if is_fatal || SKIPS_RECORDS.contains(&code) || self.ends.is_some() && NEEDS_A_PERSON.contains(&code) {
+        if is_fatal
+            || SKIPS_RECORDS.contains(&code)
+            || self.ends.is_some() && NEEDS_A_PERSON.contains(&code)
+        {
             bail!("Kafka cannot be read any further: {reason}");
         }
         if code != Code::AllBrokersDown && self.log.allows("messages from Kafka") {
@@ -279,18 +372,29 @@ impl Kafka {
     }
 
     /// None where reading can go on.
-    fn handle(&mut self, happened: Happened<'_>, take: &mut dyn FnMut(&Record<'_>) -> bool) -> Result<Option<Polled>> {
+    fn handle(
+        &mut self,
+        happened: Happened<'_>,
+        take: &mut dyn FnMut(&Record<'_>) -> bool,
+    ) -> Result<Option<Polled>> {
         /// Syslog's level for a warning.
         const WARNING: i32 = 4;
 
         match happened {
             Happened::Record(record) => {
-                return Ok(match self.advance(record.topic, record.partition, record.offset..record.offset + 1)? {
-                    Some(end) if end <= record.offset => {
-                        Some(Polled::Passed(Partition::new(record.topic, record.partition), end))
-                    }
-                    reached => reached.and_then(|_| (!take(&record)).then_some(Polled::Busy)),
-                });
+                return Ok(
+                    match self.advance(
+                        record.topic,
+                        record.partition,
+                        record.offset..record.offset + 1,
+                    )? {
+                        Some(end) if end <= record.offset => Some(Polled::Passed(
+                            Partition::new(record.topic, record.partition),
+                            end,
+                        )),
+                        reached => reached.and_then(|_| (!take(&record)).then_some(Polled::Busy)),
+                    },
+                );
             }
             Happened::End(partition, offset) => {
                 return Ok(self
@@ -300,12 +404,23 @@ impl Kafka {
             Happened::Assign(partitions) => return self.assign(Some(partitions)).map(Some),
             Happened::Revoke(partitions) => {
                 self.unanswered = Some(Rebalance::Revoke(partitions.clone()));
-                return Ok(Some(Polled::Revoking { partitions, lost: self.consumer().assignment_lost() }));
+                return Ok(Some(Polled::Revoking {
+                    partitions,
+                    lost: self.consumer().assignment_lost(),
+                }));
             }
-            Happened::Error { code, reason, is_fatal } => self.report(code.into(), &reason, is_fatal)?,
-            Happened::Log { level, text, .. } if level > WARNING => tracing::debug!("Kafka: {text}"),
+            Happened::Error {
+                code,
+                reason,
+                is_fatal,
+            } => self.report(code.into(), &reason, is_fatal)?,
+            Happened::Log { level, text, .. } if level > WARNING => {
+                tracing::debug!("Kafka: {text}")
+            }
             // A failed connection also comes as an error.
-            Happened::Log { facility, text, .. } if facility != "FAIL" => self.report(Code::NoError, &text, false)?,
+            Happened::Log { facility, text, .. } if facility != "FAIL" => {
+                self.report(Code::NoError, &text, false)?
+            }
             Happened::Log { .. } | Happened::Other => {}
         }
         Ok(None)
@@ -338,10 +453,17 @@ impl Source for Kafka {
     fn resume(&mut self, partitions: &[(Partition, Option<i64>)]) -> Result<()> {
         let consumer = self.consumer().clone();
         for (partition, offset) in partitions {
-            let Some(track) = self.tracks.get(&partition.topic, partition.index) else { continue };
+            let Some(track) = self.tracks.get(&partition.topic, partition.index) else {
+                continue;
+            };
             if let Some(offset) = *offset {
                 (track.next, track.is_done) = (Some(offset), false);
-                let seek = consumer.seek(&partition.topic, partition.index, Offset::Offset(offset), TIMEOUT);
+                let seek = consumer.seek(
+                    &partition.topic,
+                    partition.index,
+                    Offset::Offset(offset),
+                    TIMEOUT,
+                );
                 seek.with_context(|| format!("cannot go back to {partition}@{offset}"))?;
             }
             if !track.is_done {
@@ -353,8 +475,13 @@ impl Source for Kafka {
 
     fn give_up(&mut self, partitions: &[Partition]) -> Result<()> {
         for partition in partitions {
-            self.tracks.entry(&partition.topic, partition.index).1.is_done = true;
-            self.ends.iter_mut().for_each(|ends| ends.retain(|other, _| other.topic != partition.topic));
+            self.tracks
+                .entry(&partition.topic, partition.index)
+                .1
+                .is_done = true;
+            self.ends
+                .iter_mut()
+                .for_each(|ends| ends.retain(|other, _| other.topic != partition.topic));
         }
         self.pause(partitions)
     }
@@ -370,12 +497,18 @@ impl Source for Kafka {
     fn is_complete(&mut self) -> bool {
         let consumer = self.consumer().clone();
         let ends = self.ends.iter().flatten();
-        let others: Vec<_> = ends.filter(|(it, _)| self.tracks.get(&it.topic, it.index).is_none()).collect();
-        offsets::committed(&consumer, others.iter().map(|(partition, _)| *partition)).is_ok_and(|committed| {
-            others.iter().all(|(partition, end)| {
-                committed.get(partition).is_some_and(|it| it.commit.cursor.offset >= **end && it.commit.batch.is_none())
-            })
-        })
+        let others: Vec<_> = ends
+            .filter(|(it, _)| self.tracks.get(&it.topic, it.index).is_none())
+            .collect();
+        offsets::committed(&consumer, others.iter().map(|(partition, _)| *partition)).is_ok_and(
+            |committed| {
+                others.iter().all(|(partition, end)| {
+                    committed.get(partition).is_some_and(|it| {
+                        it.commit.cursor.offset >= **end && it.commit.batch.is_none()
+                    })
+                })
+            },
+        )
     }
 
     fn commit(&mut self, commits: Vec<(Partition, Commit)>) {
@@ -383,16 +516,25 @@ impl Source for Kafka {
     }
 
     fn is_committed(&self, partitions: &[Partition]) -> bool {
-        self.commits.as_ref().is_none_or(|commits| commits.is_committed(partitions))
+        self.commits
+            .as_ref()
+            .is_none_or(|commits| commits.is_committed(partitions))
     }
 
     fn await_commits(&mut self, deadline: Instant) -> Result<()> {
-        Ok(self.commits.as_ref().map_or(Ok(()), |commits| commits.wait(deadline))?)
+        Ok(self
+            .commits
+            .as_ref()
+            .map_or(Ok(()), |commits| commits.wait(deadline))?)
     }
 
     fn release(&mut self, revoked: &[Partition], reloaded: &[Partition]) -> Result<bool> {
         let all = [revoked, reloaded].concat();
-        if self.commits.as_ref().is_some_and(|commits| !commits.forget(&all)) {
+        if self
+            .commits
+            .as_ref()
+            .is_some_and(|commits| !commits.forget(&all))
+        {
             return Ok(false);
         }
         self.tracks.remove(&all);
@@ -402,10 +544,15 @@ impl Source for Kafka {
             None => (all, Duration::ZERO),
         };
         kept.extend(
-            self.reloading.take().into_iter().flat_map(|(earlier, _)| earlier).filter(|it| !revoked.contains(it)),
+            self.reloading
+                .take()
+                .into_iter()
+                .flat_map(|(earlier, _)| earlier)
+                .filter(|it| !revoked.contains(it)),
         );
         self.pause(&kept)?;
-        self.reloading = (!kept.is_empty() || wait.is_zero()).then(|| (kept, Instant::now() + wait));
+        self.reloading =
+            (!kept.is_empty() || wait.is_zero()).then(|| (kept, Instant::now() + wait));
         if !wait.is_zero() {
             client::unassign(self.consumer(), &list(revoked))?;
         }
@@ -420,7 +567,9 @@ impl Source for Kafka {
 impl Drop for Kafka {
     /// Leaves the group, so that its other members need not wait. With the brokers gone that would never end.
     fn drop(&mut self) {
-        let Some(consumer) = self.consumer.take() else { return };
+        let Some(consumer) = self.consumer.take() else {
+            return;
+        };
         let _ = match self.unanswered.take() {
             Some(Rebalance::Assign(partitions)) => client::assign(&consumer, &list(&partitions)),
             Some(Rebalance::Revoke(partitions)) => client::unassign(&consumer, &list(&partitions)),

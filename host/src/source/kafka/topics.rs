@@ -14,21 +14,42 @@ use wasmhouse_core::config::TopicMatch;
 use wasmhouse_core::record::Partition;
 
 const LOOK_EVERY: Duration = Duration::from_secs(5);
-const INTERNAL: [&str; 3] = ["__consumer_offsets", "__transaction_state", "__share_group_state"];
+const INTERNAL: [&str; 3] = [
+    "__consumer_offsets",
+    "__transaction_state",
+    "__share_group_state",
+];
 
-pub fn partitions(consumer: &Consumer, wanted: &[TopicMatch], timeout: Duration) -> KafkaResult<Vec<Partition>> {
+pub fn partitions(
+    consumer: &Consumer,
+    wanted: &[TopicMatch],
+    timeout: Duration,
+) -> KafkaResult<Vec<Partition>> {
     let metadata = consumer.fetch_metadata(None, timeout)?;
     super::topic_ids::probe(consumer, &metadata);
-    let is_wanted = |name: &str| !INTERNAL.contains(&name) && wanted.iter().any(|it| it.matches(name));
-    let topics = metadata.topics().iter().filter(|topic| is_wanted(topic.name()));
-    let mut found: Vec<_> =
-        topics.flat_map(|topic| topic.partitions().iter().map(|it| Partition::new(topic.name(), it.id()))).collect();
+    let is_wanted =
+        |name: &str| !INTERNAL.contains(&name) && wanted.iter().any(|it| it.matches(name));
+    let topics = metadata
+        .topics()
+        .iter()
+        .filter(|topic| is_wanted(topic.name()));
+    let mut found: Vec<_> = topics
+        .flat_map(|topic| {
+            topic
+                .partitions()
+                .iter()
+                .map(|it| Partition::new(topic.name(), it.id()))
+        })
+        .collect();
     found.sort();
     Ok(found)
 }
 
 pub fn names(partitions: &[Partition]) -> BTreeSet<Arc<str>> {
-    partitions.iter().map(|partition| partition.topic.clone()).collect()
+    partitions
+        .iter()
+        .map(|partition| partition.topic.clone())
+        .collect()
 }
 
 pub fn subscribe(consumer: &Consumer, topics: &BTreeSet<Arc<str>>) -> KafkaResult<()> {

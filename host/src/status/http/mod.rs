@@ -19,14 +19,31 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; c
     base-uri 'none'; form-action 'none'";
 
 pub fn serve(listen: SocketAddr, status: Status, runtime: &Handle) -> Result<SocketAddr> {
-    let listener = runtime.block_on(tokio::net::TcpListener::bind(listen)).map_err(|error| {
-        Problem::new(format!("cannot listen at {listen}: {error}"), "choose another `listen` under [http], or --http")
-    })?;
+    let listener = runtime
+        .block_on(tokio::net::TcpListener::bind(listen))
+        .map_err(|error| {
+            Problem::new(
+                format!("cannot listen at {listen}: {error}"),
+                "choose another `listen` under [http], or --http",
+            )
+        })?;
     let address = listener.local_addr()?;
     let routes = Router::new()
-        .route("/", file("text/html; charset=utf-8", include_str!("page/index.html")))
-        .route("/page.css", file("text/css; charset=utf-8", include_str!("page/page.css")))
-        .route("/page.js", file("text/javascript; charset=utf-8", include_str!("page/page.js")))
+        .route(
+            "/",
+            file("text/html; charset=utf-8", include_str!("page/index.html")),
+        )
+        .route(
+            "/page.css",
+            file("text/css; charset=utf-8", include_str!("page/page.css")),
+        )
+        .route(
+            "/page.js",
+            file(
+                "text/javascript; charset=utf-8",
+                include_str!("page/page.js"),
+            ),
+        )
         .route("/status.json", view("application/json", report::json))
         .route("/metrics", view(metrics::CONTENT_TYPE, metrics::text))
         .route("/livez", probe(Board::stuck))
@@ -43,7 +60,9 @@ fn file(kind: &'static str, text: &'static str) -> MethodRouter<Status> {
 }
 
 fn view(kind: &'static str, write: fn(&Status) -> String) -> MethodRouter<Status> {
-    get(move |State(status): State<Status>| async move { ([(header::CONTENT_TYPE, kind)], write(&status)) })
+    get(move |State(status): State<Status>| async move {
+        ([(header::CONTENT_TYPE, kind)], write(&status))
+    })
 }
 
 /// Answers 200, or 503 with a reason a line.
@@ -62,6 +81,8 @@ async fn guard(mut response: Response) -> Response {
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::CACHE_CONTROL, "no-store"),
     ];
-    response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
+        .headers_mut()
+        .extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
     response
 }

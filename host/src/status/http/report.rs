@@ -10,11 +10,17 @@ pub fn json(status: &Status) -> String {
 }
 
 fn report(board: &Board) -> Value {
-    let Board { progress, chain, .. } = board;
+    let Board {
+        progress, chain, ..
+    } = board;
     let hash = |generation: u64| format!("{generation:016x}");
     let problem = |problem: &Problem| json!({"text": problem.text, "help": problem.help});
     let topics = board.topics.iter().map(|(name, topic)| {
-        let (rates, lags): (Vec<_>, Vec<_>) = topic.history.iter().map(|(rate, lag)| (*rate as f32, *lag)).unzip();
+        let (rates, lags): (Vec<_>, Vec<_>) = topic
+            .history
+            .iter()
+            .map(|(rate, lag)| (*rate as f32, *lag))
+            .unzip();
         json!({
             "name": **name, "records": topic.counts.records, "dropped": topic.counts.dropped,
             "dead_letters": topic.dead_letters.values().sum::<u64>(), "lag": topic.lag(),
@@ -36,7 +42,9 @@ fn report(board: &Board) -> Value {
             "time": letters.time.to_string(), "position": letters.position, "problem": problem(&letters.problem),
         })
     });
-    let outages = board.outages().map(|(server, it)| json!({"server": server, "problem": problem(it)}));
+    let outages = board
+        .outages()
+        .map(|(server, it)| json!({"server": server, "problem": problem(it)}));
     json!({
         "version": env!("CARGO_PKG_VERSION"),
         "started": board.started.to_string(),

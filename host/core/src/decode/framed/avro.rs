@@ -57,7 +57,10 @@ impl Key {
 
     pub fn new(name: &str) -> Self {
         let key = quoted(name) + ":";
-        Self { length: key.len(), padded: key + &" ".repeat(Self::SHORT) }
+        Self {
+            length: key.len(),
+            padded: key + &" ".repeat(Self::SHORT),
+        }
     }
 
     #[inline(always)]
@@ -73,9 +76,19 @@ impl Key {
 impl Types {
     pub fn read(&self, bytes: &[u8], max_json: usize) -> Result<String, Fault> {
         let out = String::with_capacity(bytes.len() * 4);
-        let mut reader = Reader { types: self, rest: bytes, out, max_json, is_in_text: false };
+        let mut reader = Reader {
+            types: self,
+            rest: bytes,
+            out,
+            max_json,
+            is_in_text: false,
+        };
         reader.value(&self.root, 0)?;
-        if reader.rest.is_empty() { Ok(reader.out) } else { Err("bytes are left over at its end") }
+        if reader.rest.is_empty() {
+            Ok(reader.out)
+        } else {
+            Err("bytes are left over at its end")
+        }
     }
 }
 
@@ -106,7 +119,9 @@ impl<'a> Reader<'a> {
 
     fn choice<T>(&mut self, choices: &'a [T]) -> Result<&'a T, Fault> {
         let index = usize::try_from(self.long()?).ok();
-        index.and_then(|index| choices.get(index)).ok_or("it picks a branch or a label that is not there")
+        index
+            .and_then(|index| choices.get(index))
+            .ok_or("it picks a branch or a label that is not there")
     }
 
     /// The items of an array or a map, which come in blocks.
@@ -157,7 +172,9 @@ impl<'a> Reader<'a> {
     }
 
     fn union(&mut self, branches: &'a [(Option<String>, Node)], depth: u32) -> Result<(), Fault> {
-        let (Some(chosen), node) = self.choice(branches)? else { return self.value(&Node::Null, depth) };
+        let (Some(chosen), node) = self.choice(branches)? else {
+            return self.value(&Node::Null, depth);
+        };
         self.out.push('{');
         for name in branches.iter().filter_map(|(name, _)| name.as_ref()) {
             self.out.push_str(name);
@@ -174,9 +191,17 @@ impl<'a> Reader<'a> {
     fn value(&mut self, node: &'a Node, depth: u32) -> Result<(), Fault> {
         // Items can take no bytes at all, so the input's size is no limit.
         if self.out.len() > self.max_json || depth >= MAX_DEPTH {
-            return Err(if depth >= MAX_DEPTH { TOO_DEEP } else { TOO_LARGE });
+            return Err(if depth >= MAX_DEPTH {
+                TOO_DEEP
+            } else {
+                TOO_LARGE
+            });
         }
-        match if let Node::Optional(branches) = node { self.choice(branches)? } else { node } {
+        match if let Node::Optional(branches) = node {
+            self.choice(branches)?
+        } else {
+            node
+        } {
             Node::Null => self.out.push_str("null"),
             Node::Integer => self.integer()?,
             Node::String => self.string()?,
@@ -187,26 +212,36 @@ impl<'a> Reader<'a> {
 
     #[inline(always)]
     fn integer(&mut self) -> Result<(), Fault> {
-        self.long().map(|number| scalars::push_integer(&mut self.out, number))
+        self.long()
+            .map(|number| scalars::push_integer(&mut self.out, number))
     }
 
     fn string(&mut self) -> Result<(), Fault> {
-        let text = simdutf8::basic::from_utf8(self.bytes(None)?).map_err(|_| "a string is not UTF-8")?;
+        let text =
+            simdutf8::basic::from_utf8(self.bytes(None)?).map_err(|_| "a string is not UTF-8")?;
         push_quoted(&mut self.out, text);
         Ok(())
     }
 
     fn any(&mut self, node: &'a Node, depth: u32) -> Result<(), Fault> {
         match node {
-            Node::Null | Node::Integer | Node::String | Node::Optional(_) => self.value(node, depth)?,
+            Node::Null | Node::Integer | Node::String | Node::Optional(_) => {
+                self.value(node, depth)?
+            }
             Node::Boolean => match self.array()? {
                 [0] => self.out.push_str("false"),
                 [1] => self.out.push_str("true"),
                 _ => return Err("a boolean is neither 0 nor 1"),
             },
-            Node::Float => self.array().map(|it| scalars::push_float(&mut self.out, f32::from_le_bytes(it)))?,
-            Node::Double => self.array().map(|it| scalars::push_float(&mut self.out, f64::from_le_bytes(it)))?,
-            Node::Bytes(fixed) => self.bytes(*fixed).map(|bytes| scalars::push_bytes(&mut self.out, bytes))?,
+            Node::Float => self
+                .array()
+                .map(|it| scalars::push_float(&mut self.out, f32::from_le_bytes(it)))?,
+            Node::Double => self
+                .array()
+                .map(|it| scalars::push_float(&mut self.out, f64::from_le_bytes(it)))?,
+            Node::Bytes(fixed) => self
+                .bytes(*fixed)
+                .map(|bytes| scalars::push_bytes(&mut self.out, bytes))?,
             Node::Decimal(fixed, scale) => {
                 let bytes = self.bytes(*fixed)?;
                 scalars::push_decimal(&mut self.out, bytes, *scale)?;
@@ -215,13 +250,17 @@ impl<'a> Reader<'a> {
                 let (scale, bytes) = (self.long()?.try_into().map_err(|_| CUT)?, self.bytes(None)?);
                 scalars::push_decimal(&mut self.out, bytes, scale)?;
             }
-            Node::Uuid => self.array().map(|it| push_quoted(&mut self.out, &scalars::uuid(u128::from_be_bytes(it))))?,
+            Node::Uuid => self
+                .array()
+                .map(|it| push_quoted(&mut self.out, &scalars::uuid(u128::from_be_bytes(it))))?,
             Node::Instant(digits) => {
                 let moment = Moment::from_ticks(self.long()?, *digits);
                 scalars::push_instant(&mut self.out, moment, *digits);
             }
             Node::Enum(labels) => self.choice(labels).map(|label| self.out.push_str(label))?,
-            Node::Array(items) => self.items(['[', ']'], |reader| reader.value(items, depth + 1))?,
+            Node::Array(items) => {
+                self.items(['[', ']'], |reader| reader.value(items, depth + 1))?
+            }
             Node::Map(sides) => self.map(sides, depth)?,
             Node::Again(index) if !self.is_in_text => {
                 let start = self.out.len();

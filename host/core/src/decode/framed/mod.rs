@@ -80,13 +80,19 @@ impl<'a> Frame<'a> {
     /// The id starts the bytes, unless the producer has put it in a `header`.
     pub fn find(bytes: &'a [u8], header: Option<&'a [u8]>) -> Option<Self> {
         let (id, rest) = match header.unwrap_or(bytes).split_first()? {
-            (0, rest) => {
-                rest.split_first_chunk().map(|(id, rest)| (SchemaId::Number(u32::from_be_bytes(*id)), rest))?
-            }
-            (1, rest) => rest.split_first_chunk().map(|(id, rest)| (SchemaId::Guid(u128::from_be_bytes(*id)), rest))?,
+            (0, rest) => rest
+                .split_first_chunk()
+                .map(|(id, rest)| (SchemaId::Number(u32::from_be_bytes(*id)), rest))?,
+            (1, rest) => rest
+                .split_first_chunk()
+                .map(|(id, rest)| (SchemaId::Guid(u128::from_be_bytes(*id)), rest))?,
             _ => return None,
         };
-        Some(Self { id, in_header: header.map(|_| rest), body: if header.is_some() { bytes } else { rest } })
+        Some(Self {
+            id,
+            in_header: header.map(|_| rest),
+            body: if header.is_some() { bytes } else { rest },
+        })
     }
 }
 
@@ -111,10 +117,18 @@ pub struct Framed {
 
 impl Framed {
     pub fn new(registry: Option<Arc<dyn Lookup>>, max_json: usize) -> Self {
-        Self { registry, readers: BTreeMap::new(), max_json }
+        Self {
+            registry,
+            readers: BTreeMap::new(),
+            max_json,
+        }
     }
 
-    pub(super) fn decode(&mut self, frame: &Frame<'_>, schemas: &mut Schemas) -> Result<Decoded<'static>, Miss> {
+    pub(super) fn decode(
+        &mut self,
+        frame: &Frame<'_>,
+        schemas: &mut Schemas,
+    ) -> Result<Decoded<'static>, Miss> {
         let id = frame.id;
         if !self.readers.contains_key(&id) {
             let registry = self.registry.as_ref().ok_or_else(|| {
@@ -129,14 +143,29 @@ impl Framed {
             }
             self.readers.insert(id, reader);
         }
-        let reader = self.readers.get_mut(&id).expect("it was put there above").as_mut();
+        let reader = self
+            .readers
+            .get_mut(&id)
+            .expect("it was put there above")
+            .as_mut();
         let reader = reader.map_err(|reason| {
-            Problem::new(format!("the schema {id} cannot be read: {reason}"), "correct it in the registry")
+            Problem::new(
+                format!("the schema {id} cannot be read: {reason}"),
+                "correct it in the registry",
+            )
         })?;
-        let (known, json) = reader.read(frame, schemas, self.max_json).map_err(|reason| {
-            Problem::new(format!("the record cannot be read with its schema {id}: {reason}"), "fix the producer")
-        })?;
-        Ok(Decoded { schema: Some(known), json: json.into() })
+        let (known, json) = reader
+            .read(frame, schemas, self.max_json)
+            .map_err(|reason| {
+                Problem::new(
+                    format!("the record cannot be read with its schema {id}: {reason}"),
+                    "fix the producer",
+                )
+            })?;
+        Ok(Decoded {
+            schema: Some(known),
+            json: json.into(),
+        })
     }
 }
 
@@ -148,12 +177,14 @@ impl Reader {
     fn new(registered: &Registered, schemas: &mut Schemas) -> Result<Self, String> {
         Ok(match registered.language {
             Language::Avro => {
-                let (types, schema) = avro_schema::compile(&registered.text, &registered.references)?;
+                let (types, schema) =
+                    avro_schema::compile(&registered.text, &registered.references)?;
                 Self::Avro(types, known(&schema, schemas)?)
             }
-            Language::Json => {
-                Self::Json(known(&json_schema::convert(&registered.text, &registered.references)?, schemas)?)
-            }
+            Language::Json => Self::Json(known(
+                &json_schema::convert(&registered.text, &registered.references)?,
+                schemas,
+            )?),
             Language::Protobuf => Self::Protobuf {
                 file: protobuf_files::compile(registered)?,
                 text: registered.text.clone(),
@@ -173,20 +204,26 @@ impl Reader {
             Self::Json(known) => {
                 let text = str::from_utf8(frame.body).map_err(|error| error.to_string())?;
                 let value = Value::parse(text).map_err(|error| error.to_string())?;
-                let decoded = super::with_schema(value, known.clone()).map_err(|problem| problem.text)?;
+                let decoded =
+                    super::with_schema(value, known.clone()).map_err(|problem| problem.text)?;
                 Ok((known.clone(), decoded.json.into_owned()))
             }
             Self::Protobuf { file, text, met } => {
                 let mut rest = frame.in_header.unwrap_or(frame.body);
-                let indexes = protobuf::indexes(&mut rest).ok_or("it does not say which message it is")?;
+                let indexes =
+                    protobuf::indexes(&mut rest).ok_or("it does not say which message it is")?;
                 if !met.contains_key(&indexes) {
-                    let message =
-                        protobuf::message(file, text, &indexes).ok_or("it names a message that is not there")?;
+                    let message = protobuf::message(file, text, &indexes)
+                        .ok_or("it names a message that is not there")?;
                     let known = known(&protobuf::schema(&message)?, schemas)?;
                     met.insert(indexes.clone(), (message, known));
                 }
                 let (message, known) = met[&indexes].clone();
-                let body = if frame.in_header.is_some() { frame.body } else { rest };
+                let body = if frame.in_header.is_some() {
+                    frame.body
+                } else {
+                    rest
+                };
                 Ok((known, protobuf::read(message, body, max_json)?))
             }
         }

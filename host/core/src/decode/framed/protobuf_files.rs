@@ -23,7 +23,10 @@ const KNOWN: [(&str, &str); 4] = [
         "confluent/type/decimal.proto",
         "package confluent.type; message Decimal { bytes value = 1; uint32 precision = 2; int32 scale = 3; }",
     ),
-    ("google/type/date.proto", "package google.type; message Date { int32 year = 1; int32 month = 2; int32 day = 3; }"),
+    (
+        "google/type/date.proto",
+        "package google.type; message Date { int32 year = 1; int32 month = 2; int32 day = 3; }",
+    ),
     (
         "google/type/timeofday.proto",
         "package google.type; message TimeOfDay { int32 hours = 1; int32 minutes = 2; int32 seconds = 3; int32 nanos = 4; }",
@@ -34,19 +37,30 @@ struct Texts(HashMap<String, String>);
 
 impl FileResolver for Texts {
     fn open_file(&self, name: &str) -> Result<File, protox::Error> {
-        File::from_source(name, self.0.get(name).ok_or_else(|| protox::Error::file_not_found(name))?)
+        File::from_source(
+            name,
+            self.0
+                .get(name)
+                .ok_or_else(|| protox::Error::file_not_found(name))?,
+        )
     }
 }
 
 pub fn compile(registered: &Registered) -> Result<FileDescriptor, String> {
-    let mut texts: HashMap<_, _> =
-        KNOWN.map(|(name, text)| (name.to_owned(), format!("syntax = 'proto3'; {text}"))).into();
+    let mut texts: HashMap<_, _> = KNOWN
+        .map(|(name, text)| (name.to_owned(), format!("syntax = 'proto3'; {text}")))
+        .into();
     texts.extend(registered.references.clone());
     texts.insert(ROOT.to_owned(), registered.text.clone());
     let mut files = ChainFileResolver::new();
     files.add(GoogleFileResolver::new());
     files.add(Texts(texts));
     let mut compiler = protox::Compiler::with_file_resolver(files);
-    compiler.open_file(ROOT).map_err(|error| error.to_string())?;
-    compiler.descriptor_pool().get_file_by_name(ROOT).ok_or_else(|| "it declares nothing".into())
+    compiler
+        .open_file(ROOT)
+        .map_err(|error| error.to_string())?;
+    compiler
+        .descriptor_pool()
+        .get_file_by_name(ROOT)
+        .ok_or_else(|| "it declares nothing".into())
 }

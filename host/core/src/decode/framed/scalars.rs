@@ -26,7 +26,10 @@ impl Budget {
 }
 
 pub fn required(layout: Layout) -> Schema {
-    Schema { optional: false, ..Schema::new(layout) }
+    Schema {
+        optional: false,
+        ..Schema::new(layout)
+    }
 }
 
 /// For what no Connect type can describe, such as a type that contains itself.
@@ -41,10 +44,12 @@ pub fn instant(digits: u32) -> Schema {
 }
 
 pub fn decimal(precision: Option<&str>, scale: &str) -> Schema {
-    let schema = required(Layout::Bytes).named(CONNECT_DECIMAL).with_parameter("scale", scale);
-    precision
-        .into_iter()
-        .fold(schema, |schema, precision| schema.with_parameter("connect.decimal.precision", precision))
+    let schema = required(Layout::Bytes)
+        .named(CONNECT_DECIMAL)
+        .with_parameter("scale", scale);
+    precision.into_iter().fold(schema, |schema, precision| {
+        schema.with_parameter("connect.decimal.precision", precision)
+    })
 }
 
 /// The layout that a converter's `connect.type` names.
@@ -64,12 +69,21 @@ pub fn connect_type(name: &str) -> Option<Layout> {
 /// Adds the `connect.parameters` that a converter has put on a type.
 pub fn with_parameters(schema: Schema, node: &serde_json::Value) -> Schema {
     let parameters = node["connect.parameters"].as_object().into_iter().flatten();
-    parameters.fold(schema, |schema, (name, value)| schema.with_parameter(name, value.as_str().unwrap_or_default()))
+    parameters.fold(schema, |schema, (name, value)| {
+        schema.with_parameter(name, value.as_str().unwrap_or_default())
+    })
 }
 
 pub fn uuid(number: u128) -> String {
     let hex = format!("{number:032x}");
-    [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
+    [
+        &hex[..8],
+        &hex[8..12],
+        &hex[12..16],
+        &hex[16..20],
+        &hex[20..],
+    ]
+    .join("-")
 }
 
 pub fn push_integer(out: &mut String, number: impl itoa::Integer) {
@@ -79,7 +93,9 @@ pub fn push_integer(out: &mut String, number: impl itoa::Integer) {
 /// With NaN and the infinities spelt as Connect spells them.
 pub fn push_float<F: Into<f64> + ToJson + Copy>(out: &mut String, number: F) {
     match number.into() {
-        wide if wide.is_infinite() => _ = write!(out, "\"{}Infinity\"", if wide < 0.0 { "-" } else { "" }),
+        wide if wide.is_infinite() => {
+            _ = write!(out, "\"{}Infinity\"", if wide < 0.0 { "-" } else { "" })
+        }
         _ => number.write_json(out),
     }
 }

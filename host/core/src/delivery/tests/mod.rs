@@ -29,7 +29,10 @@ fn tables_of(offset: i64) -> &'static [&'static str] {
 
 fn finished(partition: usize, offsets: Range<i64>, halt: Option<Halt>) -> Finished<Rows> {
     let load = |table: &'static str| {
-        let offsets: Vec<_> = offsets.clone().filter(|offset| tables_of(*offset).contains(&table)).collect();
+        let offsets: Vec<_> = offsets
+            .clone()
+            .filter(|offset| tables_of(*offset).contains(&table))
+            .collect();
         Load {
             table: TableName::new("db", table),
             rows: offsets.len(),
@@ -37,18 +40,37 @@ fn finished(partition: usize, offsets: Range<i64>, halt: Option<Halt>) -> Finish
             payload: (partition, table, offsets),
         }
     };
-    let loads = ["a", "b"].map(load).into_iter().filter(|load| load.rows > 0).collect();
-    Finished { loads, dead: Vec::new(), stored: 0, last_stored: None, dropped: 0, halt }
+    let loads = ["a", "b"]
+        .map(load)
+        .into_iter()
+        .filter(|load| load.rows > 0)
+        .collect();
+    Finished {
+        loads,
+        dead: Vec::new(),
+        stored: 0,
+        last_stored: None,
+        dropped: 0,
+        halt,
+    }
 }
 
 fn cursor(offset: i64) -> Cursor {
-    Cursor { offset, high_mark_ms: 0 }
+    Cursor {
+        offset,
+        high_mark_ms: 0,
+    }
 }
 
 fn simulate(seed: u64, revokes: bool) {
     let (mut random, mut now) = (fastrand::Rng::with_seed(seed), Instant::now());
-    let partitions = [Partition::new("x", 0), Partition::new("x", 1), Partition::new("y", 0)];
-    let index_of = |partition: &Partition| partitions.iter().position(|it| it == partition).unwrap();
+    let partitions = [
+        Partition::new("x", 0),
+        Partition::new("x", 1),
+        Partition::new("y", 0),
+    ];
+    let index_of =
+        |partition: &Partition| partitions.iter().position(|it| it == partition).unwrap();
     let mut ledger = Ledger::<Rows>::new(POLICY);
     let (mut next, mut committed) = ([0; 3], [0; 3]);
     let (mut working, mut in_flight) = (Vec::new(), Vec::<Batch<Rows>>::new());
@@ -64,25 +86,40 @@ fn simulate(seed: u64, revokes: bool) {
             {
                 let offsets = next[at]..END.min(next[at] + random.i64(1..9));
                 next[at] = offsets.end;
-                working.push((ledger.open(&partitions[at], cursor(offsets.end), 100), at, offsets));
+                working.push((
+                    ledger.open(&partitions[at], cursor(offsets.end), 100),
+                    at,
+                    offsets,
+                ));
             }
             35..70 if !working.is_empty() => {
-                let (id, partition, mut offsets) = working.swap_remove(random.usize(..working.len()));
+                let (id, partition, mut offsets) =
+                    working.swap_remove(random.usize(..working.len()));
                 let halt = (random.u8(..20) == 0).then(|| {
                     offsets.end = random.i64(offsets.clone());
-                    Halt { at: cursor(offsets.end), problem: Problem::new("halted", "") }
+                    Halt {
+                        at: cursor(offsets.end),
+                        problem: Problem::new("halted", ""),
+                    }
                 });
                 ledger.finish(&id, finished(partition, offsets, halt), now);
             }
             70..92 if !in_flight.is_empty() => {
                 let batch = in_flight.swap_remove(random.usize(..in_flight.len()));
                 for cargo in batch.cargo {
-                    let Cargo::Rows((partition, table, offsets)) = cargo else { panic!("there are no dead letters") };
-                    stored.entry((partition, table)).or_default().extend(offsets);
+                    let Cargo::Rows((partition, table, offsets)) = cargo else {
+                        panic!("there are no dead letters")
+                    };
+                    stored
+                        .entry((partition, table))
+                        .or_default()
+                        .extend(offsets);
                 }
                 ledger.stored(batch.id, 0, 0);
             }
-            92..99 if !in_flight.is_empty() => ledger.block(in_flight[0].id, &[], Problem::new("blocked", "")),
+            92..99 if !in_flight.is_empty() => {
+                ledger.block(in_flight[0].id, &[], Problem::new("blocked", ""))
+            }
             99 if revokes => {
                 let abandoned = ledger.revoke(&partitions[at..=at]);
                 in_flight
@@ -92,18 +129,33 @@ fn simulate(seed: u64, revokes: bool) {
             }
             _ => {}
         }
-        ledger.take_rewinds().iter().for_each(|(partition, to)| next[index_of(partition)] = to.offset);
+        ledger
+            .take_rewinds()
+            .iter()
+            .for_each(|(partition, to)| next[index_of(partition)] = to.offset);
         in_flight.extend(ledger.due(now, false));
-        let tables: BTreeSet<_> = in_flight.iter().map(|it| matches!(it.cargo[0], Cargo::Rows((_, "a", _)))).collect();
-        assert_eq!(tables.len(), in_flight.len(), "seed {seed}: two inserts into one table");
+        let tables: BTreeSet<_> = in_flight
+            .iter()
+            .map(|it| matches!(it.cargo[0], Cargo::Rows((_, "a", _))))
+            .collect();
+        assert_eq!(
+            tables.len(),
+            in_flight.len(),
+            "seed {seed}: two inserts into one table"
+        );
         for (partition, Commit { cursor: to, .. }) in ledger.take_commits() {
             let at = index_of(&partition);
-            assert!(to.offset >= committed[at], "seed {seed}: a commit went back");
-            for (offset, table) in
-                (committed[at]..to.offset).flat_map(|it| tables_of(it).iter().map(move |table| (it, table)))
+            assert!(
+                to.offset >= committed[at],
+                "seed {seed}: a commit went back"
+            );
+            for (offset, table) in (committed[at]..to.offset)
+                .flat_map(|it| tables_of(it).iter().map(move |table| (it, table)))
             {
                 assert!(
-                    stored.get(&(at, table)).is_some_and(|it| it.contains(&offset)),
+                    stored
+                        .get(&(at, table))
+                        .is_some_and(|it| it.contains(&offset)),
                     "seed {seed}: {offset} is lost"
                 );
             }
@@ -112,7 +164,10 @@ fn simulate(seed: u64, revokes: bool) {
         if committed == [END; 3] && working.is_empty() && in_flight.is_empty() {
             assert!(ledger.is_settled() && !ledger.is_congested(now));
             assert!(
-                revokes || stored.values().all(|offsets| offsets.is_sorted_by(|a, b| a < b)),
+                revokes
+                    || stored
+                        .values()
+                        .all(|offsets| offsets.is_sorted_by(|a, b| a < b)),
                 "seed {seed}: out of order"
             );
             return;

@@ -36,31 +36,73 @@ fn partition(index: usize) -> Partition {
 
 impl Process {
     fn start(world: &World, now: Instant) -> Self {
-        let mut ledger = Ledger::new(Policy { exactly_once: true, ..POLICY });
-        let assigned: Vec<_> = (0..3).map(|at| (partition(at), world.committed[at])).collect();
-        let rounds = ledger.assign(&assigned, now).iter().map(|round| (round.id, round.name, Step::Apply)).collect();
+        let mut ledger = Ledger::new(Policy {
+            exactly_once: true,
+            ..POLICY
+        });
+        let assigned: Vec<_> = (0..3)
+            .map(|at| (partition(at), world.committed[at]))
+            .collect();
+        let rounds = ledger
+            .assign(&assigned, now)
+            .iter()
+            .map(|round| (round.id, round.name, Step::Apply))
+            .collect();
         let next = world.committed.map(|commit| commit.cursor.offset);
-        Self { ledger, next, working: Vec::new(), rounds, unsent: BTreeMap::new() }
+        Self {
+            ledger,
+            next,
+            working: Vec::new(),
+            rounds,
+            unsent: BTreeMap::new(),
+        }
     }
 
     fn work(&mut self, random: &mut fastrand::Rng, now: Instant) {
         let (id, at, mut offsets) = self.working.swap_remove(random.usize(..self.working.len()));
         let halt = (random.u8(..20) == 0).then(|| {
             offsets.end = random.i64(offsets.clone());
-            Halt { at: cursor(offsets.end), problem: Problem::new("halted", "") }
+            Halt {
+                at: cursor(offsets.end),
+                problem: Problem::new("halted", ""),
+            }
         });
-        let rows: Vec<_> = offsets.filter(|it| is_kept(*it)).map(|offset| (at, offset, random.usize(..3))).collect();
-        let load = Load { table: TableName::new("db", "any"), rows: rows.len(), bytes: 10, payload: rows };
-        let loads = Some(load).into_iter().filter(|load| load.rows > 0).collect();
+        let rows: Vec<_> = offsets
+            .filter(|it| is_kept(*it))
+            .map(|offset| (at, offset, random.usize(..3)))
+            .collect();
+        let load = Load {
+            table: TableName::new("db", "any"),
+            rows: rows.len(),
+            bytes: 10,
+            payload: rows,
+        };
+        let loads = Some(load)
+            .into_iter()
+            .filter(|load| load.rows > 0)
+            .collect();
         self.ledger.finish(
             &id,
-            Finished { loads, dead: Vec::new(), stored: 0, last_stored: None, dropped: 0, halt },
+            Finished {
+                loads,
+                dead: Vec::new(),
+                stored: 0,
+                last_stored: None,
+                dropped: 0,
+                halt,
+            },
             now,
         );
     }
 
     /// Takes one step of one round. The table `broken` takes nothing.
-    fn write(&mut self, world: &mut World, random: &mut fastrand::Rng, broken: Option<usize>, now: Instant) {
+    fn write(
+        &mut self,
+        world: &mut World,
+        random: &mut fastrand::Rng,
+        broken: Option<usize>,
+        now: Instant,
+    ) {
         let at = random.usize(..self.rounds.len());
         let (id, name, step) = &mut self.rounds[at];
         if let Step::Stage(rows) = step {
@@ -82,7 +124,10 @@ impl Process {
         } else if world.tokens.insert((*name, table)) {
             world.stored.extend(fed(table).map(|row| (row.0, row.1)));
         }
-        let is_done = |at: &usize| rows.iter().all(|row| row.0 != *at || world.tokens.contains(&(*name, row.2)));
+        let is_done = |at: &usize| {
+            rows.iter()
+                .all(|row| row.0 != *at || world.tokens.contains(&(*name, row.2)))
+        };
         let done: Vec<_> = (0..3).filter(is_done).map(partition).collect();
         self.ledger.applied(*id, &done, now);
         if done.len() == 3 {
@@ -91,16 +136,44 @@ impl Process {
     }
 
     fn steer(&mut self, world: &mut World, now: Instant) {
-        self.ledger.take_rewinds().iter().for_each(|(it, to)| self.next[it.index as usize] = to.offset);
-        if let Some(Round { id, name, cargo, .. }) = self.ledger.due_round(now, false) {
-            let rows = |cargo| if let Cargo::Rows(rows) = cargo { rows } else { Vec::new() };
-            self.rounds.push((id, name, Step::Stage(cargo.into_iter().flatten().flat_map(rows).collect())));
+        self.ledger
+            .take_rewinds()
+            .iter()
+            .for_each(|(it, to)| self.next[it.index as usize] = to.offset);
+        if let Some(Round {
+            id, name, cargo, ..
+        }) = self.ledger.due_round(now, false)
+        {
+            let rows = |cargo| {
+                if let Cargo::Rows(rows) = cargo {
+                    rows
+                } else {
+                    Vec::new()
+                }
+            };
+            self.rounds.push((
+                id,
+                name,
+                Step::Stage(cargo.into_iter().flatten().flat_map(rows).collect()),
+            ));
         }
         self.unsent.extend(self.ledger.take_commits());
-        let (committed, spent) = self.ledger.acknowledge(|all| !all.iter().any(|it| self.unsent.contains_key(it)), now);
-        self.rounds.iter_mut().filter(|(id, ..)| committed.contains(id)).for_each(|round| round.2 = Step::Apply);
+        let (committed, spent) = self.ledger.acknowledge(
+            |all| !all.iter().any(|it| self.unsent.contains_key(it)),
+            now,
+        );
+        self.rounds
+            .iter_mut()
+            .filter(|(id, ..)| committed.contains(id))
+            .for_each(|round| round.2 = Step::Apply);
         for name in spent {
-            assert!(world.committed.iter().all(|commit| commit.batch != Some(name)), "a named batch was cleaned up");
+            assert!(
+                world
+                    .committed
+                    .iter()
+                    .all(|commit| commit.batch != Some(name)),
+                "a named batch was cleaned up"
+            );
             self.rounds.retain(|round| round.1 != name);
             world.outbox.remove(&name);
         }
@@ -118,15 +191,24 @@ fn simulate(seed: u64) {
     for _ in 0..200_000 {
         now += Duration::from_millis(random.u64(0..40));
         let at = random.usize(..3);
-        let may_read = !process.ledger.is_congested(now) && !process.ledger.paused(now).contains(&partition(at).topic);
+        let may_read = !process.ledger.is_congested(now)
+            && !process.ledger.paused(now).contains(&partition(at).topic);
         match random.u8(..100) {
             0..25 if process.next[at] < END && may_read => {
                 let offsets = process.next[at]..END.min(process.next[at] + random.i64(1..9));
                 process.next[at] = offsets.end;
-                process.working.push((process.ledger.open(&partition(at), cursor(offsets.end), 100), at, offsets));
+                process.working.push((
+                    process
+                        .ledger
+                        .open(&partition(at), cursor(offsets.end), 100),
+                    at,
+                    offsets,
+                ));
             }
             25..50 if !process.working.is_empty() => process.work(&mut random, now),
-            50..80 if !process.rounds.is_empty() => process.write(&mut world, &mut random, broken, now),
+            50..80 if !process.rounds.is_empty() => {
+                process.write(&mut world, &mut random, broken, now)
+            }
             80..96 => std::mem::take(&mut process.unsent)
                 .into_iter()
                 .for_each(|(it, commit)| world.committed[it.index as usize] = commit),
@@ -142,7 +224,11 @@ fn simulate(seed: u64) {
         process.steer(&mut world, now);
         if world.committed == [cursor(END).into(); 3] {
             world.stored.sort_unstable();
-            let expected = (0..3).flat_map(|at| (0..END).filter(|it| is_kept(*it)).map(move |offset| (at, offset)));
+            let expected = (0..3).flat_map(|at| {
+                (0..END)
+                    .filter(|it| is_kept(*it))
+                    .map(move |offset| (at, offset))
+            });
             return assert_eq!(world.stored, expected.collect::<Vec<_>>(), "seed {seed}");
         }
     }

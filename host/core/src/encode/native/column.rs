@@ -62,7 +62,10 @@ pub struct Scalars {
 
 impl Scalars {
     fn new(width: Width) -> Self {
-        Self { width, values: Vec::new() }
+        Self {
+            width,
+            values: Vec::new(),
+        }
     }
 
     #[inline(always)]
@@ -82,7 +85,8 @@ impl Scalars {
 
     #[inline(always)]
     fn push_zero(&mut self) {
-        self.values.resize(self.values.len() + self.width.of_zero(), 0);
+        self.values
+            .resize(self.values.len() + self.width.of_zero(), 0);
     }
 }
 
@@ -115,17 +119,28 @@ impl<'a> Column<'a> {
     pub fn new(type_name: &str) -> Option<Self> {
         let (family, arguments) = sql::call(type_name);
         Some(match (family.as_str(), arguments.as_slice()) {
-            ("Nullable", [inner]) => Self::Nullable { nulls: Vec::new(), inner: Box::new(Self::new(inner)?) },
+            ("Nullable", [inner]) => Self::Nullable {
+                nulls: Vec::new(),
+                inner: Box::new(Self::new(inner)?),
+            },
             ("LowCardinality", [inner]) => {
                 let kind = Type::parse(inner, "UTC")?;
                 let is_nullable = matches!(kind, Type::Nullable(_));
-                Self::LowCardinality(Dictionary::new(Width::of(kind.without_null())?, is_nullable))
+                Self::LowCardinality(Dictionary::new(
+                    Width::of(kind.without_null())?,
+                    is_nullable,
+                ))
             }
             ("SimpleAggregateFunction", [_, inner]) => Self::new(inner)?,
             ("Array", [items]) => Self::array_of(Self::new(items)?),
             ("Map" | "Nested", elements) => Self::array_of(Self::tuple_of(elements)?),
             ("Tuple", elements) => Self::tuple_of(elements)?,
-            ("Variant", names) => Self::variant_of(names.iter().map(|name| Self::new(name)).collect::<Option<_>>()?),
+            ("Variant", names) => Self::variant_of(
+                names
+                    .iter()
+                    .map(|name| Self::new(name))
+                    .collect::<Option<_>>()?,
+            ),
             ("Geometry", []) => Self::variant_of(Geo::ALL.map(Self::geo).into()),
             ("Dynamic", limit) => Self::Dynamic(Dynamic::new(limit.first().copied())?),
             _ => match Type::parse(type_name, "UTC")? {
@@ -138,17 +153,29 @@ impl<'a> Column<'a> {
     }
 
     fn array_of(items: Self) -> Self {
-        Self::Array { count: 0, ends: Vec::new(), items: Box::new(items) }
+        Self::Array {
+            count: 0,
+            ends: Vec::new(),
+            items: Box::new(items),
+        }
     }
 
     /// None for a Tuple of nothing, which holds no value.
     fn tuple_of(elements: &[&str]) -> Option<Self> {
-        let columns: Option<Vec<_>> = elements.iter().map(|element| Self::new(types::element(element).1)).collect();
-        columns.filter(|columns| !columns.is_empty()).map(Self::Tuple)
+        let columns: Option<Vec<_>> = elements
+            .iter()
+            .map(|element| Self::new(types::element(element).1))
+            .collect();
+        columns
+            .filter(|columns| !columns.is_empty())
+            .map(Self::Tuple)
     }
 
     fn variant_of(variants: Vec<Self>) -> Self {
-        Self::Variant { choices: Vec::new(), variants }
+        Self::Variant {
+            choices: Vec::new(),
+            variants,
+        }
     }
 
     fn geo(geo: Geo) -> Self {
@@ -275,7 +302,9 @@ impl<'a> Column<'a> {
     pub fn write_prefix(&self, output: &mut Output) {
         match self {
             Self::Scalars(_) | Self::QBit(_) => {}
-            Self::Nullable { inner, .. } | Self::Array { items: inner, .. } => inner.write_prefix(output),
+            Self::Nullable { inner, .. } | Self::Array { items: inner, .. } => {
+                inner.write_prefix(output)
+            }
             Self::Tuple(elements) => {
                 for element in elements {
                     element.write_prefix(output);
@@ -296,7 +325,15 @@ impl<'a> Column<'a> {
     pub fn write(self, output: &mut Output) {
         match self {
             Self::Scalars(scalars) | Self::Json(scalars) => output.append(scalars.values),
-            Self::Nullable { nulls: first, inner } | Self::Array { ends: first, items: inner, .. } => {
+            Self::Nullable {
+                nulls: first,
+                inner,
+            }
+            | Self::Array {
+                ends: first,
+                items: inner,
+                ..
+            } => {
                 output.append(first);
                 inner.write(output);
             }

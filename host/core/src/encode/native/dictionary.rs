@@ -24,7 +24,13 @@ pub struct Dictionary<'a> {
 impl<'a> Dictionary<'a> {
     pub fn new(width: Width, is_nullable: bool) -> Self {
         let values = vec![0; width.of_zero()];
-        Self { width, is_nullable, known: HashMap::default(), values, indexes: Vec::new() }
+        Self {
+            width,
+            is_nullable,
+            known: HashMap::default(),
+            values,
+            indexes: Vec::new(),
+        }
     }
 
     /// Gives the next value of a row, which is empty for NULL.
@@ -71,7 +77,12 @@ impl<'a> Dictionary<'a> {
         let (power, packed): (u64, Vec<u8>) = if highest <= u8::MAX.into() {
             (0, indexes.map(|index| *index as u8).collect())
         } else if highest <= u16::MAX.into() {
-            (1, indexes.flat_map(|index| (*index as u16).to_le_bytes()).collect())
+            (
+                1,
+                indexes
+                    .flat_map(|index| (*index as u16).to_le_bytes())
+                    .collect(),
+            )
         } else {
             (2, indexes.flat_map(|index| index.to_le_bytes()).collect())
         };

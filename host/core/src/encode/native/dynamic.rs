@@ -37,13 +37,20 @@ impl Dynamic {
             Some(limit) => limit.split_once('=')?.1.trim().parse().ok()?,
             None => DEFAULT_MAX_TYPES,
         };
-        Some(Self { max_types, variants: vec![(SHARED, Vec::new())], choices: Vec::new() })
+        Some(Self {
+            max_types,
+            variants: vec![(SHARED, Vec::new())],
+            choices: Vec::new(),
+        })
     }
 
     /// Passes over one value of the types that the encoder chooses.
     pub fn skip(reader: &mut Reader<'_>) -> Option<()> {
         // This counts and does not call itself, so that no depth of nesting overflows the stack.
-        let mut open = vec![Open { values_left: 1, has_keys: false }];
+        let mut open = vec![Open {
+            values_left: 1,
+            has_keys: false,
+        }];
         while let Some(innermost) = open.last_mut() {
             if innermost.values_left == 0 {
                 open.pop();
@@ -57,11 +64,17 @@ impl Dynamic {
             match type_code {
                 code::ARRAY => {
                     reader.0.split_off(..code::DYNAMIC.len())?;
-                    open.push(Open { values_left: reader.length()?, has_keys: false });
+                    open.push(Open {
+                        values_left: reader.length()?,
+                        has_keys: false,
+                    });
                 }
                 code::MAP => {
                     reader.0.split_off(..1 + code::DYNAMIC.len())?;
-                    open.push(Open { values_left: reader.length()?, has_keys: true });
+                    open.push(Open {
+                        values_left: reader.length()?,
+                        has_keys: true,
+                    });
                 }
                 scalar => _ = width(scalar)?.read(reader)?,
             }
@@ -88,7 +101,10 @@ impl Dynamic {
 
     fn own_variant(&mut self, type_code: u8) -> Option<usize> {
         let (_, name) = COMMON.iter().find(|(common, _)| *common == type_code)?;
-        let known = self.variants.iter().position(|(variant, _)| variant == name);
+        let known = self
+            .variants
+            .iter()
+            .position(|(variant, _)| variant == name);
         if known.is_some() || self.variants.len() > self.max_types {
             return known;
         }
@@ -111,7 +127,11 @@ impl Dynamic {
         output.word(VERSION);
         output.length(self.max_types);
         output.length(self.variants.len() - 1);
-        for name in self.sorted_names().into_iter().filter(|name| *name != SHARED) {
+        for name in self
+            .sorted_names()
+            .into_iter()
+            .filter(|name| *name != SHARED)
+        {
             output.text(name);
         }
         output.word(PLAIN_CHOICES);
@@ -119,7 +139,11 @@ impl Dynamic {
 
     pub fn write(mut self, output: &mut Output) {
         let names = self.sorted_names();
-        for choice in self.choices.iter_mut().filter(|choice| **choice != NO_VARIANT) {
+        for choice in self
+            .choices
+            .iter_mut()
+            .filter(|choice| **choice != NO_VARIANT)
+        {
             let (chosen, _) = self.variants[usize::from(*choice)];
             *choice = names.partition_point(|name| *name < chosen) as u8;
         }
@@ -146,7 +170,12 @@ fn width(type_code: u8) -> Option<Width> {
         code::FLOAT64 => 8,
         // Its precision and scale come first.
         code::DECIMAL256 => 2 + 32,
-        _ => code::INTEGERS.iter().find(|(integer, ..)| *integer == type_code)?.2,
+        _ => {
+            code::INTEGERS
+                .iter()
+                .find(|(integer, ..)| *integer == type_code)?
+                .2
+        }
     };
     Some(Width::Fixed(bytes))
 }

@@ -44,7 +44,10 @@ pub(super) fn into_blocks<'a>(
             let earliest = match order {
                 RowOrder::Free => &mut unordered,
                 RowOrder::ByKey(columns) => {
-                    let key: Option<Vec<_>> = columns.iter().map(|column| cells.get(*column).copied()).collect();
+                    let key: Option<Vec<_>> = columns
+                        .iter()
+                        .map(|column| cells.get(*column).copied())
+                        .collect();
                     latest_with_key.entry(key?).or_default()
                 }
             };

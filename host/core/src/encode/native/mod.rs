@@ -51,7 +51,12 @@ impl Body {
     pub fn new(rows: &Rows, order: &RowOrder) -> Option<Self> {
         let layout = Layout::of(rows)?;
         let mut output = Output::default();
-        let pieces: Vec<&[u8]> = rows.pieces.iter().map(|piece| &piece[..]).filter(|piece| !piece.is_empty()).collect();
+        let pieces: Vec<&[u8]> = rows
+            .pieces
+            .iter()
+            .map(|piece| &piece[..])
+            .filter(|piece| !piece.is_empty())
+            .collect();
         // Nearly always, all rows leave out the same columns.
         if let Some(given) = layout.write_block(&pieces, &mut output) {
             return Some(layout.body(Form::OneBlock, &given, output));
@@ -61,7 +66,11 @@ impl Body {
 
     /// Just the rows whose index `is_wanted`, in the blocks that they are in among all. That is how a Distributed table
     /// hands them to one shard.
-    pub fn of_some(rows: &Rows, order: &RowOrder, is_wanted: impl Fn(usize) -> bool) -> Option<Self> {
+    pub fn of_some(
+        rows: &Rows,
+        order: &RowOrder,
+        is_wanted: impl Fn(usize) -> bool,
+    ) -> Option<Self> {
         let layout = Layout::of(rows)?;
         let mut output = Output::default();
         for block in grouping::into_blocks(&layout, &rows.pieces, order, is_wanted)? {
@@ -69,7 +78,11 @@ impl Body {
                 layout.write_block(&block, &mut output)?;
             }
         }
-        Some(layout.body(Form::SeveralBlocks, &vec![true; layout.columns.len()], output))
+        Some(layout.body(
+            Form::SeveralBlocks,
+            &vec![true; layout.columns.len()],
+            output,
+        ))
     }
 
     pub fn as_rows(rows: &Rows) -> Self {
@@ -97,7 +110,13 @@ impl Body {
             }
         }
         let columns = columns.iter().map(|(name, _)| (*name).to_owned()).collect();
-        Self { form: Form::OneBlock, columns, has_json: false, has_null: false, bytes: output.finish() }
+        Self {
+            form: Form::OneBlock,
+            columns,
+            has_json: false,
+            has_null: false,
+            bytes: output.finish(),
+        }
     }
 
     pub fn format(&self) -> &'static str {
@@ -123,7 +142,9 @@ pub fn row_lengths(rows: &Rows) -> Option<Vec<usize>> {
 }
 
 fn any_type(columns: &[(&str, &str)], test: fn(&Type) -> bool) -> bool {
-    columns.iter().any(|(_, type_name)| Type::parse(type_name, "UTC").is_some_and(|kind| test(&kind)))
+    columns
+        .iter()
+        .any(|(_, type_name)| Type::parse(type_name, "UTC").is_some_and(|kind| test(&kind)))
 }
 
 /// The columns that some rows were encoded for.
@@ -136,19 +157,33 @@ struct Layout<'a> {
 impl<'a> Layout<'a> {
     fn of(rows: &'a Rows) -> Option<Self> {
         let names_and_types = rows.columns();
-        let columns: Option<Vec<_>> = names_and_types.iter().map(|(_, type_name)| Column::new(type_name)).collect();
+        let columns: Option<Vec<_>> = names_and_types
+            .iter()
+            .map(|(_, type_name)| Column::new(type_name))
+            .collect();
         // A row of no columns has no bytes, so reading such rows would never end.
         let columns = columns.filter(|columns| !columns.is_empty() || rows.pieces.is_empty())?;
-        Some(Self { names_and_types, columns })
+        Some(Self {
+            names_and_types,
+            columns,
+        })
     }
 
     /// Gives the next row, and puts each column's value into `cells`: None where the row leaves it to its DEFAULT.
-    fn read_row(&self, reader: &mut Reader<'a>, cells: &mut Vec<Option<&'a [u8]>>) -> Option<&'a [u8]> {
+    fn read_row(
+        &self,
+        reader: &mut Reader<'a>,
+        cells: &mut Vec<Option<&'a [u8]>>,
+    ) -> Option<&'a [u8]> {
         let start = reader.0;
         cells.clear();
         for column in &self.columns {
             let is_given = reader.array()? == [PRESENT];
-            cells.push(if is_given { Some(column.read(reader)?) } else { None });
+            cells.push(if is_given {
+                Some(column.read(reader)?)
+            } else {
+                None
+            });
         }
         Some(reader.since(start))
     }
@@ -162,7 +197,8 @@ impl<'a> Layout<'a> {
             let mut cells = Vec::new();
             let first_row = self.read_row(&mut Reader(first), &mut cells)?;
             given = cells.iter().map(Option::is_some).collect();
-            let expected_rows = pieces.iter().map(|piece| piece.len()).sum::<usize>() / first_row.len();
+            let expected_rows =
+                pieces.iter().map(|piece| piece.len()).sum::<usize>() / first_row.len();
             for (column, cell) in columns.iter_mut().zip(&cells) {
                 column.reserve(expected_rows, cell.map_or(0, <[u8]>::len));
             }
@@ -184,7 +220,11 @@ impl<'a> Layout<'a> {
         }
         output.length(given.iter().filter(|is_given| **is_given).count());
         output.length(rows);
-        for (index, column) in columns.into_iter().enumerate().filter(|(index, _)| given[*index]) {
+        for (index, column) in columns
+            .into_iter()
+            .enumerate()
+            .filter(|(index, _)| given[*index])
+        {
             let (name, type_name) = self.names_and_types[index];
             output.text(name);
             output.text(type_name);
@@ -197,7 +237,11 @@ impl<'a> Layout<'a> {
     }
 
     fn body(&self, form: Form, named: &[bool], output: Output) -> Body {
-        let columns = self.names_and_types.iter().zip(named).filter(|(_, is_named)| **is_named);
+        let columns = self
+            .names_and_types
+            .iter()
+            .zip(named)
+            .filter(|(_, is_named)| **is_named);
         Body {
             form,
             columns: columns.map(|((name, _), _)| (*name).to_owned()).collect(),

@@ -12,7 +12,11 @@ pub struct QBit {
 
 impl QBit {
     pub fn new(element_bytes: usize, length: usize) -> Self {
-        Self { element_bytes, length, planes: vec![Vec::new(); element_bytes * 8] }
+        Self {
+            element_bytes,
+            length,
+            planes: vec![Vec::new(); element_bytes * 8],
+        }
     }
 
     /// Gives the elements of the next vector, which a row has as an array.
@@ -20,7 +24,9 @@ impl QBit {
         if reader.length()? != self.length {
             return None;
         }
-        reader.0.split_off(..self.length.checked_mul(self.element_bytes)?)
+        reader
+            .0
+            .split_off(..self.length.checked_mul(self.element_bytes)?)
     }
 
     pub fn take(&mut self, reader: &mut Reader<'_>) -> Option<()> {

@@ -10,17 +10,32 @@ fn random_rows(seed: u64, count: u8) -> Rows {
     for serial in 0..count {
         bytes.extend([PRESENT, random.u8(..20), PRESENT, serial]);
         for _ in 0..2 {
-            bytes.extend(if random.bool() { &[PRESENT, 7][..] } else { &[1] });
+            bytes.extend(if random.bool() {
+                &[PRESENT, 7][..]
+            } else {
+                &[1]
+            });
         }
     }
-    let header = binary::header(["key", "serial", "a", "b"].into_iter().map(|name| (name, "UInt8")));
-    Rows { header, pieces: vec![bytes.into()] }
+    let header = binary::header(
+        ["key", "serial", "a", "b"]
+            .into_iter()
+            .map(|name| (name, "UInt8")),
+    );
+    Rows {
+        header,
+        pieces: vec![bytes.into()],
+    }
 }
 
 /// Each block's rows, as their keys and serial numbers.
 fn blocks(rows: &Rows, order: &RowOrder) -> Vec<Vec<(u8, u8)>> {
-    let blocks = grouping::into_blocks(&Layout::of(rows).unwrap(), &rows.pieces, order, |_| true).unwrap();
-    blocks.iter().map(|block| block.iter().map(|row| (row[1], row[3])).collect()).collect()
+    let blocks =
+        grouping::into_blocks(&Layout::of(rows).unwrap(), &rows.pieces, order, |_| true).unwrap();
+    blocks
+        .iter()
+        .map(|block| block.iter().map(|row| (row[1], row[3])).collect())
+        .collect()
 }
 
 #[test]
@@ -38,7 +53,10 @@ fn the_changes_of_a_key_keep_their_order_and_none_is_lost() {
             assert!(latest.insert(key, serial) < Some(serial), "seed {seed}");
         }
         assert_eq!(grouped.concat().len(), 200);
-        assert!(grouped.len() < blocks(&rows, &RowOrder::STRICT).len(), "seed {seed}");
+        assert!(
+            grouped.len() < blocks(&rows, &RowOrder::STRICT).len(),
+            "seed {seed}"
+        );
     }
 }
 
@@ -52,9 +70,21 @@ fn a_strict_order_moves_no_row() {
 fn the_body_does_not_depend_on_where_the_rows_are_cut_into_pieces() {
     let whole = random_rows(3, 100);
     let mut rest = whole.pieces[0].clone();
-    let pieces = row_lengths(&whole).unwrap().into_iter().map(|length| rest.split_to(length)).collect();
-    let cut = Rows { header: whole.header.clone(), pieces };
-    let [whole, cut] = [whole, cut].map(|rows| Body::new(&rows, &RowOrder::ByKey(vec![0])).unwrap().bytes.concat());
+    let pieces = row_lengths(&whole)
+        .unwrap()
+        .into_iter()
+        .map(|length| rest.split_to(length))
+        .collect();
+    let cut = Rows {
+        header: whole.header.clone(),
+        pieces,
+    };
+    let [whole, cut] = [whole, cut].map(|rows| {
+        Body::new(&rows, &RowOrder::ByKey(vec![0]))
+            .unwrap()
+            .bytes
+            .concat()
+    });
     assert_eq!(whole, cut);
 }
 

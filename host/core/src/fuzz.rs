@@ -6,7 +6,7 @@ use crate::decode::{Decoder, Language, Lookup, Miss, Prefixes, Registered, Schem
 use crate::encode::native::{Body, RowOrder};
 use crate::encode::{RowEncoder, Rules, Stamp, binary};
 use crate::formats::letters;
-use crate::formats::outbox::{Item, Outbox, Parcel};
+use crate::formats::outbox::{Item, Outbox, StagedInsert};
 use crate::record::{Change, Chunk, Cursor, Headers, Partition, Record, Shape, TableName};
 use crate::schema::types::Type;
 use crate::schema::{ColumnDescription, Description, Server, Table, dedup};
@@ -252,12 +252,12 @@ fn framed(bytes: &[u8]) {
 
 fn stored(bytes: &[u8]) {
     let _ = letters::Page::read(&Partition::new("t", 0), bytes);
-    for parcel in Outbox::read(&bytes.to_vec().into())
+    for staged_insert in Outbox::read(&bytes.to_vec().into())
         .unwrap_or_default()
-        .parcels
+        .inserts
     {
         let _ = Body::new(
-            &parcel.rows_of(parcel.items.len() / 2..parcel.items.len()),
+            &staged_insert.rows_of(staged_insert.items.len() / 2..staged_insert.items.len()),
             &RowOrder::STRICT,
         );
     }
@@ -265,13 +265,13 @@ fn stored(bytes: &[u8]) {
 
 /// A batch as the outbox would answer it, in each format.
 fn staged() -> Vec<Vec<u8>> {
-    let mut parcel = Parcel::new(
+    let mut staged_insert = StagedInsert::new(
         TableName::new("a", "b"),
         binary::header([("v", "UInt8")].into_iter()),
         None,
     );
-    let source = parcel.source(&Partition::new("t", 0), 1);
-    (parcel.items, parcel.rows) = (
+    let source = staged_insert.source(&Partition::new("t", 0), 1);
+    (staged_insert.items, staged_insert.rows) = (
         vec![
             Item {
                 source,
@@ -283,7 +283,7 @@ fn staged() -> Vec<Vec<u8>> {
         ],
         vec![vec![0; 4].into()],
     );
-    let (frame, mut plain) = (&parcel.compress().unwrap()[..], Vec::new());
+    let (frame, mut plain) = (&staged_insert.compress().unwrap()[..], Vec::new());
     std::io::copy(&mut lz4_flex::frame::FrameDecoder::new(frame), &mut plain).unwrap();
     let answer = |(entry, body): (&str, &[u8])| {
         let mut answer = Vec::new();

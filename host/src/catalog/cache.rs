@@ -1,6 +1,6 @@
 //! What is known of ClickHouse's tables, and which topic goes to which.
 
-use crate::clickhouse::{Client, Error, Remedy};
+use crate::clickhouse::{Client, Error, ErrorClass};
 use crate::status::Status;
 use anyhow::{Result, ensure};
 use backon::{BackoffBuilder, ExponentialBuilder};
@@ -113,7 +113,7 @@ impl Catalog {
         }
         let topology = self
             .runtime
-            .block_on(self.patiently(|| client.topology(database)))
+            .block_on(self.retry_transient(|| client.topology(database)))
             .map_err(|error| error.problem)?;
         self.topologies
             .lock()
@@ -124,7 +124,7 @@ impl Catalog {
 
     /// Calls ClickHouse until it gives an answer, or an error that will not pass. Replicas that all lag count as
     /// one: they may for long, and it is no outage.
-    pub async fn patiently<T, F: Future<Output = Result<T, Error>>>(
+    pub async fn retry_transient<T, F: Future<Output = Result<T, Error>>>(
         &self,
         mut call: impl FnMut() -> F,
     ) -> Result<T, Error> {
@@ -134,7 +134,7 @@ impl Catalog {
         let mut delays = backoff.with_jitter().without_max_times().build();
         loop {
             match call().await {
-                Err(error) if error.remedy == Remedy::Retry && !error.is_lag() => {
+                Err(error) if error.class == ErrorClass::Transient && !error.is_lag() => {
                     if self.outages.allows("failed calls to ClickHouse") {
                         tracing::warn!("{}; trying again", error.problem.text);
                     }
@@ -158,7 +158,7 @@ impl Catalog {
             return Ok(None);
         };
         let asked = Instant::now();
-        let description = match self.patiently(|| client.describe_current(name)).await {
+        let description = match self.retry_transient(|| client.describe_current(name)).await {
             Err(error) if error.is_lag() => match self.known(name) {
                 Some(table) => Ok(Some(table.description.clone())),
                 None => Err(error),
@@ -175,7 +175,7 @@ impl Catalog {
         };
         let asked = Instant::now();
         let description = self
-            .patiently(|| client.describe_current(name))
+            .retry_transient(|| client.describe_current(name))
             .await
             .map_err(|error| error.problem)?;
         Ok(self.remember(name, description, asked))

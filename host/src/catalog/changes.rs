@@ -97,7 +97,7 @@ async fn run(catalog: Arc<Catalog>, table: TableName, steps: Vec<Step>) -> Resul
             .map(str::trim)
             .collect::<Vec<_>>()
             .join(" ");
-        if let Err(error) = catalog.patiently(|| client.apply(&step)).await {
+        if let Err(error) = catalog.retry_transient(|| client.apply(&step)).await {
             let help = format!(
                 "{}\nor run it by hand: {}",
                 error.problem.help, step.statement

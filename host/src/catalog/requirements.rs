@@ -6,7 +6,7 @@ use wasmhouse_core::config::{Delivery, Quorum};
 use wasmhouse_core::formats::{dead_letters, outbox};
 use wasmhouse_core::problem::Problem;
 use wasmhouse_core::record::TableName;
-use wasmhouse_core::schema::dedup::Obstacles;
+use wasmhouse_core::schema::dedup::DedupCheck;
 use wasmhouse_core::schema::engine::{Family, Replication};
 use wasmhouse_core::schema::{DistributedTarget, Table, ddl};
 
@@ -58,7 +58,7 @@ impl Shared {
     ) -> Result<T, Problem> {
         self.catalog
             .runtime
-            .block_on(self.catalog.patiently(call))
+            .block_on(self.catalog.retry_transient(call))
             .map_err(|error| error.problem)
     }
 
@@ -90,20 +90,20 @@ impl Shared {
     /// Refuses a table that would store a repeated insert twice, itself or in a view's target.
     fn require_once(&self, client: &Client, table: &Table, fed: Vec<Fed>) -> Result<(), Problem> {
         let server = client.server();
-        let mut obstacles = Obstacles::new(&server, client.account());
+        let mut check = DedupCheck::new(&server, client.account());
         let itself = Fed {
             name: table.name.clone(),
             description: Some(table.description.clone()),
         };
         for Fed { name, description } in [itself].into_iter().chain(fed) {
             let Some(description) = description else {
-                obstacles.unseen(&name);
+                check.unseen(&name);
                 continue;
             };
             // A table's settings are each replica's own.
             let target =
                 DistributedTarget::of(&description, &name).or_else(|| table.distributed_target());
-            obstacles.examine(
+            check.examine(
                 &name,
                 &description,
                 &self
@@ -112,10 +112,10 @@ impl Shared {
                     .on_cluster_of(target.as_ref()),
             );
         }
-        for warning in &obstacles.warnings {
+        for warning in &check.warnings {
             self.notices.warn_once(warning.clone());
         }
-        obstacles.refusal(&table.name).map_or(Ok(()), Err)
+        check.refusal(&table.name).map_or(Ok(()), Err)
     }
 
     /// Refuses URLs that would not find each other's staged batches, and leaves out those of other shards where each

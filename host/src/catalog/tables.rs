@@ -8,7 +8,7 @@ use std::time::Duration;
 use wasmhouse_core::config::Evolve;
 use wasmhouse_core::problem::Problem;
 use wasmhouse_core::record::{SchemaText, TableName};
-use wasmhouse_core::schema::ddl::{Alteration, Blueprint, Sample};
+use wasmhouse_core::schema::ddl::{Alteration, Sample, TableDefinition};
 use wasmhouse_core::schema::{Table, advice, ddl, evolve};
 
 const MAX_READY: usize = 4096;
@@ -17,7 +17,7 @@ type Pair = (Arc<Table>, Option<Arc<SchemaText>>);
 
 /// What a dry run would have done.
 #[derive(Default)]
-pub struct Pretence {
+pub struct DryRun {
     tables: HashMap<TableName, Arc<Table>>,
     pub statements: Vec<String>,
 }
@@ -26,16 +26,16 @@ pub struct Pretence {
 pub struct Tables {
     shared: Arc<Shared>,
     /// None where changes are really made.
-    pub pretence: Option<Pretence>,
+    pub dry_run: Option<DryRun>,
     /// The pairs that need no change, by address. Holding them keeps their addresses from being used again.
     ready: HashMap<(usize, usize), Pair>,
 }
 
 impl Tables {
-    pub fn new(shared: Arc<Shared>, pretence: Option<Pretence>) -> Self {
+    pub fn new(shared: Arc<Shared>, dry_run: Option<DryRun>) -> Self {
         Self {
             shared,
-            pretence,
+            dry_run,
             ready: HashMap::new(),
         }
     }
@@ -46,9 +46,9 @@ impl Tables {
         age: Option<Duration>,
     ) -> Result<Option<Arc<Table>>, Problem> {
         match self
-            .pretence
+            .dry_run
             .as_ref()
-            .and_then(|pretence| pretence.tables.get(name))
+            .and_then(|dry_run| dry_run.tables.get(name))
         {
             Some(table) => Ok(Some(table.clone())),
             None => self.shared.catalog.table(name, age),
@@ -97,13 +97,13 @@ impl Tables {
         let mut turn = shared.changes.take_turn(&shared.catalog);
         let mut was_created = false;
         for _ in 0..TRIES {
-            if self.pretence.is_none() {
+            if self.dry_run.is_none() {
                 turn.finish(name)?;
             }
             let table = match self
-                .pretence
+                .dry_run
                 .as_ref()
-                .and_then(|pretence| pretence.tables.get(name))
+                .and_then(|dry_run| dry_run.tables.get(name))
             {
                 Some(pretended) => Some(pretended.clone()),
                 // An ALTER that is worked out from an old description could narrow a column.
@@ -122,11 +122,11 @@ impl Tables {
                 self.require_creatable(name)?;
                 was_created = true;
             }
-            match &mut self.pretence {
-                Some(pretence) => {
+            match &mut self.dry_run {
+                Some(dry_run) => {
                     let table = Table::new(name.clone(), result, &shared.catalog.server());
-                    pretence.tables.insert(name.clone(), Arc::new(table));
-                    pretence
+                    dry_run.tables.insert(name.clone(), Arc::new(table));
+                    dry_run
                         .statements
                         .extend(steps.into_iter().map(|step| step.statement));
                 }
@@ -167,15 +167,16 @@ impl Tables {
         let (config, server) = (&self.shared.config.tables, &self.shared.catalog.server());
         let topology = &self.shared.catalog.topology(&sample.shape.table.database)?;
         let Some(table) = table else {
-            let blueprint = Blueprint::new(sample, server);
+            let table_definition = TableDefinition::new(sample, server);
             let why = match (config.create, &sample.shape.value_schema) {
                 (true, Some(_)) => {
-                    return blueprint.map(|blueprint| Some(blueprint.create(topology)));
+                    return table_definition
+                        .map(|table_definition| Some(table_definition.create(topology)));
                 }
                 (true, None) => "its records have no schema to create it from",
                 (false, _) => "`create` under [tables] is off",
             };
-            let start = blueprint.map(|it| {
+            let start = table_definition.map(|it| {
                 format!(
                     ", starting from this guess at its types:\n{}",
                     it.layout(topology)

@@ -4,7 +4,7 @@
 //! once, with a short wait, and then its effect is looked for. Sending it again would only lengthen that queue.
 
 use super::failover::Request;
-use super::{Client, Error, Remedy, node};
+use super::{Client, Error, ErrorClass, node};
 use serde::Deserialize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -38,7 +38,7 @@ where
     loop {
         match is_done().await {
             Ok(true) => return Ok(true),
-            Err(error) if error.remedy != Remedy::Retry => return Err(error),
+            Err(error) if error.class != ErrorClass::Transient => return Err(error),
             _ if started.elapsed() >= limit => return Ok(false),
             _ => tokio::time::sleep(LOOK_EVERY.max(started.elapsed() / 10)).await,
         }

@@ -5,20 +5,20 @@ use wasmhouse_core::problem::{Problem, excerpt};
 use wasmhouse_core::schema::account::Account;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Remedy {
+pub enum ErrorClass {
     /// It passes by itself.
-    Retry,
+    Transient,
     /// Some rows were refused. None was written, except on the other shards of a Distributed table.
-    Split,
+    BadRows,
     /// A materialized view failed. The table itself holds the rows by then, so a split would store them twice.
-    View,
-    Person,
+    ViewFailed,
+    NeedsOperator,
 }
 
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{problem}")]
 pub struct Error {
-    pub remedy: Remedy,
+    pub class: ErrorClass,
     /// None where the answer is not ClickHouse's own, or there is none.
     pub code: Option<u32>,
     pub problem: Problem,
@@ -69,17 +69,17 @@ impl Error {
 
     /// Whether a read was refused because no replica that was asked has caught up.
     pub fn is_lag(&self) -> bool {
-        self.code == Some(THROWN) && self.remedy == Remedy::Retry
+        self.code == Some(THROWN) && self.class == ErrorClass::Transient
     }
 
     /// Whether the server refused some rows for their values, and not for their number or size.
     pub fn is_of_the_values(&self) -> bool {
-        self.remedy == Remedy::Split && self.code.is_some_and(|code| BAD_DATA.contains(&code))
+        self.class == ErrorClass::BadRows && self.code.is_some_and(|code| BAD_DATA.contains(&code))
     }
 
     /// For a passing failure of the check whether a replica lags, as without Keeper. It may lag, then.
     pub(super) fn into_lag(self) -> Self {
-        if self.remedy == Remedy::Retry {
+        if self.class == ErrorClass::Transient {
             Self {
                 code: Some(THROWN),
                 ..self
@@ -97,20 +97,20 @@ impl Error {
 
     /// Whether another replica may do better.
     pub(super) fn is_of_the_server(&self) -> bool {
-        self.remedy == Remedy::Retry || self.is_of_the_disk()
+        self.class == ErrorClass::Transient || self.is_of_the_disk()
     }
 
     /// Takes a passing error of a view for a lasting one, where each retry would store the rows again.
     pub fn without_retry_in_view(mut self) -> Self {
         if self.is_in_view {
-            self.remedy = Remedy::View;
+            self.class = ErrorClass::ViewFailed;
         }
         self
     }
 
-    fn without_code(remedy: Remedy, problem: Problem) -> Self {
+    fn without_code(class: ErrorClass, problem: Problem) -> Self {
         Self {
-            remedy,
+            class,
             code: None,
             problem,
             is_in_view: false,
@@ -120,14 +120,14 @@ impl Error {
 
     /// One that wasmhouse found, and that a person has to look at.
     pub fn of_ours(problem: Problem) -> Self {
-        Self::without_code(Remedy::Person, problem)
+        Self::without_code(ErrorClass::NeedsOperator, problem)
     }
 
     /// For a server that must not be used. Once a run has started, that is waited out like an outage.
     pub(super) fn unfit(problem: Problem) -> Self {
         Self {
             is_unfit: true,
-            ..Self::without_code(Remedy::Retry, problem)
+            ..Self::without_code(ErrorClass::Transient, problem)
         }
     }
 
@@ -153,16 +153,16 @@ impl Error {
             );
             return Self {
                 code: Some(code),
-                ..Self::without_code(Remedy::Retry, problem)
+                ..Self::without_code(ErrorClass::Transient, problem)
             };
         }
         let is_in_view = answer.contains("while pushing to view");
-        let remedy = remedy(code, answer, is_in_view);
+        let class = class(code, answer, is_in_view);
         let help = match code {
             DENIED => {
-                return Self::answered(answer, code, remedy, grant_for(answer, account), is_in_view);
+                return Self::answered(answer, code, class, grant_for(answer, account), is_in_view);
             }
-            _ if remedy == Remedy::View => {
+            _ if class == ErrorClass::ViewFailed => {
                 "mend or drop the materialized view; the same insert is then tried again\n\
                 a view that counts on input_format_null_as_default = 1 has to say so in its own SETTINGS"
             }
@@ -174,13 +174,21 @@ impl Error {
             _ if SETTING.contains(&code) => {
                 "check `settings` under [clickhouse], and the constraints in the user's profile"
             }
-            _ if remedy == Remedy::Split => "correct the record in a plugin, or loosen the table",
+            _ if class == ErrorClass::BadRows => {
+                "correct the record in a plugin, or loosen the table"
+            }
             _ => "",
         };
-        Self::answered(answer, code, remedy, help.to_owned(), is_in_view)
+        Self::answered(answer, code, class, help.to_owned(), is_in_view)
     }
 
-    fn answered(answer: &str, code: u32, remedy: Remedy, help: String, is_in_view: bool) -> Self {
+    fn answered(
+        answer: &str,
+        code: u32,
+        class: ErrorClass,
+        help: String,
+        is_in_view: bool,
+    ) -> Self {
         let message = answer.replace("DB::Exception: ", "");
         let message = message
             .split(" (version ")
@@ -192,7 +200,7 @@ impl Error {
             help,
         );
         Self {
-            remedy,
+            class,
             code: Some(code),
             problem,
             is_in_view,
@@ -207,13 +215,13 @@ impl Error {
         } else {
             "check that it is running, and that `url` under [clickhouse] has its HTTP port (8123, or 8443 for https)"
         };
-        let remedy = if matches!(raw, Raw::InvalidParams(_)) {
-            Remedy::Person
+        let class = if matches!(raw, Raw::InvalidParams(_)) {
+            ErrorClass::NeedsOperator
         } else {
-            Remedy::Retry
+            ErrorClass::Transient
         };
         Self::without_code(
-            remedy,
+            class,
             Problem::new(format!("cannot reach ClickHouse at {url}: {cause}"), help),
         )
     }
@@ -225,16 +233,16 @@ impl Error {
             excerpt(&answer.replace(['\r', '\n'], " "), 200)
         );
         // The status is known only from the page, which nearly every proxy starts with it.
-        let remedy = match answer
+        let class = match answer
             .split(|it: char| !it.is_ascii_digit())
             .find(|number| number.len() == 3)
         {
-            Some("413") => Remedy::Split,
-            Some("400" | "401" | "403" | "404" | "405") => Remedy::Person,
-            _ => Remedy::Retry,
+            Some("413") => ErrorClass::BadRows,
+            Some("400" | "401" | "403" | "404" | "405") => ErrorClass::NeedsOperator,
+            _ => ErrorClass::Transient,
         };
         Self::without_code(
-            remedy,
+            class,
             Problem::new(
                 text,
                 "check `url` under [clickhouse], and any proxy in between",
@@ -243,7 +251,7 @@ impl Error {
     }
 }
 
-fn remedy(code: u32, answer: &str, is_in_view: bool) -> Remedy {
+fn class(code: u32, answer: &str, is_in_view: bool) -> ErrorClass {
     let is_too_large = match code {
         252 => answer.contains("Too many partitions"),
         241 => answer.contains("Query memory limit") || answer.contains("(for query)"),
@@ -252,13 +260,13 @@ fn remedy(code: u32, answer: &str, is_in_view: bool) -> Remedy {
     // This is about a block's header. Taken for bad rows on a replica that lags, it would make dead letters of good ones.
     let has_other_type = code == 53 && answer.contains("Cannot convert: ");
     if PASSING.contains(&code) && !is_too_large {
-        Remedy::Retry
+        ErrorClass::Transient
     } else if is_in_view {
-        Remedy::View
+        ErrorClass::ViewFailed
     } else if is_too_large || BAD_DATA.contains(&code) && !has_other_type {
-        Remedy::Split
+        ErrorClass::BadRows
     } else {
-        Remedy::Person
+        ErrorClass::NeedsOperator
     }
 }
 
@@ -296,22 +304,22 @@ mod tests {
 
     #[test]
     fn a_passing_error_of_a_view_s_target_is_not_blamed_on_the_view() {
-        let in_view = |start: &str| error(&format!("{start}: while pushing to view a.v")).remedy;
+        let in_view = |start: &str| error(&format!("{start}: while pushing to view a.v")).class;
         assert_eq!(
             in_view("Code: 252. DB::Exception: Too many parts (3000)"),
-            Remedy::Retry
+            ErrorClass::Transient
         );
         assert_eq!(
             in_view("Code: 242. DB::Exception: Table is in readonly mode"),
-            Remedy::Retry
+            ErrorClass::Transient
         );
         assert_eq!(
             in_view("Code: 252. DB::Exception: Too many partitions for single INSERT block"),
-            Remedy::View
+            ErrorClass::ViewFailed
         );
         assert_eq!(
             in_view("Code: 469. DB::Exception: Constraint `c` is violated"),
-            Remedy::View
+            ErrorClass::ViewFailed
         );
     }
 
@@ -339,8 +347,8 @@ mod tests {
             .is_lag()
         );
         assert_eq!(
-            error("Code: 395. DB::Exception: Value passed to 'throwIf' is non-zero").remedy,
-            Remedy::Split
+            error("Code: 395. DB::Exception: Value passed to 'throwIf' is non-zero").class,
+            ErrorClass::BadRows
         );
     }
 }

@@ -44,7 +44,7 @@ impl Request {
     }
 
     /// After this long with no answer, it is sent to another replica as well, even if pings are answered.
-    fn patience(self) -> Duration {
+    fn max_traps(self) -> Duration {
         Duration::from_secs(if self == Self::QuickRead { 2 } else { 10 })
     }
 
@@ -85,8 +85,8 @@ impl Client {
         let mut latest = self.inner.current.load(Relaxed);
         let mut last_sent = Instant::now();
         running.push(self.send_to(latest, request, &send, last_sent));
-        let mut patience = request.patience();
-        let mut overdue = Instant::now() + patience;
+        let mut max_traps = request.max_traps();
+        let mut overdue = Instant::now() + max_traps;
         let mut other_urls = self.inner.nodes.len() - 1;
         let mut tries_for_lag = 0;
         let mut lag: Option<Error> = None;
@@ -137,8 +137,8 @@ impl Client {
                         self.leave(latest, &self.inner.nodes[latest].error(&Raw::TimedOut));
                     }
                     if overdue <= Instant::now() {
-                        overdue = Instant::now() + patience;
-                        patience *= 2;
+                        overdue = Instant::now() + max_traps;
+                        max_traps *= 2;
                     }
                 }
             }

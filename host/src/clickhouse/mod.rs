@@ -11,7 +11,7 @@ mod survey;
 
 pub use consistency::Barrier;
 pub use describe::Fed;
-pub use error::{Error, Remedy};
+pub use error::{Error, ErrorClass};
 pub use insert::{Insert, InsertKind};
 
 use crate::https;

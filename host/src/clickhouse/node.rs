@@ -134,13 +134,13 @@ impl Node {
     /// Asks this URL alone. It has no time limit.
     pub async fn rows<T: DeserializeOwned>(&self, query: &str) -> Result<Vec<T>, Error> {
         let mut asked = FuturesUnordered::new();
-        let mut patience = ASK_AGAIN_AFTER;
+        let mut max_traps = ASK_AGAIN_AFTER;
         loop {
             asked.push(self.ask(query));
-            if let Ok(Some(answer)) = tokio::time::timeout(patience, asked.next()).await {
+            if let Ok(Some(answer)) = tokio::time::timeout(max_traps, asked.next()).await {
                 return parse_rows(&answer.map_err(|raw| self.error(&raw))?, &self.url);
             }
-            patience *= 2;
+            max_traps *= 2;
         }
     }
 

@@ -34,19 +34,23 @@ impl Client {
             .iter()
             .map(|node| Err(node.error(&Raw::TimedOut)))
             .collect();
-        let mut patience = USUAL_ANSWER;
+        let mut max_traps = USUAL_ANSWER;
         loop {
-            match timeout(patience, greetings.next()).await {
+            match timeout(max_traps, greetings.next()).await {
                 Ok(Some((at, answer))) => {
-                    patience = if answer.is_ok() { SHORT_WAIT } else { patience };
+                    max_traps = if answer.is_ok() {
+                        SHORT_WAIT
+                    } else {
+                        max_traps
+                    };
                     answers[at] = answer;
                 }
-                Err(_) if patience == USUAL_ANSWER => {
+                Err(_) if max_traps == USUAL_ANSWER => {
                     tracing::warn!(
                         "{} does not answer yet; an idle service takes a minute or two to wake",
                         self.url
                     );
-                    patience = WAKING;
+                    max_traps = WAKING;
                 }
                 Ok(None) | Err(_) => break,
             }

@@ -158,13 +158,13 @@ impl Swapper {
     fn swap(&mut self, is_reload: bool) -> bool {
         let (started, shared) = (Instant::now(), self.worker.shared.clone());
         let old = shared.live.current();
-        self.worker.tables.pretence = Some(Default::default());
+        self.worker.tables.dry_run = Some(Default::default());
         let mut attempt = || {
             let new = Arc::new(Generation::build(&shared.engine, &self.wanted, Some(&old))?);
             if new.is_same_as(&old) {
                 return Ok(false);
             }
-            if shared.live.is_condemned(&new) && !is_reload {
+            if shared.live.is_rejected(&new) && !is_reload {
                 return Err(Problem::new(
                     format!("{new} was rolled back before"),
                     "change it, or send SIGHUP to try it again",

@@ -88,7 +88,7 @@ pub fn run(
             passed += chunk.entries().len();
             continue;
         }
-        let before = worker.attempt(&chunk, old, super::rollout::STRIKES);
+        let before = worker.attempt(&chunk, old, super::rollout::MAX_TRAPS);
         if before.gave_up {
             // The old code is no yardstick where it traps throughout.
             continue;

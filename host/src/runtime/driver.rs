@@ -4,10 +4,10 @@ use super::pool::Pool;
 use super::{Event, Shared, Summary};
 use crate::reload::trial::Recent;
 use crate::sink::Writer;
-use crate::source::chunker::{Intake, Sealed};
+use crate::source::chunker::{Chunker, Sealed};
 use crate::source::{Polled, Source};
 use crate::status::Progress;
-use crate::transform::encoded_rows::Part;
+use crate::transform::encoded_rows::EncodedRows;
 use anyhow::{Result, bail};
 use crossbeam_channel::Receiver;
 use std::collections::BTreeMap;
@@ -34,14 +34,14 @@ pub struct Driver<'a> {
     pool: Pool,
     writer: Writer,
     recent: &'a Recent,
-    ledger: Ledger<Part>,
-    intake: Intake,
+    ledger: Ledger<EncodedRows>,
+    chunker: Chunker,
     has_end: bool,
     /// How long a chunk waits to fill up.
     linger: Duration,
     polled: Instant,
     next_report: Instant,
-    troubles: BTreeMap<Arc<str>, Problem>,
+    paused_topics: BTreeMap<Arc<str>, Problem>,
     revoking: Option<(Vec<Partition>, Instant)>,
     stop_by: Option<Instant>,
     failure: Option<anyhow::Error>,
@@ -61,7 +61,7 @@ impl<'a> Driver<'a> {
         let linger = (batch.max_wait.0 / 8).min(Duration::from_millis(100));
         let ledger = Ledger::new(Policy {
             exactly_once: shared.config.delivery == Delivery::ExactlyOnce
-                && source.archive().is_some(),
+                && source.history().is_some(),
             max_rows: batch.max_rows,
             max_bytes: batch.max_bytes.0,
             max_wait: batch.max_wait.0 - linger,
@@ -78,12 +78,12 @@ impl<'a> Driver<'a> {
             writer,
             recent,
             ledger,
-            intake: Intake::new(batch.max_rows),
+            chunker: Chunker::new(batch.max_rows),
             has_end,
             linger,
             polled: Instant::now(),
             next_report: Instant::now(),
-            troubles: BTreeMap::new(),
+            paused_topics: BTreeMap::new(),
             revoking: None,
             stop_by: None,
             failure: None,
@@ -101,7 +101,7 @@ impl<'a> Driver<'a> {
             elapsed: started.elapsed(),
             fields_without_column: self.shared.notices.fields_without_column.load(Relaxed),
             dates_replaced: self.shared.notices.dates_replaced.load(Relaxed),
-            paused: self.troubles,
+            paused: self.paused_topics,
             failure: self.failure.or(driven.and(committed).err()),
         }
     }
@@ -122,7 +122,7 @@ impl<'a> Driver<'a> {
             let is_exhausted = self.source.is_exhausted();
             let flush = is_exhausted || self.stop_by.is_some() || self.revoking.is_some();
             let next_seal = self
-                .intake
+                .chunker
                 .seal_older(if flush { Duration::ZERO } else { self.linger }, now);
             self.dispatch();
             self.ledger
@@ -135,10 +135,10 @@ impl<'a> Driver<'a> {
                 .as_ref()
                 .is_some_and(|(_, deadline)| *deadline <= now);
             (!is_overdue)
-                .then(|| self.ledger.due_round(now, flush))
+                .then(|| self.ledger.due_transaction(now, flush))
                 .flatten()
                 .into_iter()
-                .for_each(|round| self.writer.start_round(round));
+                .for_each(|transaction| self.writer.start_transaction(transaction));
             self.commit(now);
             progress(self.ledger.totals());
             self.report(now);
@@ -179,7 +179,7 @@ impl<'a> Driver<'a> {
             .acknowledge(|partitions| self.source.is_committed(partitions), now);
         committed
             .into_iter()
-            .for_each(|round| self.writer.apply(round));
+            .for_each(|transaction| self.writer.apply(transaction));
         spent.into_iter().for_each(|batch| self.writer.clean(batch));
     }
 
@@ -194,9 +194,10 @@ impl<'a> Driver<'a> {
                 rows,
                 refused,
             } => self.ledger.stored(batch, rows, refused),
-            Event::Staged(round) => self.ledger.staged(round),
-            Event::Applied(round, partitions) => {
-                self.ledger.applied(round, &partitions, Instant::now())
+            Event::Staged(transaction) => self.ledger.staged(transaction),
+            Event::Applied(transaction, partitions) => {
+                self.ledger
+                    .applied(transaction, &partitions, Instant::now())
             }
             Event::Counted { rows, refused } => self.ledger.count(rows, refused),
             Event::Blocked(batch, partitions, problem) => {
@@ -225,28 +226,28 @@ impl<'a> Driver<'a> {
         self.ledger
             .take_rewinds()
             .iter()
-            .for_each(|(partition, to)| self.intake.rewind(partition, *to));
-        self.report_troubles();
+            .for_each(|(partition, to)| self.chunker.rewind(partition, *to));
+        self.report_paused_topics();
         let (paused, is_over_budget) = (
             self.ledger.paused(Instant::now()),
             self.ledger.is_over_budget(),
         );
         let (mut pause, mut resume, mut give_up) = (Vec::new(), Vec::new(), Vec::new());
-        for (partition, inlet) in self.intake.inlets.iter_mut() {
-            if self.has_end && self.troubles.contains_key(&partition.topic) {
+        for (partition, buffer) in self.chunker.buffers.iter_mut() {
+            if self.has_end && self.paused_topics.contains_key(&partition.topic) {
                 give_up.extend(
-                    (!std::mem::replace(&mut inlet.is_given_up, true)).then(|| partition.clone()),
+                    (!std::mem::replace(&mut buffer.is_given_up, true)).then(|| partition.clone()),
                 );
                 continue;
             }
             let is_wanted = !is_over_budget && !paused.contains(&partition.topic);
-            if !inlet.is_paused && (!is_wanted || inlet.rewind.is_some()) {
+            if !buffer.is_paused && (!is_wanted || buffer.rewind.is_some()) {
                 pause.push(partition.clone());
-                inlet.is_paused = true;
+                buffer.is_paused = true;
             }
-            if inlet.is_paused && is_wanted && self.revoking.is_none() {
-                resume.push((partition.clone(), inlet.rewind.take()));
-                inlet.is_paused = false;
+            if buffer.is_paused && is_wanted && self.revoking.is_none() {
+                resume.push((partition.clone(), buffer.rewind.take()));
+                buffer.is_paused = false;
             }
         }
         if !(pause.is_empty() && resume.is_empty() && give_up.is_empty()) {
@@ -263,11 +264,11 @@ impl<'a> Driver<'a> {
         }
         self.next_report = now + REPORT_EVERY;
         let progress = Progress {
-            partitions: self.intake.inlets.iter().count(),
+            partitions: self.chunker.buffers.iter().count(),
             in_flight_bytes: self.ledger.bytes_in_flight(),
             fields_without_column: self.shared.notices.fields_without_column.load(Relaxed),
             dates_replaced: self.shared.notices.dates_replaced.load(Relaxed),
-            paused: self.troubles.clone(),
+            paused: self.paused_topics.clone(),
             is_stopping: self.stop_by.is_some(),
         };
         let (generation, mut board) = (self.shared.live.current(), self.shared.status.board());
@@ -281,9 +282,9 @@ impl<'a> Driver<'a> {
         );
     }
 
-    fn report_troubles(&mut self) {
-        let now = self.ledger.troubles();
-        self.troubles.retain(|topic, _| {
+    fn report_paused_topics(&mut self) {
+        let now = self.ledger.paused_topics();
+        self.paused_topics.retain(|topic, _| {
             let stays = self.has_end || now.contains_key(topic);
             if !stays {
                 tracing::info!("the topic {topic} is no longer paused");
@@ -292,12 +293,12 @@ impl<'a> Driver<'a> {
         });
         for (topic, problem) in now {
             if self
-                .troubles
+                .paused_topics
                 .get(&topic)
                 .is_none_or(|known| known.text != problem.text && !self.has_end)
             {
                 tracing::error!("the topic {topic} is paused: {problem}");
-                self.troubles.insert(topic, problem.clone());
+                self.paused_topics.insert(topic, problem.clone());
             }
         }
     }
@@ -305,23 +306,23 @@ impl<'a> Driver<'a> {
     /// Reads up to one chunk. True if there may be more.
     fn poll(&mut self) -> bool {
         let now = Instant::now();
-        let is_congested = self.ledger.is_congested(now);
+        let needs_backpressure = self.ledger.needs_backpressure(now);
         if self.stop_by.is_some()
             || self.revoking.is_some()
-            || is_congested && now < self.polled + POLL_EVERY
+            || needs_backpressure && now < self.polled + POLL_EVERY
         {
             return false;
         }
         self.polled = now;
-        let intake = &mut self.intake;
+        let chunker = &mut self.chunker;
         let polled = self.source.poll(&mut |record| {
-            intake.take(record);
-            intake.sealed.is_empty() && !is_congested
+            chunker.take(record);
+            chunker.sealed.is_empty() && !needs_backpressure
         });
         match polled {
             Ok(Polled::Idle) => return false,
             Ok(Polled::Busy) => {}
-            Ok(Polled::Passed(partition, offset)) => intake.pass(partition, offset),
+            Ok(Polled::Passed(partition, offset)) => chunker.pass(partition, offset),
             Ok(Polled::Assigned(assigned)) => {
                 tracing::info!("partitions assigned: {}", assigned.len());
                 self.shared
@@ -329,11 +330,11 @@ impl<'a> Driver<'a> {
                     .learn(assigned.iter().map(|(partition, _)| partition));
                 assigned
                     .iter()
-                    .for_each(|(partition, commit)| intake.assign(partition, commit.cursor));
+                    .for_each(|(partition, commit)| chunker.assign(partition, commit.cursor));
                 self.ledger
                     .assign(&assigned, now)
                     .into_iter()
-                    .for_each(|round| self.writer.start_round(round));
+                    .for_each(|transaction| self.writer.start_transaction(transaction));
             }
             Ok(Polled::Revoking { partitions, lost }) => {
                 self.revoking = Some((partitions, if lost { now } else { now + HANDOVER }));
@@ -352,7 +353,7 @@ impl<'a> Driver<'a> {
             partition,
             chunk,
             end,
-        } in self.intake.sealed.drain(..)
+        } in self.chunker.sealed.drain(..)
         {
             let Some(chunk) = chunk else {
                 self.ledger.pass(&partition, end);
@@ -382,13 +383,13 @@ impl<'a> Driver<'a> {
             self.commit(now);
         }
         let kept = self
-            .intake
-            .inlets
+            .chunker
+            .buffers
             .iter()
             .map(|(partition, _)| partition)
             .filter(|it| !revoked.contains(it));
         let reloaded: Vec<_> = kept
-            .filter(|_| self.ledger.has_open_round())
+            .filter(|_| self.ledger.has_open_transaction())
             .cloned()
             .collect();
         if !self.source.release(&revoked, &reloaded)? {
@@ -400,7 +401,7 @@ impl<'a> Driver<'a> {
             .revoke(&gone)
             .into_iter()
             .for_each(|batch| self.writer.abandon(batch));
-        self.intake.inlets.remove(&gone);
+        self.chunker.buffers.remove(&gone);
         Ok(())
     }
 }

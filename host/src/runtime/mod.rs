@@ -18,7 +18,7 @@ use crate::reload::{swap, trial};
 use crate::source::{Source, Wake};
 use crate::status::Status;
 use crate::status::notices::Notices;
-use crate::transform::encoded_rows::Part;
+use crate::transform::encoded_rows::EncodedRows;
 use anyhow::Result;
 use crossbeam_channel::{Receiver, Sender};
 use std::collections::BTreeMap;
@@ -74,7 +74,7 @@ impl Shared {
 pub enum Event {
     /// The source has something again.
     Wake,
-    Finished(ChunkId, Finished<Part>),
+    Finished(ChunkId, Finished<EncodedRows>),
     Stored {
         batch: BatchId,
         rows: usize,
@@ -235,15 +235,15 @@ impl Pipeline {
             .retries_topics
             .store(!has_end, std::sync::atomic::Ordering::Relaxed);
         let exactly_once = shared.config.delivery == Delivery::ExactlyOnce;
-        let archive = source.archive();
+        let history = source.history();
         let mut writer = crate::sink::Writer::new(
             shared.clone(),
             self.client,
             events,
-            exactly_once && archive.is_some(),
+            exactly_once && history.is_some(),
         )?;
-        match archive {
-            Some(archive) => writer.open_outbox(archive),
+        match history {
+            Some(history) => writer.open_outbox(history),
             None if exactly_once => {
                 tracing::warn!("a file has no offsets to commit: run again, it is stored again")
             }

@@ -1,10 +1,10 @@
 //! A worker thread for each core. Any of them takes any chunk; the ledger restores the order.
 
 use super::{CrashGuard, Event, Shared};
-use crate::reload::rollout::{STRIKES, Standing};
+use crate::reload::rollout::{MAX_TRAPS, RolloutState};
 use crate::status::SwapOutcome;
 use crate::transform::attempt::Attempt;
-use crate::transform::encoded_rows::Part;
+use crate::transform::encoded_rows::EncodedRows;
 use crate::transform::worker::Worker;
 use crossbeam_channel::Sender;
 use std::num::NonZeroUsize;
@@ -60,18 +60,20 @@ fn process(
     worker: &mut Worker,
     chunk: &Arc<Chunk>,
     mut generation: Arc<Generation>,
-) -> Finished<Part> {
+) -> Finished<EncodedRows> {
     let mut attempt = loop {
-        match worker.shared.live.standing(&generation) {
-            Standing::Trusted => break worker.attempt(chunk, &generation, usize::MAX),
-            Standing::RolledBackTo(previous) => generation = previous,
-            Standing::PausesOnTraps => break halt_at_trap(worker, chunk, &generation),
-            Standing::OnProbation(previous) => {
-                let attempt = worker.attempt(chunk, &generation, STRIKES);
+        match worker.shared.live.rollout_state(&generation) {
+            RolloutState::Trusted => break worker.attempt(chunk, &generation, usize::MAX),
+            RolloutState::RolledBackTo(previous) => generation = previous,
+            RolloutState::PausesOnTraps => break halt_at_trap(worker, chunk, &generation),
+            RolloutState::OnProbation(previous) => {
+                let attempt = worker.attempt(chunk, &generation, MAX_TRAPS);
                 judge(worker, chunk, &attempt, &generation, &previous);
-                let standing = worker.shared.live.standing(&generation);
-                if matches!(standing, Standing::Trusted | Standing::OnProbation(_))
-                    || attempt.traps().next().is_none()
+                let rollout_state = worker.shared.live.rollout_state(&generation);
+                if matches!(
+                    rollout_state,
+                    RolloutState::Trusted | RolloutState::OnProbation(_)
+                ) || attempt.traps().next().is_none()
                 {
                     break if attempt.gave_up {
                         worker.attempt(chunk, &generation, usize::MAX)
@@ -100,9 +102,9 @@ fn judge(
     if attempt.traps().next().is_none() {
         return;
     }
-    worker.tables.pretence = Some(Default::default());
-    let before = worker.attempt(chunk, previous, STRIKES);
-    worker.tables.pretence = None;
+    worker.tables.dry_run = Some(Default::default());
+    let before = worker.attempt(chunk, previous, MAX_TRAPS);
+    worker.tables.dry_run = None;
     let new: Vec<_> = attempt
         .traps()
         .filter(|(origin, ..)| !before.gave_up && before.obstacle(*origin).is_none())
@@ -119,7 +121,11 @@ fn judge(
         && generation
             .step(plugin)
             .is_some_and(|step| step.spec.on_failure == OnFailure::Rollback);
-    if worker.shared.live.strike(generation, new.len(), roll_back) {
+    if worker
+        .shared
+        .live
+        .record_traps(generation, new.len(), roll_back)
+    {
         let verdict = if roll_back {
             format!("rolled back to {previous}")
         } else {

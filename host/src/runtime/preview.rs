@@ -1,9 +1,9 @@
 //! Takes records through the same decoding, chain and encoding as a run, in order, and writes nothing.
 
 use super::Shared;
-use crate::catalog::tables::Pretence;
+use crate::catalog::tables::DryRun;
 use crate::clickhouse::Client;
-use crate::source::chunker::Intake;
+use crate::source::chunker::Chunker;
 use crate::source::{Polled, Source, Wake};
 use crate::transform::attempt::Attempt;
 use crate::transform::worker::Worker;
@@ -56,7 +56,7 @@ impl Preview {
     pub fn new(config: Config, client: Option<Client>, runtime: &Handle) -> Result<Self> {
         let worker = Worker::new(
             Shared::new(config, client, runtime)?,
-            Some(Pretence::default()),
+            Some(DryRun::default()),
         )?;
         Ok(Self {
             worker,
@@ -71,7 +71,7 @@ impl Preview {
         let generation = Generation::build(&shared.engine, chain, None).map_err(Usage)?;
         self.candidate = Some((
             Arc::new(generation),
-            Worker::new(shared.clone(), Some(Pretence::default()))?,
+            Worker::new(shared.clone(), Some(DryRun::default()))?,
         ));
         Ok(())
     }
@@ -119,7 +119,7 @@ impl Preview {
         source: &mut dyn Source,
         show: &mut dyn FnMut(Previewed<'_>) -> ControlFlow<()>,
     ) -> Result<()> {
-        let mut intake = Intake::new(usize::MAX);
+        let mut chunker = Chunker::new(usize::MAX);
         self.worker.shared.catalog.learn(source.partitions());
         loop {
             // A chunk ends where another partition starts, which keeps a file's records in their order.
@@ -128,14 +128,14 @@ impl Preview {
                 if last.as_ref().is_none_or(|(topic, partition)| {
                     topic != record.topic || *partition != record.partition
                 }) {
-                    intake.seal_older(Duration::ZERO, Instant::now());
+                    chunker.seal_older(Duration::ZERO, Instant::now());
                     last = Some((record.topic.to_owned(), record.partition));
                 }
-                intake.take(record);
-                intake.sealed.is_empty()
+                chunker.take(record);
+                chunker.sealed.is_empty()
             });
-            intake.seal_older(Duration::ZERO, Instant::now());
-            for chunk in intake.sealed.drain(..).filter_map(|sealed| sealed.chunk) {
+            chunker.seal_older(Duration::ZERO, Instant::now());
+            for chunk in chunker.sealed.drain(..).filter_map(|sealed| sealed.chunk) {
                 if self.show(&chunk, show).is_break() {
                     return Ok(());
                 }
@@ -162,7 +162,7 @@ impl Preview {
         let statements = self
             .worker
             .tables
-            .pretence
+            .dry_run
             .as_mut()
             .map(|it| std::mem::take(&mut it.statements));
         statements

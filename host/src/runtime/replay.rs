@@ -6,17 +6,17 @@
 use super::{Event, Pipeline};
 use crate::clickhouse::Barrier;
 use crate::sink::Writer;
-use crate::transform::encoded_rows::Part;
+use crate::transform::encoded_rows::EncodedRows;
 use crate::transform::worker::Worker;
 use anyhow::{Context, Result, bail};
 use std::collections::BTreeMap;
-use wasmhouse_core::delivery::{Batch, Cargo, Finished, Totals};
+use wasmhouse_core::delivery::{Batch, Finished, Payload, Totals};
 use wasmhouse_core::formats::dead_letters;
 use wasmhouse_core::formats::letters::{LetterId, Letters, Page, Place};
 use wasmhouse_core::problem::Problem;
 use wasmhouse_core::record::{Partition, TableName};
 use wasmhouse_core::schema::engine::Family;
-use wasmhouse_core::schema::{Fill, Table};
+use wasmhouse_core::schema::{MetadataColumn, Table};
 
 #[derive(Default)]
 pub struct Replayed {
@@ -95,7 +95,7 @@ impl Pipeline {
 /// Where rows are replaced by arrival, or by a version on which two changes can tie.
 fn would_overwrite(table: &Table) -> Option<Problem> {
     let is_versioned = table.columns.iter().any(|column| {
-        column.is_version && column.fill == Some(Fill::Version) && !column.is_supplied()
+        column.is_version && column.fill == Some(MetadataColumn::Version) && !column.is_supplied()
     });
     (table.engine.family == Family::Replacing && !is_versioned).then(|| {
         Problem::new(
@@ -131,7 +131,7 @@ impl Replay<'_> {
     /// Gives the reason if it could not be replayed to its end.
     fn page(&mut self, partition: &Partition, page: Page) -> Result<Option<Problem>> {
         let generation = self.worker.shared.live.current();
-        let (mut cargo, mut count, mut stop) =
+        let (mut payload, mut count, mut stop) =
             (BTreeMap::<Option<TableName>, Vec<_>>::new(), 0, None);
         for chunk in &page.chunks {
             let mut attempt = self.worker.attempt(chunk, &generation, usize::MAX);
@@ -148,7 +148,7 @@ impl Replay<'_> {
                 .notices
                 .take(std::mem::take(&mut attempt.notes));
             let Finished {
-                loads,
+                table_rows,
                 dead,
                 stored,
                 dropped,
@@ -159,21 +159,21 @@ impl Replay<'_> {
             self.totals.stored += stored as u64;
             self.totals.dropped += dropped as u64;
             self.totals.dead += dead.len() as u64;
-            loads.into_iter().for_each(|load| {
-                cargo
+            table_rows.into_iter().for_each(|load| {
+                payload
                     .entry(Some(load.table))
                     .or_default()
-                    .push(Cargo::Rows(load.payload))
+                    .push(Payload::Rows(load.payload))
             });
-            cargo.entry(None).or_default().push(Cargo::Dead(dead));
+            payload.entry(None).or_default().push(Payload::Dead(dead));
             stop = halt.map(|halt| halt.problem);
             if stop.is_some() {
                 break;
             }
         }
-        cargo
+        payload
             .into_values()
-            .try_for_each(|cargo| self.store(cargo))?;
+            .try_for_each(|payload| self.store(payload))?;
         if count > 0 {
             self.remove(partition, &page.ids[..count])?;
         }
@@ -195,8 +195,8 @@ impl Replay<'_> {
         ))?)
     }
 
-    fn store(&mut self, cargo: Vec<Cargo<Part>>) -> Result<()> {
-        self.writer.send(Batch { id: 0, cargo });
+    fn store(&mut self, payload: Vec<Payload<EncodedRows>>) -> Result<()> {
+        self.writer.send(Batch { id: 0, payload });
         match self.pipeline.events.recv()? {
             Event::Stored { rows, refused, .. } => {
                 self.totals.count(rows, refused);

@@ -1,22 +1,22 @@
 //! Stores a batch straight in its table, at least once: with retries, by encoding again for a changed table, or by
 //! splitting out refused rows.
 
-use super::context::Errand;
+use super::context::BatchContext;
 use super::reencode::{by_description, encode_again};
 use super::shards;
 use super::shards::Earlier;
 use super::sink::{cannot_insert, fresh_token};
-use crate::clickhouse::{Error, Insert, InsertKind, Remedy};
-use crate::transform::encoded_rows::Part;
+use crate::clickhouse::{Error, ErrorClass, Insert, InsertKind};
+use crate::transform::encoded_rows::EncodedRows;
 use bytes::Bytes;
 use sha2::{Digest, Sha256};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 use tokio::sync::watch;
-use wasmhouse_core::delivery::Cargo;
+use wasmhouse_core::delivery::Payload;
 use wasmhouse_core::encode::binary::Rows;
-use wasmhouse_core::encode::inline_rows::Restated;
+use wasmhouse_core::encode::inline_rows::InlineRows;
 use wasmhouse_core::encode::native::Body;
 use wasmhouse_core::problem::Problem;
 use wasmhouse_core::record::{Cause, DeadLetter, Stage};
@@ -24,7 +24,7 @@ use wasmhouse_core::schema::engine::Family;
 use wasmhouse_core::schema::{Table, sql};
 
 pub struct Delivery {
-    errand: Errand,
+    context: BatchContext,
     /// Whether a request is on its way, which has to be answered before the batch can be abandoned.
     pub is_sending: watch::Sender<bool>,
     pub rows: usize,
@@ -35,7 +35,7 @@ pub struct Delivery {
 
 /// Parts that were encoded for the same columns, and go in one insert.
 struct Piece {
-    parts: Vec<Part>,
+    parts: Vec<EncodedRows>,
     /// For one shard's share of a refused insert, how the shard may have stored it.
     earlier: Option<Earlier>,
     /// Whether its rows are known to go to one shard.
@@ -43,7 +43,7 @@ struct Piece {
 }
 
 impl Piece {
-    fn new(parts: Vec<Part>) -> Self {
+    fn new(parts: Vec<EncodedRows>) -> Self {
         Self {
             parts,
             earlier: None,
@@ -72,9 +72,9 @@ impl Token {
 }
 
 impl Delivery {
-    pub fn new(errand: Errand) -> Self {
+    pub fn new(context: BatchContext) -> Self {
         Self {
-            errand,
+            context,
             is_sending: watch::Sender::new(false),
             rows: 0,
             refused: 0,
@@ -82,18 +82,18 @@ impl Delivery {
         }
     }
 
-    pub async fn run(&mut self, cargo: Vec<Cargo<Part>>) {
+    pub async fn run(&mut self, payload: Vec<Payload<EncodedRows>>) {
         let mut parts = Vec::new();
-        for cargo in cargo {
-            match cargo {
-                Cargo::Rows(part) => parts.push(part),
-                Cargo::Dead(letters) => self.dead.extend(letters),
+        for payload in payload {
+            match payload {
+                Payload::Rows(part) => parts.push(part),
+                Payload::Dead(letters) => self.dead.extend(letters),
             }
         }
-        self.errand
+        self.context
             .sink
             .truncates
-            .apply(&self.errand, &mut parts)
+            .apply(&self.context, &mut parts)
             .await;
         let mut pieces: Vec<_> = by_description(parts)
             .into_iter()
@@ -107,7 +107,7 @@ impl Delivery {
     }
 
     async fn insert(&self, table: &Table, body: &Body, token: &Token) -> Result<(), Error> {
-        let sink = &self.errand.sink;
+        let sink = &self.context.sink;
         let kind = if table.deduplicates {
             InsertKind::Repeatable
         } else {
@@ -143,7 +143,7 @@ impl Delivery {
                 error.without_retry_in_view()
             })
         };
-        sink.shared.catalog.patiently(send).await
+        sink.shared.catalog.retry_transient(send).await
     }
 
     /// Stores a piece, or gives the pieces to store in its place.
@@ -155,7 +155,7 @@ impl Delivery {
             is_on_one_shard,
         }: Piece,
     ) -> Vec<Piece> {
-        let (sink, table) = (self.errand.sink.clone(), piece[0].table.clone());
+        let (sink, table) = (self.context.sink.clone(), piece[0].table.clone());
         // In a ReplacingMergeTree a second copy does no harm.
         let is_repeatable =
             sink.is_repeatable.load(Relaxed) && table.engine.family != Family::Replacing;
@@ -190,13 +190,13 @@ impl Delivery {
                     .collect();
             }
             if let Some(Error {
-                remedy,
+                class,
                 problem,
                 code,
                 ..
             }) = refusal
             {
-                if remedy == Remedy::Split && sink.takes_empty_insert(&table).await {
+                if class == ErrorClass::BadRows && sink.takes_empty_insert(&table).await {
                     if let Some(halves) = halve(&piece) {
                         // A refusal with no code is a proxy's, and no shard saw the rows.
                         let may_be_on_shards = code.is_some() && !is_on_one_shard;
@@ -229,7 +229,7 @@ impl Delivery {
                     }
                 }
                 self.store_dead_letters().await;
-                self.wait_for_repair(&table, remedy, cannot_insert(&table.name, problem))
+                self.wait_for_repair(&table, class, cannot_insert(&table.name, problem))
                     .await;
             }
             let started = Instant::now();
@@ -252,10 +252,10 @@ impl Delivery {
     }
 
     /// Each shard's share of a refused insert, with the token that the insert had. Empty where there are no shards.
-    async fn by_shard(&self, parts: &[Part], token: &Token) -> Vec<Piece> {
+    async fn by_shard(&self, parts: &[EncodedRows], token: &Token) -> Vec<Piece> {
         let mut pieces = Vec::new();
         let (table, rows) = (&parts[0].table, rows(parts));
-        for share in shards::shares(&self.errand, table, &rows).await {
+        for share in shards::shares(&self.context, table, &rows).await {
             let earlier = Some(share.earlier(&rows, &table.order, token.send()));
             let mut has_row = share.has_row.into_iter();
             let mut share = Vec::new();
@@ -275,74 +275,74 @@ impl Delivery {
     }
 
     /// An earlier replay may have left its token in the table without its rows.
-    async fn insert_missing(&self, table: &Table, parts: &[Part]) {
+    async fn insert_missing(&self, table: &Table, parts: &[EncodedRows]) {
         let statement =
-            &Restated::new(table, &rows(parts), &table.body(bytes(parts))).insert_missing();
-        let client = &self.errand.sink.client;
+            &InlineRows::new(table, &rows(parts), &table.body(bytes(parts))).insert_missing();
+        let client = &self.context.sink.client;
         let insert = || async { client.insert_inline(statement, &fresh_token()).await };
-        self.errand
-            .insist(insert, |error| cannot_insert(&table.name, error.problem))
+        self.context
+            .retry_until_ok(insert, |error| cannot_insert(&table.name, error.problem))
             .await;
     }
 
-    async fn wait_for_repair(&self, table: &Table, remedy: Remedy, mut problem: Problem) {
-        if remedy == Remedy::Split {
+    async fn wait_for_repair(&self, table: &Table, class: ErrorClass, mut problem: Problem) {
+        if class == ErrorClass::BadRows {
             problem.help += "\nto let more dead letters through, send SIGHUP";
         }
-        if remedy != Remedy::View || table.deduplicates {
-            return self.errand.wait_for_person(problem).await;
+        if class != ErrorClass::ViewFailed || table.deduplicates {
+            return self.context.pause_and_wait(problem).await;
         }
         problem.help = format!(
             "mend the view, then send SIGHUP. {} holds these rows already and will get them again, since it has no \
              non_replicated_deduplication_window",
             sql::table(&table.name)
         );
-        let changed = self.errand.sink.changed.notified();
-        self.errand.block(problem);
+        let changed = self.context.sink.changed.notified();
+        self.context.block(problem);
         changed.await;
     }
 
-    async fn encode_again(&mut self, piece: Vec<Part>) -> Vec<Vec<Part>> {
+    async fn encode_again(&mut self, piece: Vec<EncodedRows>) -> Vec<Vec<EncodedRows>> {
         loop {
-            match encode_again(self.errand.sink.shared.clone(), piece.clone()).await {
+            match encode_again(self.context.sink.shared.clone(), piece.clone()).await {
                 Ok((parts, dead)) => {
                     self.refused += dead.len();
                     self.dead.extend(dead);
                     return by_description(parts);
                 }
-                Err(problem) => self.errand.wait_for_person(problem).await,
+                Err(problem) => self.context.pause_and_wait(problem).await,
             }
         }
     }
 
     async fn store_dead_letters(&mut self) {
         if !self.dead.is_empty() {
-            self.errand
-                .store_dead_letters(&self.errand.sink.pack(&std::mem::take(&mut self.dead)))
+            self.context
+                .store_dead_letters(&self.context.sink.pack(&std::mem::take(&mut self.dead)))
                 .await;
         }
     }
 }
 
-fn bytes(parts: &[Part]) -> Vec<Bytes> {
+fn bytes(parts: &[EncodedRows]) -> Vec<Bytes> {
     parts.iter().map(|part| part.bytes.clone()).collect()
 }
 
-fn rows(parts: &[Part]) -> Rows {
+fn rows(parts: &[EncodedRows]) -> Rows {
     Rows {
         header: parts[0].table.header.clone(),
         pieces: bytes(parts),
     }
 }
 
-fn count_rows(parts: &[Part]) -> usize {
+fn count_rows(parts: &[EncodedRows]) -> usize {
     parts.iter().map(|part| part.rows.len()).sum()
 }
 
 /// The same for the same rows of the same records.
-fn content_token(piece: &[Part]) -> String {
+fn content_token(piece: &[EncodedRows]) -> String {
     let mut hash = Sha256::new();
-    for Part {
+    for EncodedRows {
         chunk, rows, bytes, ..
     } in piece
     {
@@ -359,7 +359,7 @@ fn content_token(piece: &[Part]) -> String {
 }
 
 /// None for the rows of a single record.
-fn halve(piece: &[Part]) -> Option<Vec<Vec<Part>>> {
+fn halve(piece: &[EncodedRows]) -> Option<Vec<Vec<EncodedRows>>> {
     if let [part] = piece {
         let origins = Some(part.origins()).filter(|origins| origins.len() > 1)?;
         return Some(
@@ -372,7 +372,7 @@ fn halve(piece: &[Part]) -> Option<Vec<Vec<Part>>> {
     Some(
         piece
             .chunks(piece.len().div_ceil(2))
-            .map(<[Part]>::to_vec)
+            .map(<[EncodedRows]>::to_vec)
             .collect(),
     )
 }

@@ -10,9 +10,9 @@ mod truncates;
 
 use crate::clickhouse::Client;
 use crate::runtime::{CrashGuard, Event, Shared};
-use crate::source::Archive;
-use crate::transform::encoded_rows::Part;
-use context::Errand;
+use crate::source::SourceHistory;
+use crate::transform::encoded_rows::EncodedRows;
+use context::BatchContext;
 use crossbeam_channel::Sender;
 use exactly_once::outbox::OutboxTable;
 use sink::Sink;
@@ -22,7 +22,7 @@ use std::time::Duration;
 use tokio::runtime::Handle;
 use tokio::sync::{oneshot, watch};
 use tokio::task::{JoinHandle, JoinSet};
-use wasmhouse_core::delivery::{Batch, BatchId, Round};
+use wasmhouse_core::delivery::{Batch, BatchId, Transaction};
 use wasmhouse_core::problem::Problem;
 use wasmhouse_core::record::BatchName;
 use wasmhouse_core::schema::topology::Topology;
@@ -38,7 +38,7 @@ pub struct Writer {
     /// For each batch on its way, whether it has been abandoned.
     batches: HashMap<BatchId, watch::Sender<bool>>,
     /// For each round its task, and until it is committed the way to say so.
-    rounds: HashMap<BatchId, (JoinHandle<()>, Option<oneshot::Sender<()>>)>,
+    transactions: HashMap<BatchId, (JoinHandle<()>, Option<oneshot::Sender<()>>)>,
     cleaning: JoinSet<()>,
 }
 
@@ -70,22 +70,22 @@ impl Writer {
         {
             shared.require_own_tables(is_staging)?;
         }
-        let (batches, rounds, cleaning) = Default::default();
+        let (batches, transactions, cleaning) = Default::default();
         Ok(Self {
             sink,
             runtime,
             outbox: None,
             batches,
-            rounds,
+            transactions,
             cleaning,
         })
     }
 
     /// Lets it take rounds. Even a run that is not `exactly_once` has to finish those of an earlier one.
-    pub fn open_outbox(&mut self, archive: Arc<dyn Archive>) {
+    pub fn open_outbox(&mut self, history: Arc<dyn SourceHistory>) {
         let outbox = self
             .outbox
-            .insert(Arc::new(OutboxTable::new(self.sink.clone(), archive)));
+            .insert(Arc::new(OutboxTable::new(self.sink.clone(), history)));
         self.runtime.spawn(exactly_once::sweep::run(outbox.clone()));
     }
 
@@ -99,12 +99,12 @@ impl Writer {
             .map_err(|error| error.problem)
     }
 
-    pub fn send(&mut self, batch: Batch<Part>) {
+    pub fn send(&mut self, batch: Batch<EncodedRows>) {
         self.batches.retain(|_, abandon| !abandon.is_closed());
         let (abandon, mut abandoned) = watch::channel(false);
         self.batches.insert(batch.id, abandon);
         let mut delivery =
-            at_least_once::Delivery::new(Errand::new(self.sink.clone(), batch.id, Vec::new()));
+            at_least_once::Delivery::new(BatchContext::new(self.sink.clone(), batch.id, Vec::new()));
         let (mut sending, events) = (
             delivery.is_sending.subscribe(),
             CrashGuard(self.sink.events.clone()),
@@ -117,7 +117,7 @@ impl Writer {
                 }
             };
             tokio::select! {
-                () = delivery.run(batch.cargo) => {}
+                () = delivery.run(batch.payload) => {}
                 () = may_stop => {}
             }
             let _ = events.0.send(Event::Stored {
@@ -128,28 +128,28 @@ impl Writer {
         });
     }
 
-    pub fn start_round(&mut self, round: Round<Part>) {
-        self.rounds.retain(|_, (task, _)| !task.is_finished());
+    pub fn start_transaction(&mut self, transaction: Transaction<EncodedRows>) {
+        self.transactions.retain(|_, (task, _)| !task.is_finished());
         let outbox = self
             .outbox
             .clone()
             .expect("only a source that commits has rounds");
         let (id, (commit, committed), events) = (
-            round.id,
+            transaction.id,
             oneshot::channel(),
             CrashGuard(self.sink.events.clone()),
         );
         let task = self.runtime.spawn(async move {
             let _events = events;
-            exactly_once::transaction::run(outbox, round, committed).await;
+            exactly_once::transaction::run(outbox, transaction, committed).await;
         });
-        self.rounds.insert(id, (task, Some(commit)));
+        self.transactions.insert(id, (task, Some(commit)));
     }
 
     /// Lets a round that is now committed be applied.
-    pub fn apply(&mut self, round: BatchId) {
-        self.rounds
-            .get_mut(&round)
+    pub fn apply(&mut self, transaction: BatchId) {
+        self.transactions
+            .get_mut(&transaction)
             .and_then(|(_, commit)| commit.take())
             .map(|commit| commit.send(()));
     }
@@ -171,7 +171,9 @@ impl Writer {
 
     /// Ends what came from partitions that have gone: a round at once, and a batch at its next pause.
     pub fn abandon(&mut self, batch: BatchId) {
-        self.rounds.remove(&batch).inspect(|(task, _)| task.abort());
+        self.transactions
+            .remove(&batch)
+            .inspect(|(task, _)| task.abort());
         self.batches
             .get(&batch)
             .inspect(|abandon| _ = abandon.send_replace(true));

@@ -3,12 +3,12 @@
 //! When one shard refuses a row, the others may have stored their share, and halves with new tokens would store it
 //! again. So a refused insert is first divided by shard, and each share is sent with the token that it had.
 
-use super::context::Errand;
-use crate::clickhouse::{Error, Remedy};
+use super::context::BatchContext;
+use crate::clickhouse::{Error, ErrorClass};
 use std::collections::BTreeSet;
 use wasmhouse_core::config::Delivery;
 use wasmhouse_core::encode::binary::Rows;
-use wasmhouse_core::encode::inline_rows::Restated;
+use wasmhouse_core::encode::inline_rows::InlineRows;
 use wasmhouse_core::encode::native::{Body, RowOrder};
 use wasmhouse_core::problem::Problem;
 use wasmhouse_core::schema::{Table, dedup};
@@ -39,7 +39,7 @@ impl Share {
 
 /// Empty where dividing by shard is of no use: the rows go to one shard or to any, or they were refused before any
 /// shard saw them.
-pub async fn shares(errand: &Errand, table: &Table, rows: &Rows) -> Vec<Share> {
+pub async fn shares(context: &BatchContext, table: &Table, rows: &Rows) -> Vec<Share> {
     let Some(target) = table.distributed_target() else {
         return Vec::new();
     };
@@ -51,7 +51,7 @@ pub async fn shares(errand: &Errand, table: &Table, rows: &Rows) -> Vec<Share> {
     let Some(body) = Body::new(rows, &RowOrder::STRICT) else {
         return Vec::new();
     };
-    let client = &errand.sink.client;
+    let client = &context.sink.client;
     let explain = |error: Error| {
         let text = format!(
             "{} refuses a row, and its shard cannot be found: {}",
@@ -59,31 +59,32 @@ pub async fn shares(errand: &Errand, table: &Table, rows: &Rows) -> Vec<Share> {
         );
         Problem::new(text, error.problem.help)
     };
-    let may_repeat = errand.sink.shared.config.delivery == Delivery::AtLeastOnce;
+    let may_repeat = context.sink.shared.config.delivery == Delivery::AtLeastOnce;
     let ask = || async {
         match client.shard_weights(&target.cluster).await {
             Err(error) if error.is_denied() && may_repeat => Ok(Vec::new()),
             answer => answer,
         }
     };
-    let weights = errand.insist(ask, explain).await;
+    let weights = context.retry_until_ok(ask, explain).await;
     if weights.len() < 2 {
         return Vec::new();
     }
     let total_weight = weights.iter().copied().map(u64::from).sum();
     let query =
-        Restated::new(table, rows, &body).sharding_slots(&target.sharding_key, total_weight);
+        InlineRows::new(table, rows, &body).sharding_slots(&target.sharding_key, total_weight);
     let ask = || async {
         match client.fetch_inline(&query).await {
             Err(error)
-                if error.is_of_the_values() || may_repeat && error.remedy != Remedy::Retry =>
+                if error.is_of_the_values()
+                    || may_repeat && error.class != ErrorClass::Transient =>
             {
                 Ok(Default::default())
             }
             answer => answer,
         }
     };
-    let slots = errand.insist(ask, explain).await;
+    let slots = context.retry_until_ok(ask, explain).await;
     let slots = String::from_utf8_lossy(&slots);
     let shards: Vec<_> = slots
         .lines()

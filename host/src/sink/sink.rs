@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use tokio::sync::Notify;
-use wasmhouse_core::formats::outbox::Parcel;
+use wasmhouse_core::formats::outbox::StagedInsert;
 use wasmhouse_core::formats::{dead_letters, outbox};
 use wasmhouse_core::problem::Problem;
 use wasmhouse_core::record::{BatchName, DeadLetter, TableName};
@@ -74,7 +74,7 @@ impl Sink {
     pub async fn takes_empty_insert(&self, table: &Table) -> bool {
         self.shared
             .catalog
-            .patiently(|| self.client.insert_nothing(table))
+            .retry_transient(|| self.client.insert_nothing(table))
             .await
             .is_ok()
     }
@@ -131,7 +131,7 @@ impl Sink {
     }
 
     /// Logs and counts the letters, and encodes them.
-    pub fn pack(&self, letters: &[DeadLetter]) -> Parcel {
+    pub fn pack(&self, letters: &[DeadLetter]) -> StagedInsert {
         letters
             .iter()
             .for_each(|letter| self.shared.notices.dead_letter(letter));
@@ -139,7 +139,7 @@ impl Sink {
             .iter()
             .for_each(|letter| self.shared.status.board().dead_letter(letter));
         let config = &self.shared.config;
-        dead_letters::parcel(
+        dead_letters::staged_insert(
             config.database(),
             &config.kafka.group,
             letters,

@@ -1,9 +1,9 @@
 //! Applies a source's truncates: removes the rows whose version is older, and keeps older rows that come later out.
 
-use super::context::Errand;
+use super::context::BatchContext;
 use super::sink::{Sink, fresh_token};
 use crate::clickhouse::Error;
-use crate::transform::encoded_rows::Part;
+use crate::transform::encoded_rows::EncodedRows;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 use wasmhouse_core::formats::truncates;
@@ -50,9 +50,9 @@ impl Truncates {
     }
 
     /// Comes before `parts` are stored. It can be repeated, so it need not wait for a commit.
-    pub async fn apply(&self, errand: &Errand, parts: &mut [Part]) {
+    pub async fn apply(&self, context: &BatchContext, parts: &mut [EncodedRows]) {
         let mut new = BTreeMap::new();
-        for Part {
+        for EncodedRows {
             chunk,
             table,
             truncate,
@@ -78,7 +78,7 @@ impl Truncates {
             client,
             topology,
             ..
-        } = &*errand.sink;
+        } = &*context.sink;
         let database = shared.config.database();
         for (table, truncate) in new.into_values() {
             let is_spread = shared
@@ -97,7 +97,7 @@ impl Truncates {
                 truncates::create_log(database, topology),
             );
             let run = || async {
-                errand.sink.create(&log).await?;
+                context.sink.create(&log).await?;
                 client
                     .insert_inline(&truncate.log(database), &fresh_token())
                     .await?;
@@ -109,7 +109,7 @@ impl Truncates {
                     )
                     .await
             };
-            errand.insist(run, |error| error.problem).await;
+            context.retry_until_ok(run, |error| error.problem).await;
         }
         let latest = self.0.lock().unwrap();
         for part in parts.iter_mut().filter(|_| !latest.is_empty()) {

@@ -9,7 +9,7 @@ use wasmhouse_core::record::{ByPartition, Chunk, Cursor, Partition, Record};
 const FUTURE_MS: i64 = 24 * 3600 * 1000;
 
 #[derive(Default)]
-pub struct Inlet {
+pub struct PartitionBuffer {
     open: Option<Chunk>,
     /// After the last record that was taken.
     next: Cursor,
@@ -28,17 +28,17 @@ pub struct Sealed {
     pub end: Cursor,
 }
 
-pub struct Intake {
-    pub inlets: ByPartition<Inlet>,
+pub struct Chunker {
+    pub buffers: ByPartition<PartitionBuffer>,
     pub sealed: Vec<Sealed>,
     max_records: usize,
     latest_ms: i64,
 }
 
-impl Intake {
+impl Chunker {
     pub fn new(max_records: usize) -> Self {
         Self {
-            inlets: ByPartition::default(),
+            buffers: ByPartition::default(),
             sealed: Vec::new(),
             max_records,
             latest_ms: 0,
@@ -46,72 +46,76 @@ impl Intake {
     }
 
     pub fn assign(&mut self, partition: &Partition, next: Cursor) {
-        *self.inlets.entry(&partition.topic, partition.index).1 = Inlet {
+        *self.buffers.entry(&partition.topic, partition.index).1 = PartitionBuffer {
             next,
-            ..Inlet::default()
+            ..PartitionBuffer::default()
         };
     }
 
     #[inline]
     pub fn take(&mut self, record: &Record<'_>) {
-        let (partition, inlet) = self.inlets.entry(record.topic, record.partition);
-        if inlet.rewind.is_some() {
+        let (partition, buffer) = self.buffers.entry(record.topic, record.partition);
+        if buffer.rewind.is_some() {
             return;
         }
         if record.timestamp_ms > self.latest_ms {
             self.latest_ms = jiff::Timestamp::now().as_millisecond() + FUTURE_MS;
         }
         if record.timestamp_ms <= self.latest_ms {
-            inlet.next.high_mark_ms = inlet.next.high_mark_ms.max(record.timestamp_ms);
+            buffer.next.high_mark_ms = buffer.next.high_mark_ms.max(record.timestamp_ms);
         }
-        inlet.next.offset = record.offset.saturating_add(1);
-        let chunk = inlet
+        buffer.next.offset = record.offset.saturating_add(1);
+        let chunk = buffer
             .open
-            .get_or_insert_with(|| Chunk::new(partition.clone(), inlet.room));
-        let [keys, values] = &mut inlet.prefixes;
+            .get_or_insert_with(|| Chunk::new(partition.clone(), buffer.room));
+        let [keys, values] = &mut buffer.prefixes;
         let prefixes = [
             record.key.and_then(|key| keys.find(key)),
             record.value.and_then(|value| values.find(value)),
         ];
-        chunk.push(record, inlet.next.high_mark_ms, prefixes);
+        chunk.push(record, buffer.next.high_mark_ms, prefixes);
         if chunk.entries().len() >= self.max_records || chunk.is_full() {
-            self.sealed.extend(inlet.seal());
+            self.sealed.extend(buffer.seal());
         }
     }
 
     pub fn pass(&mut self, partition: Partition, offset: i64) {
-        let (_, inlet) = self.inlets.entry(&partition.topic, partition.index);
-        if inlet.rewind.is_none() && offset > inlet.next.offset {
-            inlet.next.offset = offset;
+        let (_, buffer) = self.buffers.entry(&partition.topic, partition.index);
+        if buffer.rewind.is_none() && offset > buffer.next.offset {
+            buffer.next.offset = offset;
             // An open chunk ends at `next` when it is sealed.
-            self.sealed.extend(inlet.open.is_none().then_some(Sealed {
+            self.sealed.extend(buffer.open.is_none().then_some(Sealed {
                 partition,
                 chunk: None,
-                end: inlet.next,
+                end: buffer.next,
             }));
         }
     }
 
     pub fn rewind(&mut self, partition: &Partition, to: Cursor) {
-        let (_, inlet) = self.inlets.entry(&partition.topic, partition.index);
-        (inlet.open, inlet.rewind, inlet.next) = (None, Some(to.offset), to);
+        let (_, buffer) = self.buffers.entry(&partition.topic, partition.index);
+        (buffer.open, buffer.rewind, buffer.next) = (None, Some(to.offset), to);
     }
 
     /// Seals the chunks that have been open for `linger`, and says when the next one will have been.
     pub fn seal_older(&mut self, linger: Duration, now: Instant) -> Option<Instant> {
-        let due = |inlet: &Inlet| inlet.open.as_ref().map(|chunk| chunk.opened + linger);
-        for (_, inlet) in self
-            .inlets
+        let due =
+            |buffer: &PartitionBuffer| buffer.open.as_ref().map(|chunk| chunk.opened + linger);
+        for (_, buffer) in self
+            .buffers
             .iter_mut()
-            .filter(|(_, inlet)| due(inlet).is_some_and(|due| due <= now))
+            .filter(|(_, buffer)| due(buffer).is_some_and(|due| due <= now))
         {
-            self.sealed.extend(inlet.seal());
+            self.sealed.extend(buffer.seal());
         }
-        self.inlets.iter().filter_map(|(_, inlet)| due(inlet)).min()
+        self.buffers
+            .iter()
+            .filter_map(|(_, buffer)| due(buffer))
+            .min()
     }
 }
 
-impl Inlet {
+impl PartitionBuffer {
     fn seal(&mut self) -> Option<Sealed> {
         let chunk = self.open.take()?.seal();
         self.room = chunk.room_for_next();

@@ -6,4 +6,4 @@ pub mod kafka;
 mod traits;
 
 pub use file::EventsFile;
-pub use traits::{Archive, Polled, Source, Wake};
+pub use traits::{Polled, Source, SourceHistory, Wake};

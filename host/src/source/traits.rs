@@ -70,13 +70,13 @@ pub trait Source {
     }
 
     /// None for a source that commits nothing.
-    fn archive(&self) -> Option<Arc<dyn Archive>> {
+    fn history(&self) -> Option<Arc<dyn SourceHistory>> {
         None
     }
 }
 
 /// What any thread can ask of a source about its past. These calls block.
-pub trait Archive: Send + Sync {
+pub trait SourceHistory: Send + Sync {
     /// Tells this source's batches from those of others in the same outbox.
     fn owner(&self) -> &str;
 

@@ -1,8 +1,8 @@
 //! What a generation makes of a chunk.
 
-use super::encoded_rows::Part;
+use super::encoded_rows::EncodedRows;
 use std::sync::Arc;
-use wasmhouse_core::delivery::{Finished, Halt, Load};
+use wasmhouse_core::delivery::{Finished, Halt, TableRows};
 use wasmhouse_core::encode::Notes;
 use wasmhouse_core::problem::Problem;
 use wasmhouse_core::record::{Chunk, DeadLetter, Flow, Stage};
@@ -11,7 +11,7 @@ use wasmhouse_wasm::Generation;
 #[derive(Default)]
 pub struct Attempt {
     pub flow: Flow,
-    pub parts: Vec<Part>,
+    pub parts: Vec<EncodedRows>,
     /// The first record that cannot go on until a person acts.
     pub halt: Option<(u32, Problem)>,
     pub notes: Notes,
@@ -45,7 +45,11 @@ impl Attempt {
             .or(halt)
     }
 
-    pub fn into_finished(self, chunk: &Arc<Chunk>, generation: &Generation) -> Finished<Part> {
+    pub fn into_finished(
+        self,
+        chunk: &Arc<Chunk>,
+        generation: &Generation,
+    ) -> Finished<EncodedRows> {
         let records = self
             .halt
             .as_ref()
@@ -70,14 +74,14 @@ impl Attempt {
                 cause,
             })
             .collect();
-        let loads = self.parts.into_iter().map(|part| Load {
+        let table_rows = self.parts.into_iter().map(|part| TableRows {
             table: part.table.name.clone(),
             rows: part.rows.len(),
             bytes: part.memory(),
             payload: part,
         });
         Finished {
-            loads: loads.collect(),
+            table_rows: table_rows.collect(),
             stored: stored.len(),
             last_stored: stored.last().copied(),
             dropped: records as usize - stored.len() - dead.len(),

@@ -8,7 +8,7 @@ use wasmhouse_core::schema::Table;
 use wasmhouse_wasm::Generation;
 
 #[derive(Clone)]
-pub struct Part {
+pub struct EncodedRows {
     /// Kept until the rows are stored: for a dead letter if one is refused, or to encode anew if the table changes.
     pub chunk: Arc<Chunk>,
     pub generation: Arc<Generation>,
@@ -22,7 +22,7 @@ pub struct Part {
     pub truncate: Option<u32>,
 }
 
-impl Part {
+impl EncodedRows {
     /// Without its chunk, and with the columns that its rows are turned into for the insert.
     pub fn memory(&self) -> usize {
         let as_columns = self.bytes.len() + self.rows.len() * self.table.null_padding;

@@ -1,7 +1,7 @@
 //! Turns the rows that come out of the chain into one part for each table.
 
 use super::attempt::Attempt;
-use super::encoded_rows::Part;
+use super::encoded_rows::EncodedRows;
 use crate::runtime::Shared;
 use bytes::Bytes;
 use std::collections::BTreeMap;
@@ -11,7 +11,7 @@ use wasmhouse_core::encode::{Notes, RowEncoder, Rules, Stamp, not_an_object};
 use wasmhouse_core::problem::Problem;
 use wasmhouse_core::record::{Cause, Change, Chunk, Group, Stage};
 use wasmhouse_core::schema::route::Routed;
-use wasmhouse_core::schema::{Fill, Table, advice};
+use wasmhouse_core::schema::{MetadataColumn, Table, advice};
 use wasmhouse_values::json::Value;
 use wasmhouse_wasm::Generation;
 
@@ -50,7 +50,7 @@ pub fn encode(
             ))
         });
     let mut encoders: Vec<_> = encoders.collect();
-    let (mut misfits, end) = (
+    let (mut conversion_errors, end) = (
         BTreeMap::new(),
         halt.as_ref().map_or(u32::MAX, |(origin, _)| *origin),
     );
@@ -61,7 +61,7 @@ pub fn encode(
         );
         let stopped = match (&tables[group], &mut encoders[group]) {
             // A tombstone that no plugin made anything of.
-            _ if value.is_empty() || misfits.contains_key(&row.origin) => None,
+            _ if value.is_empty() || conversion_errors.contains_key(&row.origin) => None,
             (Err(problem), _) => Some(problem.clone()),
             (Ok(_), encoder) if row.change == Change::Truncate => {
                 let body = encoder.as_ref().map(|(_, body)| &mut bodies.0[*body]);
@@ -93,7 +93,7 @@ pub fn encode(
                 };
                 if let Err(problem) = encoded {
                     bodies.take_back(row.origin);
-                    misfits.insert(
+                    conversion_errors.insert(
                         row.origin,
                         Cause {
                             stage: Stage::Encode,
@@ -116,7 +116,7 @@ pub fn encode(
         bodies.0[body].left_out |= encoder.notes.fields_without_column > 0;
         notes.add(encoder.notes);
     }
-    flow.failures.append(&mut misfits);
+    flow.failures.append(&mut conversion_errors);
     Attempt {
         flow,
         parts: bodies.into_parts(chunk, generation),
@@ -146,14 +146,17 @@ fn truncate(
             "set truncates = \"apply\" under [tables] to remove the older rows, or \"skip\" to keep them, and restart",
         ),
         (_, Some(Body { table, .. }))
-            if table.filled(Fill::Version).is_none() || advice::narrow_version(table).is_some() =>
+            if table.filled(MetadataColumn::Version).is_none()
+                || advice::narrow_version(table).is_some() =>
         {
             refuse(
                 &format!(", and nothing in {} says which rows are older", table.name),
                 "add the column `__version UInt128`, or set truncates = \"skip\" under [tables]",
             )
         }
-        (_, Some(Body { table, .. })) if routed.shared && table.filled(Fill::Topic).is_none() => {
+        (_, Some(Body { table, .. }))
+            if routed.shared && table.filled(MetadataColumn::Topic).is_none() =>
+        {
             refuse(
                 &format!(
                     ", and nothing in {} says which rows are this topic's",
@@ -219,7 +222,7 @@ impl Bodies {
         }
     }
 
-    fn into_parts(self, chunk: &Arc<Chunk>, generation: &Arc<Generation>) -> Vec<Part> {
+    fn into_parts(self, chunk: &Arc<Chunk>, generation: &Arc<Generation>) -> Vec<EncodedRows> {
         let used = self
             .0
             .into_iter()
@@ -235,7 +238,7 @@ impl Bodies {
                 let (chunk, generation) = (chunk.clone(), generation.clone());
                 // The copy has no spare room, and it may wait for long.
                 let bytes = Bytes::copy_from_slice(&bytes);
-                Part {
+                EncodedRows {
                     chunk,
                     generation,
                     table,

@@ -2,7 +2,7 @@
 
 use super::attempt::Attempt;
 use super::encoding;
-use crate::catalog::tables::{Pretence, Tables};
+use crate::catalog::tables::{DryRun, Tables};
 use crate::runtime::Shared;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -30,7 +30,7 @@ pub struct Worker {
 type Shown = BTreeMap<TableName, Option<Arc<Table>>>;
 
 impl Worker {
-    pub fn new(shared: Arc<Shared>, pretence: Option<Pretence>) -> std::io::Result<Self> {
+    pub fn new(shared: Arc<Shared>, dry_run: Option<DryRun>) -> std::io::Result<Self> {
         let registry = shared.registry.clone().map(|registry| registry as _);
         let decoder = Decoder::new(
             shared.config.kafka.format,
@@ -38,19 +38,19 @@ impl Worker {
             registry,
         );
         Ok(Self {
-            tables: Tables::new(shared.clone(), pretence),
+            tables: Tables::new(shared.clone(), dry_run),
             decoder,
             chain: Chain::new()?,
             shared,
         })
     }
 
-    /// Gives up at the trap that uses up `patience`.
+    /// Gives up at the trap that uses up `max_traps`.
     pub fn attempt(
         &mut self,
         chunk: &Arc<Chunk>,
         generation: &Arc<Generation>,
-        patience: usize,
+        max_traps: usize,
     ) -> Attempt {
         self.shared.catalog.learn([&chunk.partition]);
         let routed = match self
@@ -70,7 +70,7 @@ impl Worker {
         let mut tries_left = 3;
         loop {
             tries_left -= 1;
-            let (transformed, shown) = self.transform(chunk, &routed, generation, patience);
+            let (transformed, shown) = self.transform(chunk, &routed, generation, max_traps);
             if transformed.gave_up {
                 return transformed;
             }
@@ -86,12 +86,13 @@ impl Worker {
                 transformed,
                 &tables,
             );
-            let has_misfits = attempt
+            let has_conversion_errors = attempt
                 .flow
                 .failures
                 .values()
                 .any(|cause| cause.stage == Stage::Encode);
-            if !(has_misfits && tries_left > 0 && self.has_changed(&shown, Some(RECENT))) {
+            if !(has_conversion_errors && tries_left > 0 && self.has_changed(&shown, Some(RECENT)))
+            {
                 return attempt;
             }
         }
@@ -102,7 +103,7 @@ impl Worker {
         chunk: &Chunk,
         routed: &Routed,
         generation: &Generation,
-        patience: usize,
+        max_traps: usize,
     ) -> (Attempt, Shown) {
         let (flow, undecoded) = self.decoder.decode(chunk, &routed.table);
         let mut shown = Shown::new();
@@ -119,11 +120,11 @@ impl Worker {
             database,
             schemas: &mut self.decoder.schemas,
             tables: &mut tables,
-            patience,
+            max_traps,
             cut: None,
         };
         let flow = self.chain.run(generation, flow, &mut context);
-        let (gave_up, halt) = (context.patience == 0, context.cut.or(undecoded));
+        let (gave_up, halt) = (context.max_traps == 0, context.cut.or(undecoded));
         flow.groups
             .iter()
             .for_each(|group| drop(tables(&group.shape.table)));

@@ -8,7 +8,7 @@ use std::ops::Range;
 use wasmhouse_core::decode::Schemas;
 use wasmhouse_core::problem::{Problem, excerpt};
 use wasmhouse_core::record::{Change, Chunk, Group, Lines, Shape, TableName};
-use wasmhouse_core::schema::{Fill, Table};
+use wasmhouse_core::schema::{MetadataColumn, Table};
 use wasmhouse_values::json::validate;
 
 /// A plugin's outcomes for some rows of a group.
@@ -67,9 +67,11 @@ pub fn input(
 fn target(table: &Table) -> wit::Target {
     let columns = table.columns.iter().map(|column| {
         let role = match column.fill {
-            Some(Fill::Deleted) => Some("deleted"),
-            Some(Fill::Sign) => Some("sign"),
-            fill => (column.is_version || fill == Some(Fill::Version)).then_some("version"),
+            Some(MetadataColumn::Deleted) => Some("deleted"),
+            Some(MetadataColumn::Sign) => Some("sign"),
+            fill => {
+                (column.is_version || fill == Some(MetadataColumn::Version)).then_some("version")
+            }
         };
         wit::Column {
             name: column.name().to_owned(),

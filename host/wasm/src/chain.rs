@@ -26,7 +26,7 @@ pub struct Context<'a> {
     pub schemas: &'a mut Schemas,
     pub tables: &'a mut dyn FnMut(&TableName) -> Option<Arc<Table>>,
     /// How many more traps to sit through. At zero the run stops, since each may take a plugin's whole time limit.
-    pub patience: usize,
+    pub max_traps: usize,
     /// The first record that was not asked about, because those before it cost too much, and why.
     pub cut: Option<(u32, Problem)>,
 }
@@ -67,7 +67,7 @@ impl Chain {
             flow = step
                 .usage
                 .charge(flow.order.len(), || self.step(step, flow, context));
-            if context.patience == 0 {
+            if context.max_traps == 0 {
                 break;
             }
         }
@@ -80,7 +80,7 @@ impl Chain {
             let answers = step
                 .meter
                 .time(group.rows.len(), || self.ask(step, group, context));
-            if context.patience == 0 {
+            if context.max_traps == 0 {
                 let faults = group
                     .rows
                     .iter()
@@ -131,7 +131,7 @@ impl Chain {
             whole => whole.and_then(Result::err),
         };
         let (mut answers, mut timeouts, mut bytes) = (Vec::new(), 0, 0);
-        while answers.len() < count && context.patience > 0 {
+        while answers.len() < count && context.max_traps > 0 {
             let row = answers.len()..answers.len() + 1;
             if timeouts == MAX_TIMEOUTS || bytes > MAX_OUTPUTS * step.max_output {
                 let what = if timeouts == MAX_TIMEOUTS {
@@ -165,7 +165,7 @@ impl Chain {
                 }
                 answer => answer,
             };
-            context.patience -= usize::from(answer.is_err());
+            context.max_traps -= usize::from(answer.is_err());
             timeouts += usize::from(answer.as_ref().is_err_and(|fault| fault.timed_out));
             bytes += answer.as_ref().map_or(0, Answer::bytes);
             answers.push(answer.map_err(|fault| fault.problem));

@@ -1,8 +1,8 @@
 //! Follows each chunk from the moment it is read until its offsets may be committed.
 
-use super::lane::{Lane, Waiting};
-use super::rounds::{Ready, Round, Rounds};
-use super::{Batch, BatchId, Cargo, Counts, Finished, Halt, PATIENCE, Policy, Totals};
+use super::queue::{TableQueue, Waiting};
+use super::transactions::{Ready, Transaction, Transactions};
+use super::{Batch, BatchId, Counts, Finished, Halt, Payload, Policy, SLOW_AFTER, Totals};
 use crate::problem::Problem;
 use crate::record::{BatchName, Commit, Cursor, Partition, TableName};
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
@@ -43,10 +43,10 @@ pub struct Ledger<P> {
     serial: u64,
     partitions: HashMap<Partition, VecDeque<Slot<P>>>,
     /// The lane of dead letters has no name.
-    lanes: BTreeMap<Option<TableName>, Lane<P>>,
-    rounds: Rounds<P>,
+    queues: BTreeMap<Option<TableName>, TableQueue<P>>,
+    transactions: Transactions<P>,
     /// Applied, and in the outbox until the commits no longer name them.
-    spent: Vec<Round<P>>,
+    spent: Vec<Transaction<P>>,
     working: usize,
     held: HashMap<Arc<str>, usize>,
     streaks: HashMap<Arc<str>, usize>,
@@ -63,8 +63,8 @@ impl<P> Ledger<P> {
             policy,
             serial: 0,
             partitions: HashMap::new(),
-            lanes: BTreeMap::new(),
-            rounds: Rounds::default(),
+            queues: BTreeMap::new(),
+            transactions: Transactions::default(),
             spent: Vec::new(),
             working: 0,
             held: HashMap::new(),
@@ -78,7 +78,11 @@ impl<P> Ledger<P> {
     }
 
     /// Partitions have become ours. Gives the batches that their commits name, which have to be applied first.
-    pub fn assign(&mut self, assigned: &[(Partition, Commit)], now: Instant) -> Vec<Round<P>> {
+    pub fn assign(
+        &mut self,
+        assigned: &[(Partition, Commit)],
+        now: Instant,
+    ) -> Vec<Transaction<P>> {
         let mut barriers = BTreeMap::<BatchName, Vec<ChunkId>>::new();
         for (partition, Commit { cursor, batch }) in assigned {
             let Some(name) = batch else { continue };
@@ -90,7 +94,7 @@ impl<P> Ledger<P> {
         }
         let recover = |(name, barriers)| {
             self.serial += 1;
-            self.rounds.recover(self.serial, name, barriers, now)
+            self.transactions.recover(self.serial, name, barriers, now)
         };
         barriers.into_iter().map(recover).collect()
     }
@@ -138,7 +142,7 @@ impl<P> Ledger<P> {
     pub fn finish(&mut self, chunk: &ChunkId, finished: Finished<P>, now: Instant) {
         self.working -= 1;
         let Some(slot) = self.slot(chunk) else { return };
-        let encoded: usize = finished.loads.iter().map(|load| load.bytes).sum();
+        let encoded: usize = finished.table_rows.iter().map(|load| load.bytes).sum();
         slot.bytes += encoded;
         slot.state = State::Finished(finished);
         *self.held.entry(chunk.partition.topic.clone()).or_default() += encoded;
@@ -190,44 +194,47 @@ impl<P> Ledger<P> {
         self.totals.dropped += finished.dropped as u64;
         self.totals.dead += finished.dead.len() as u64;
         let rows = finished
-            .loads
+            .table_rows
             .into_iter()
-            .map(|load| (Some(load.table), load.rows, Cargo::Rows(load.payload)));
+            .map(|load| (Some(load.table), load.rows, Payload::Rows(load.payload)));
         let dead = Some(finished.dead)
             .filter(|dead| !dead.is_empty())
-            .map(|dead| (None, dead.len(), Cargo::Dead(dead)));
+            .map(|dead| (None, dead.len(), Payload::Dead(dead)));
         let Slot {
             serial, bytes, end, ..
         } = slots[at];
-        let (chunk, loads) = (
+        let (chunk, table_rows) = (
             ChunkId {
                 partition: partition.clone(),
                 serial,
             },
             rows.chain(dead).collect::<Vec<_>>(),
         );
-        if self.policy.exactly_once && !loads.is_empty() {
+        if self.policy.exactly_once && !table_rows.is_empty() {
             slots[at].state = State::Released(1);
-            let rows = loads.iter().map(|(_, rows, _)| rows).sum();
-            let cargo = loads.into_iter().map(|(.., cargo)| cargo).collect();
-            self.rounds.push(Ready {
+            let rows = table_rows.iter().map(|(_, rows, _)| rows).sum();
+            let payload = table_rows
+                .into_iter()
+                .map(|(.., payload)| payload)
+                .collect();
+            self.transactions.push(Ready {
                 chunk,
                 end,
                 rows,
                 bytes,
                 since: now,
-                cargo,
+                payload,
             });
             return Some(());
         }
-        slots[at].state = State::Released(loads.len());
-        for (table, rows, cargo) in loads {
-            self.lanes.entry(table).or_default().push(Waiting {
+        slots[at].state = State::Released(table_rows.len());
+        for (table, rows, payload) in table_rows {
+            self.queues.entry(table).or_default().push(Waiting {
                 chunk: chunk.clone(),
                 rows,
                 bytes,
                 since: now,
-                cargo,
+                payload,
             });
         }
         Some(())
@@ -246,58 +253,61 @@ impl<P> Ledger<P> {
     }
 
     /// `flush` sends what would wait for more, once the workers are done.
-    fn is_hurried(&self, flush: bool) -> bool {
+    fn should_flush(&self, flush: bool) -> bool {
         // Many tables can each hold less than a batch, and together all the budget.
         flush && self.working == 0 || self.bytes_in_flight() > self.policy.budget / 2
     }
 
     /// The round to stage now.
-    pub fn due_round(&mut self, now: Instant, flush: bool) -> Option<Round<P>> {
-        self.rounds
+    pub fn due_transaction(&mut self, now: Instant, flush: bool) -> Option<Transaction<P>> {
+        self.transactions
             .deadline(&self.policy, now)
-            .filter(|&deadline| deadline <= now || self.is_hurried(flush))?;
+            .filter(|&deadline| deadline <= now || self.should_flush(flush))?;
         self.serial += 1;
-        Some(self.rounds.cut(self.serial, &self.policy, now))
+        Some(self.transactions.cut(self.serial, &self.policy, now))
     }
 
     /// The batches to insert now.
     pub fn due(&mut self, now: Instant, flush: bool) -> Vec<Batch<P>> {
-        let hurry = self.is_hurried(flush);
+        let hurry = self.should_flush(flush);
         let mut batches = Vec::new();
-        for lane in self.lanes.values_mut() {
-            if lane
+        for queue in self.queues.values_mut() {
+            if queue
                 .deadline(&self.policy)
-                .is_some_and(|deadline| hurry || deadline <= now || lane.is_full(&self.policy))
+                .is_some_and(|deadline| hurry || deadline <= now || queue.is_full(&self.policy))
             {
                 self.serial += 1;
-                batches.push(lane.cut(self.serial, &self.policy, now));
+                batches.push(queue.cut(self.serial, &self.policy, now));
             }
         }
         batches
     }
 
     pub fn next_deadline(&self, now: Instant) -> Option<Instant> {
-        self.lanes
+        self.queues
             .values()
-            .filter_map(|lane| lane.deadline(&self.policy))
-            .chain(self.rounds.deadline(&self.policy, now))
+            .filter_map(|queue| queue.deadline(&self.policy))
+            .chain(self.transactions.deadline(&self.policy, now))
             .min()
     }
 
-    fn lane_of(&mut self, batch: BatchId) -> Option<&mut Lane<P>> {
-        self.lanes
+    fn queue_of(&mut self, batch: BatchId) -> Option<&mut TableQueue<P>> {
+        self.queues
             .values_mut()
-            .find(|lane| lane.in_flight.as_ref().is_some_and(|it| it.id == batch))
+            .find(|queue| queue.in_flight.as_ref().is_some_and(|it| it.id == batch))
     }
 
     /// ClickHouse has acknowledged a batch: its `rows`, and dead letters for the records that it `refused`.
     pub fn stored(&mut self, batch: BatchId, rows: usize, refused: usize) {
-        let Some(in_flight) = self.lane_of(batch).and_then(|lane| lane.in_flight.take()) else {
+        let Some(in_flight) = self
+            .queue_of(batch)
+            .and_then(|queue| queue.in_flight.take())
+        else {
             return;
         };
         self.count(rows, refused);
         self.settle(&in_flight.chunks);
-        self.lanes.retain(|_, lane| !lane.is_empty());
+        self.queues.retain(|_, queue| !queue.is_empty());
     }
 
     pub fn count(&mut self, rows: usize, refused: usize) {
@@ -316,13 +326,13 @@ impl<P> Ledger<P> {
     }
 
     /// A round is in the outbox, so its offsets are to be committed.
-    pub fn staged(&mut self, round: BatchId) {
-        self.commits.extend(self.rounds.staged(round));
+    pub fn staged(&mut self, transaction: BatchId) {
+        self.commits.extend(self.transactions.staged(transaction));
     }
 
     /// A round's rows from these partitions are in their tables.
-    pub fn applied(&mut self, round: BatchId, partitions: &[Partition], now: Instant) {
-        let (chunks, ended) = self.rounds.applied(round, partitions);
+    pub fn applied(&mut self, transaction: BatchId, partitions: &[Partition], now: Instant) {
+        let (chunks, ended) = self.transactions.applied(transaction, partitions);
         self.settle(&chunks);
         self.spent.extend(ended);
         for partition in partitions {
@@ -340,24 +350,27 @@ impl<P> Ledger<P> {
     ) -> (Vec<BatchId>, Vec<BatchName>) {
         let spent = self
             .spent
-            .extract_if(.., |round| is_committed(&round.partitions))
-            .map(|round| round.name)
+            .extract_if(.., |transaction| is_committed(&transaction.partitions))
+            .map(|transaction| transaction.name)
             .collect();
-        (self.rounds.committed(is_committed, now), spent)
+        (self.transactions.committed(is_committed, now), spent)
     }
 
     /// What came from these partitions cannot be stored until a person acts. It stays in flight, and is tried again.
     pub fn block(&mut self, batch: BatchId, partitions: &[Partition], problem: Problem) {
-        self.rounds.block(batch, partitions, &problem);
-        if let Some(in_flight) = self.lane_of(batch).and_then(|lane| lane.in_flight.as_mut()) {
+        self.transactions.block(batch, partitions, &problem);
+        if let Some(in_flight) = self
+            .queue_of(batch)
+            .and_then(|queue| queue.in_flight.as_mut())
+        {
             in_flight.blocked = Some(problem);
         }
     }
 
     /// A round cannot be divided, and its commit may be in doubt. While one is open, no partition can be revoked
     /// unless all of them are.
-    pub fn has_open_round(&self) -> bool {
-        self.rounds.has_open()
+    pub fn has_open_transaction(&self) -> bool {
+        self.transactions.has_open()
     }
 
     /// Forgets partitions that are no longer ours. Gives the batches in flight that need not be tried again.
@@ -375,23 +388,28 @@ impl<P> Ledger<P> {
             self.halts.remove(partition);
             self.commits.remove(partition);
         }
-        self.spent
-            .retain(|round| !round.partitions.iter().any(|it| partitions.contains(it)));
+        self.spent.retain(|transaction| {
+            !transaction
+                .partitions
+                .iter()
+                .any(|it| partitions.contains(it))
+        });
         self.rewinds
             .retain(|(partition, _)| !partitions.contains(partition));
         let is_ours = |chunk: &ChunkId| self.partitions.contains_key(&chunk.partition);
         let mut abandoned = self
-            .rounds
+            .transactions
             .retain(|partition| self.partitions.contains_key(partition));
-        self.lanes.retain(|_, lane| {
-            lane.retain(is_ours);
+        self.queues.retain(|_, queue| {
+            queue.retain(is_ours);
             abandoned.extend(
-                lane.in_flight
+                queue
+                    .in_flight
                     .iter()
                     .filter(|it| !it.chunks.iter().any(is_ours))
                     .map(|it| it.id),
             );
-            !lane.is_empty()
+            !queue.is_empty()
         });
         abandoned
     }
@@ -414,22 +432,22 @@ impl<P> Ledger<P> {
     }
 
     /// The topics that wait for a person, and why.
-    pub fn troubles(&self) -> BTreeMap<Arc<str>, &Problem> {
+    pub fn paused_topics(&self) -> BTreeMap<Arc<str>, &Problem> {
         let halted = self
             .halts
             .iter()
             .rev()
             .map(|(partition, halt)| (partition, &halt.problem));
         let blocked = self
-            .lanes
+            .queues
             .values()
-            .filter_map(|lane| Some((lane, lane.blocked()?)));
-        let blocked = blocked.flat_map(|(lane, problem)| {
-            lane.chunks().map(move |chunk| (&chunk.partition, problem))
+            .filter_map(|queue| Some((queue, queue.blocked()?)));
+        let blocked = blocked.flat_map(|(queue, problem)| {
+            queue.chunks().map(move |chunk| (&chunk.partition, problem))
         });
         halted
             .chain(blocked)
-            .chain(self.rounds.troubles())
+            .chain(self.transactions.paused_topics())
             .map(|(partition, problem)| (partition.topic.clone(), problem))
             .collect()
     }
@@ -440,34 +458,37 @@ impl<P> Ledger<P> {
             .halts
             .iter()
             .filter(|(_, halt)| halt.retry_at.is_none_or(|at| now < at));
-        let stuck = self
-            .lanes
-            .values()
-            .filter(|lane| lane.blocked().is_some() || self.backlog(lane, now) >= Some(PATIENCE));
+        let stuck = self.queues.values().filter(|queue| {
+            queue.blocked().is_some() || self.backlog(queue, now) >= Some(SLOW_AFTER)
+        });
         let partitions = resting
             .map(|(partition, _)| partition)
-            .chain(stuck.flat_map(Lane::chunks).map(|it| &it.partition));
+            .chain(stuck.flat_map(TableQueue::chunks).map(|it| &it.partition));
         partitions
-            .chain(self.rounds.stuck(&self.policy, now))
+            .chain(self.transactions.stuck(&self.policy, now))
             .map(|partition| partition.topic.clone())
             .collect()
     }
 
     /// How long the insert has taken that a full batch waits behind.
-    fn backlog(&self, lane: &Lane<P>, now: Instant) -> Option<Duration> {
-        lane.in_flight
+    fn backlog(&self, queue: &TableQueue<P>, now: Instant) -> Option<Duration> {
+        queue
+            .in_flight
             .as_ref()
-            .filter(|_| lane.is_full(&self.policy))
+            .filter(|_| queue.is_full(&self.policy))
             .map(|it| now.saturating_duration_since(it.sent))
     }
 
     /// Whether reading should wait a moment. That is cheaper than a pause, which throws fetched records away.
-    pub fn is_congested(&self, now: Instant) -> bool {
-        let is_briefly_behind = |lane| self.backlog(lane, now).is_some_and(|took| took < PATIENCE);
+    pub fn needs_backpressure(&self, now: Instant) -> bool {
+        let is_briefly_behind = |queue| {
+            self.backlog(queue, now)
+                .is_some_and(|took| took < SLOW_AFTER)
+        };
         self.working >= self.policy.max_working
             || self.is_over_budget()
-            || self.lanes.values().any(is_briefly_behind)
-            || self.rounds.is_briefly_behind(&self.policy, now)
+            || self.queues.values().any(is_briefly_behind)
+            || self.transactions.is_briefly_behind(&self.policy, now)
     }
 
     /// Topics that wait for a person give up their share, so that the others keep flowing.
@@ -475,10 +496,10 @@ impl<P> Ledger<P> {
         if self.bytes_in_flight() < self.policy.budget {
             return false;
         }
-        let troubles = self.troubles();
+        let paused_topics = self.paused_topics();
         self.held
             .iter()
-            .filter(|(topic, _)| !troubles.contains_key(*topic))
+            .filter(|(topic, _)| !paused_topics.contains_key(*topic))
             .map(|(_, bytes)| bytes)
             .sum::<usize>()
             >= self.policy.budget
@@ -487,8 +508,8 @@ impl<P> Ledger<P> {
     /// Whether all is stored that can be without a person.
     pub fn is_settled(&self) -> bool {
         self.working == 0
-            && self.rounds.is_settled()
-            && self.lanes.values().all(|lane| lane.blocked().is_some())
+            && self.transactions.is_settled()
+            && self.queues.values().all(|queue| queue.blocked().is_some())
     }
 
     pub fn bytes_in_flight(&self) -> usize {

@@ -1,22 +1,22 @@
 //! Decides what may be inserted and committed, and when to stop reading. It does no I/O, so tests can feed it any
 //! order of events.
 
-mod lane;
 mod ledger;
-mod rounds;
+mod queue;
 #[cfg(test)]
 mod tests;
+mod transactions;
 
-pub use lane::{Batch, BatchId, Cargo};
 pub use ledger::{ChunkId, Ledger};
-pub use rounds::Round;
+pub use queue::{Batch, BatchId, Payload};
+pub use transactions::Transaction;
 
 use crate::problem::Problem;
 use crate::record::{Cursor, DeadLetter, TableName};
 use std::time::Duration;
 
 /// How long a slow table may hold up all reading, before only its own topics wait for it.
-const PATIENCE: Duration = Duration::from_secs(2);
+const SLOW_AFTER: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Clone, Copy)]
 pub struct Policy {
@@ -36,7 +36,7 @@ pub struct Policy {
 
 /// A chunk's rows for one table.
 #[derive(Debug)]
-pub struct Load<P> {
+pub struct TableRows<P> {
     pub table: TableName,
     pub rows: usize,
     pub bytes: usize,
@@ -53,7 +53,7 @@ pub struct Halt {
 /// What became of a chunk.
 #[derive(Debug)]
 pub struct Finished<P> {
-    pub loads: Vec<Load<P>>,
+    pub table_rows: Vec<TableRows<P>>,
     pub dead: Vec<DeadLetter>,
     /// How many records became rows, and the index of the last of them.
     pub stored: usize,

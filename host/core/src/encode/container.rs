@@ -1,16 +1,16 @@
 //! Arrays, maps and tuples.
 
 use super::value::Writer;
-use super::{Fit, Misfit, push_length};
-use crate::schema::logical_type::Meaning;
+use super::{ConversionError, Fit, push_length};
+use crate::schema::logical_type::LogicalType;
 use crate::schema::types::Type;
 use wasmhouse_values::json::{self, Kind, Value};
 
-const NO_ELEMENT: Misfit = Misfit {
+const NO_ELEMENT: ConversionError = ConversionError {
     why: "has a part with no element in",
     help: "add the element to the column's Tuple",
 };
-const OTHER_LENGTH: Misfit = Misfit {
+const OTHER_LENGTH: ConversionError = ConversionError {
     why: "has another length than",
     help: "make the column an Array",
 };
@@ -18,18 +18,19 @@ const OTHER_LENGTH: Misfit = Misfit {
 /// Calls `write` with the value, or with the JSON that it holds as a string.
 fn opened(value: Value<'_>, write: impl FnOnce(Value<'_>) -> Fit) -> Fit {
     match value.as_str() {
-        Some(text) => write(Value::parse(&text).map_err(|_| Misfit::KIND)?),
+        Some(text) => write(Value::parse(&text).map_err(|_| ConversionError::KIND)?),
         None => write(value),
     }
 }
 
 impl Writer<'_> {
-    pub fn array(&mut self, kind: &Type, meaning: &Meaning, value: Value<'_>) -> Fit {
-        let may_be_set =
-            *meaning == Meaning::Unknown && self.rules.debezium && !value.json().starts_with("\"[");
+    pub fn array(&mut self, kind: &Type, logical_type: &LogicalType, value: Value<'_>) -> Fit {
+        let may_be_set = *logical_type == LogicalType::Unknown
+            && self.rules.debezium
+            && !value.json().starts_with("\"[");
         if let Some(set) = value
             .as_str()
-            .filter(|_| *meaning == Meaning::Set || may_be_set)
+            .filter(|_| *logical_type == LogicalType::Set || may_be_set)
         {
             let labels: Vec<_> = set
                 .split(',')
@@ -37,18 +38,18 @@ impl Writer<'_> {
                 .map(json::quoted)
                 .collect();
             push_length(self.out, labels.len());
-            return labels
-                .iter()
-                .try_for_each(|label| self.value(kind, &Meaning::Plain, Value::trusted(label)));
+            return labels.iter().try_for_each(|label| {
+                self.value(kind, &LogicalType::Plain, Value::trusted(label))
+            });
         }
         opened(value, |array| {
             if array.kind() != Kind::Array {
-                return Err(Misfit::KIND);
+                return Err(ConversionError::KIND);
             }
             push_length(self.out, array.items().count());
             array
                 .items()
-                .try_for_each(|item| self.value(kind, meaning.item(), item))
+                .try_for_each(|item| self.value(kind, logical_type.item(), item))
         })
     }
 
@@ -56,14 +57,14 @@ impl Writer<'_> {
         &mut self,
         kind: &Type,
         length: usize,
-        meaning: &Meaning,
+        logical_type: &LogicalType,
         value: Value<'_>,
     ) -> Fit {
         opened(value, |array| {
             if array.kind() == Kind::Array && array.items().count() != length {
                 return Err(OTHER_LENGTH);
             }
-            self.array(kind, meaning, array)
+            self.array(kind, logical_type, array)
         })
     }
 
@@ -72,32 +73,38 @@ impl Writer<'_> {
         &mut self,
         kind: &Type,
         member: &str,
-        meaning: &Meaning,
+        logical_type: &LogicalType,
         array: Value<'_>,
     ) -> Fit {
         let Type::Array(kind) = kind else {
-            return Err(Misfit::KIND);
+            return Err(ConversionError::KIND);
         };
         if !array.is_null() && (array.kind() != Kind::Array || !array.items().all(Value::is_object))
         {
-            return Err(Misfit::KIND);
+            return Err(ConversionError::KIND);
         }
         push_length(self.out, array.items().count());
-        array
-            .items()
-            .try_for_each(|item| self.member(kind, meaning.item().field(member), item.get(member)))
+        array.items().try_for_each(|item| {
+            self.member(kind, logical_type.item().field(member), item.get(member))
+        })
     }
 
-    fn member(&mut self, kind: &Type, meaning: &Meaning, value: Option<Value<'_>>) -> Fit {
+    fn member(&mut self, kind: &Type, logical_type: &LogicalType, value: Option<Value<'_>>) -> Fit {
         match value {
-            Some(value) => return self.value(kind, meaning, value),
+            Some(value) => return self.value(kind, logical_type, value),
             None => self.zero(kind),
         }
         Ok(())
     }
 
-    pub fn map(&mut self, keys: &Type, values: &Type, meaning: &Meaning, value: Value<'_>) -> Fit {
-        let (key_meaning, value_meaning) = meaning.entry();
+    pub fn map(
+        &mut self,
+        keys: &Type,
+        values: &Type,
+        logical_type: &LogicalType,
+        value: Value<'_>,
+    ) -> Fit {
+        let (key_meaning, value_meaning) = logical_type.entry();
         opened(value, |map| {
             // Connect writes a map whose keys are not strings as an array of pairs.
             let pair = |pair| match Value::items(pair).collect::<Vec<_>>()[..] {
@@ -112,11 +119,11 @@ impl Writer<'_> {
                 Kind::Array => map.items().map(pair).collect(),
                 _ => None,
             };
-            let entries = entries.ok_or(Misfit::KIND)?;
+            let entries = entries.ok_or(ConversionError::KIND)?;
             push_length(self.out, entries.len());
             entries.into_iter().try_for_each(|(key, value)| {
-                let by_name =
-                    matches!(meaning, Meaning::Struct(_)).then(|| meaning.field(&key.text()));
+                let by_name = matches!(logical_type, LogicalType::Struct(_))
+                    .then(|| logical_type.field(&key.text()));
                 self.value(keys, key_meaning, key)?;
                 self.value(values, by_name.unwrap_or(value_meaning), value)
             })
@@ -126,14 +133,14 @@ impl Writer<'_> {
     pub fn tuple(
         &mut self,
         elements: &[(String, Type)],
-        meaning: &Meaning,
+        logical_type: &LogicalType,
         value: Value<'_>,
     ) -> Fit {
         opened(value, |tuple| match tuple.kind() {
             Kind::Array if tuple.items().count() == elements.len() => elements
                 .iter()
                 .zip(tuple.items())
-                .try_for_each(|((_, kind), item)| self.value(kind, meaning.item(), item)),
+                .try_for_each(|((_, kind), item)| self.value(kind, logical_type.item(), item)),
             Kind::Object => {
                 if !tuple
                     .fields()
@@ -142,10 +149,10 @@ impl Writer<'_> {
                     return Err(NO_ELEMENT);
                 }
                 elements.iter().try_for_each(|(name, kind)| {
-                    self.member(kind, meaning.field(name), tuple.get(name))
+                    self.member(kind, logical_type.field(name), tuple.get(name))
                 })
             }
-            _ => Err(Misfit::KIND),
+            _ => Err(ConversionError::KIND),
         })
     }
 }

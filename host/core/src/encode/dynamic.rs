@@ -3,16 +3,16 @@
 use super::binary::type_code as code;
 use super::number::Number;
 use super::value::Writer;
-use super::{Fit, Misfit, push_length, push_string};
-use crate::schema::logical_type::Meaning;
+use super::{ConversionError, Fit, push_length, push_string};
+use crate::schema::logical_type::LogicalType;
 use crate::schema::types::{Int, Type};
 use wasmhouse_values::json::{Kind, Value};
 
 /// How well a type suits a value, lowest first. None for one that would take it only by changing its kind.
-fn preference(kind: &Type, meaning: &Meaning, value: Value<'_>) -> Option<u8> {
+fn preference(kind: &Type, logical_type: &LogicalType, value: Value<'_>) -> Option<u8> {
     let is_time = matches!(
-        meaning,
-        Meaning::Days | Meaning::Ticks(_) | Meaning::WallText
+        logical_type,
+        LogicalType::Days | LogicalType::Ticks(_) | LogicalType::WallText
     );
     Some(match (value.kind(), kind) {
         (_, _) if is_time && kind.is_time() => 0,
@@ -42,41 +42,48 @@ impl Writer<'_> {
         fits
     }
 
-    pub fn variant(&mut self, choices: &[Type], meaning: &Meaning, value: Value<'_>) -> Fit {
+    pub fn variant(
+        &mut self,
+        choices: &[Type],
+        logical_type: &LogicalType,
+        value: Value<'_>,
+    ) -> Fit {
         let ranked = choices
             .iter()
             .enumerate()
-            .filter_map(|(at, kind)| Some((preference(kind, meaning, value)?, at)));
+            .filter_map(|(at, kind)| Some((preference(kind, logical_type, value)?, at)));
         let mut ranked: Vec<_> = ranked.collect();
         ranked.sort_unstable();
-        let fits = ranked
-            .iter()
-            .any(|&(_, at)| self.attempt(&[at as u8], |it| it.value(&choices[at], meaning, value)));
+        let fits = ranked.iter().any(|&(_, at)| {
+            self.attempt(&[at as u8], |it| {
+                it.value(&choices[at], logical_type, value)
+            })
+        });
         if fits {
             Ok(())
         } else {
-            Err(Misfit {
+            Err(ConversionError {
                 why: "fits no variant of",
                 help: "add its type to the column's Variant",
             })
         }
     }
 
-    pub fn dynamic(&mut self, meaning: &Meaning, value: Value<'_>) -> Fit {
+    pub fn dynamic(&mut self, logical_type: &LogicalType, value: Value<'_>) -> Fit {
         match value.kind() {
             Kind::Null => self.out.push(code::NOTHING),
             Kind::Bool => self
                 .out
                 .extend([code::BOOL, u8::from(value.json() == "true")]),
-            Kind::Number => return self.dynamic_number(meaning, value),
+            Kind::Number => return self.dynamic_number(logical_type, value),
             Kind::String => {
                 self.out.push(code::STRING);
-                return self.string(None, meaning, value);
+                return self.string(None, logical_type, value);
             }
             Kind::Array => {
                 self.out.push(code::ARRAY);
                 self.out.extend(code::DYNAMIC);
-                return self.array(&Type::Dynamic, meaning, value);
+                return self.array(&Type::Dynamic, logical_type, value);
             }
             Kind::Object => {
                 self.out.extend([code::MAP, code::STRING]);
@@ -84,22 +91,26 @@ impl Writer<'_> {
                 push_length(self.out, value.fields().count());
                 for field in value.fields() {
                     push_string(self.out, field.name().as_bytes());
-                    self.dynamic(meaning.field(&field.name()), field.value)?;
+                    self.dynamic(logical_type.field(&field.name()), field.value)?;
                 }
             }
         }
         Ok(())
     }
 
-    fn dynamic_number(&mut self, meaning: &Meaning, value: Value<'_>) -> Fit {
+    fn dynamic_number(&mut self, logical_type: &LogicalType, value: Value<'_>) -> Fit {
         if !value.json().contains(['.', 'e', 'E']) {
             let mut sizes = code::INTEGERS.into_iter();
             let fits = sizes.any(|(tag, signed, bytes)| {
                 self.attempt(&[tag], |it| {
-                    it.integer(Int { signed, bytes }, meaning, value)
+                    it.integer(Int { signed, bytes }, logical_type, value)
                 })
             });
-            return if fits { Ok(()) } else { Err(Misfit::RANGE) };
+            return if fits {
+                Ok(())
+            } else {
+                Err(ConversionError::RANGE)
+            };
         }
         // A float prints in 17 digits or fewer, so a longer number is a decimal.
         let long = Number::parse(value.json())
@@ -110,12 +121,12 @@ impl Writer<'_> {
             .filter(|&scale| scale <= 76);
         if scale.is_some_and(|scale| {
             self.attempt(&[code::DECIMAL256, 76, scale], |it| {
-                it.decimal(76, scale.into(), meaning, value)
+                it.decimal(76, scale.into(), logical_type, value)
             })
         }) {
             return Ok(());
         }
         self.out.push(code::FLOAT64);
-        self.float(&Type::Float64, meaning, value)
+        self.float(&Type::Float64, logical_type, value)
     }
 }

@@ -2,11 +2,11 @@
 
 use super::text::decoded;
 use super::value::Writer;
-use super::{Fit, Misfit, push_length};
+use super::{ConversionError, Fit, push_length};
 use crate::schema::types::Geo;
 use wasmhouse_values::json::{Kind, Value};
 
-const OTHER_GEOMETRY: Misfit = Misfit {
+const OTHER_GEOMETRY: ConversionError = ConversionError {
     why: "is a geometry of another kind, or of more dimensions, than",
     help: "make the column a Geometry, or a String to hold its WKB",
 };
@@ -42,11 +42,11 @@ impl Writer<'_> {
             .chain(["x", "y"].iter().filter_map(|axis| value.get(axis)))
             .collect();
         if depth > 0 || pair.len() != 2 {
-            return Err(Misfit::KIND);
+            return Err(ConversionError::KIND);
         }
         for axis in pair {
             self.out
-                .extend_from_slice(&axis.as_f64().ok_or(Misfit::KIND)?.to_le_bytes());
+                .extend_from_slice(&axis.as_f64().ok_or(ConversionError::KIND)?.to_le_bytes());
         }
         Ok(())
     }

@@ -13,7 +13,7 @@ pub struct Inline {
 }
 
 /// Rows that were encoded for some columns, as a table to select from.
-pub struct Restated<'a> {
+pub struct InlineRows<'a> {
     table: &'a Table,
     from: String,
     has_json: bool,
@@ -21,7 +21,7 @@ pub struct Restated<'a> {
     columns: Vec<(&'a ColumnDescription, String)>,
 }
 
-impl<'a> Restated<'a> {
+impl<'a> InlineRows<'a> {
     /// `body` is `rows` in the form in which to send them.
     pub fn new(table: &'a Table, rows: &Rows, body: &Body) -> Self {
         let mut structure = Vec::new();

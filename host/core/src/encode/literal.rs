@@ -6,7 +6,7 @@
 use super::Rules;
 use super::value::{Seen, Writer};
 use crate::config::OutOfRange;
-use crate::schema::logical_type::Meaning;
+use crate::schema::logical_type::LogicalType;
 use crate::schema::types::Type;
 use crate::schema::{Server, sql};
 use wasmhouse_values::json::{self, Value};
@@ -28,7 +28,7 @@ pub fn literal(kind: &Type, expression: &str, server: &Server) -> Option<Vec<u8>
         seen: Seen::default(),
     };
     writer
-        .value(kind, &Meaning::Plain, Value::parse(&json).ok()?)
+        .value(kind, &LogicalType::Plain, Value::parse(&json).ok()?)
         .ok()?;
     Some(out)
 }

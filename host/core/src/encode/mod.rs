@@ -52,12 +52,12 @@ impl Notes {
 
 /// Why a value cannot go into a column. `why` reads on into the column's type.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Misfit {
+pub struct ConversionError {
     why: &'static str,
     help: &'static str,
 }
 
-impl Misfit {
+impl ConversionError {
     const RANGE: Self = Self {
         why: "does not fit",
         help: "widen the column",
@@ -68,4 +68,4 @@ impl Misfit {
     };
 }
 
-type Fit = Result<(), Misfit>;
+type Fit = Result<(), ConversionError>;

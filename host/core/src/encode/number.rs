@@ -1,41 +1,41 @@
 //! Integers, decimals, floats and booleans. Only floats round.
 
 use super::value::Writer;
-use super::{Fit, Misfit};
+use super::{ConversionError, Fit};
 use crate::config::Decimals;
 use crate::decode::decimal;
-use crate::schema::logical_type::Meaning;
+use crate::schema::logical_type::LogicalType;
 use crate::schema::types::{Int, Type, decimal_bytes};
 use base64::prelude::*;
 use ethnum::U256;
 use wasmhouse_values::json::{Kind, Value, short_digits};
 
-const NOT_A_NUMBER: Misfit = Misfit {
+const NOT_A_NUMBER: ConversionError = ConversionError {
     why: "is no number for",
-    help: Misfit::KIND.help,
+    help: ConversionError::KIND.help,
 };
-const TOO_FINE: Misfit = Misfit {
+const TOO_FINE: ConversionError = ConversionError {
     why: "has more decimal places than",
     help: "give the column a larger scale",
 };
-const NOT_FINITE: Misfit = Misfit {
+const NOT_FINITE: ConversionError = ConversionError {
     why: "cannot be held by",
     help: "make the column a Float64 or a String",
 };
-const NEGATIVE: Misfit = Misfit {
+const NEGATIVE: ConversionError = ConversionError {
     why: "is below the range of",
     help: "make the column signed; if the source is BIGINT UNSIGNED, set bigint.unsigned.handling.mode=precise or \
            datatype.propagate.source.type on the connector",
 };
-const MAYBE_BASE64: Misfit = Misfit {
+const MAYBE_BASE64: ConversionError = ConversionError {
     why: "is no number for",
     help: "if it is Connect's base64, set decimals = \"base64\" on the topic's [[route]], or turn schemas on",
 };
-const READS_BOTH_WAYS: Misfit = Misfit {
+const READS_BOTH_WAYS: ConversionError = ConversionError {
     why: "may be digits or Connect's base64, and so is not guessed at for",
     help: "set decimals = \"base64\" or \"text\" on the topic's [[route]], or turn schemas on",
 };
-const NOT_BASE64: Misfit = Misfit {
+const NOT_BASE64: ConversionError = ConversionError {
     why: "is not base64 for",
     help: "check `decimals` on the topic's [[route]] against the connector's mode",
 };
@@ -58,7 +58,7 @@ impl Number {
     }
 
     #[inline]
-    pub fn parse(text: &str) -> Result<Self, Misfit> {
+    pub fn parse(text: &str) -> Result<Self, ConversionError> {
         let negative = text.starts_with('-');
         let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
         Self::short(negative, unsigned.as_bytes())
@@ -83,7 +83,7 @@ impl Number {
         })
     }
 
-    fn long(negative: bool, text: &str) -> Result<Self, Misfit> {
+    fn long(negative: bool, text: &str) -> Result<Self, ConversionError> {
         let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
         let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
         let all = [whole, fraction].concat();
@@ -106,14 +106,14 @@ impl Number {
         };
         Ok(Self {
             negative,
-            digits: digits.map_err(|_| Misfit::RANGE)?,
+            digits: digits.map_err(|_| ConversionError::RANGE)?,
             exponent,
         })
     }
 
     /// Its size in units of ten to the power of minus `scale`.
     #[inline]
-    pub fn scaled(self, scale: u32) -> Result<U256, Misfit> {
+    pub fn scaled(self, scale: u32) -> Result<U256, ConversionError> {
         let shift = self.exponent + i64::from(scale);
         if shift == 0 || self.digits == 0 {
             return Ok(self.digits);
@@ -124,7 +124,7 @@ impl Number {
         if shift > 0 {
             power
                 .and_then(|power| self.digits.checked_mul(power))
-                .ok_or(Misfit::RANGE)
+                .ok_or(ConversionError::RANGE)
         } else {
             power
                 .filter(|power| self.digits % power == 0)
@@ -166,14 +166,14 @@ pub fn bits(value: Value<'_>) -> Option<Vec<u8>> {
 
 /// Reads anything that stands for a number exactly.
 #[inline]
-fn exact(meaning: &Meaning, value: Value<'_>) -> Result<Number, Misfit> {
-    match (value.kind(), meaning) {
-        (Kind::Number, Meaning::Unsigned) if let Some(signed) = value.as_i64() => {
+fn exact(logical_type: &LogicalType, value: Value<'_>) -> Result<Number, ConversionError> {
+    match (value.kind(), logical_type) {
+        (Kind::Number, LogicalType::Unsigned) if let Some(signed) = value.as_i64() => {
             Ok(Number::whole(false, signed.cast_unsigned().into()))
         }
         (Kind::Number, _) => Number::parse(value.json()),
-        (Kind::String, Meaning::Bits(_)) => {
-            let bytes = bits(value).ok_or(Misfit::KIND)?;
+        (Kind::String, LogicalType::Bits(_)) => {
+            let bytes = bits(value).ok_or(ConversionError::KIND)?;
             let add =
                 |size: U256, &byte: &u8| Some(size.checked_mul(U256::new(256))? | U256::from(byte));
             Ok(Number {
@@ -182,11 +182,11 @@ fn exact(meaning: &Meaning, value: Value<'_>) -> Result<Number, Misfit> {
                     .iter()
                     .rev()
                     .try_fold(U256::ZERO, add)
-                    .ok_or(Misfit::RANGE)?,
+                    .ok_or(ConversionError::RANGE)?,
                 exponent: 0,
             })
         }
-        (Kind::String, Meaning::Bytes) => Err(Misfit::KIND),
+        (Kind::String, LogicalType::Bytes) => Err(ConversionError::KIND),
         (Kind::String | Kind::Bool, _) => match &*value.text() {
             "true" => Ok(Number::whole(false, 1)),
             "false" => Ok(Number::whole(false, 0)),
@@ -209,28 +209,28 @@ impl Writer<'_> {
     }
 
     #[inline(always)]
-    pub fn integer(&mut self, int: Int, meaning: &Meaning, value: Value<'_>) -> Fit {
+    pub fn integer(&mut self, int: Int, logical_type: &LogicalType, value: Value<'_>) -> Fit {
         match short_digits(value.json().as_bytes()) {
             Some(size) => self.natural(int, size.into()),
-            None => self.whole_number(int, exact(meaning, value)?),
+            None => self.whole_number(int, exact(logical_type, value)?),
         }
     }
 
     #[inline(always)]
     pub fn natural(&mut self, int: Int, size: u128) -> Fit {
         if 128 - size.leading_zeros() as usize + usize::from(int.signed) > int.bytes * 8 {
-            return Err(Misfit::RANGE);
+            return Err(ConversionError::RANGE);
         }
         self.low_bytes(U256::new(size).to_le_bytes(), int.bytes);
         Ok(())
     }
 
     pub fn whole_number(&mut self, int: Int, number: Number) -> Fit {
-        let size = number.scaled(0).map_err(|misfit| {
-            if misfit == TOO_FINE {
-                Misfit::KIND
+        let size = number.scaled(0).map_err(|conversion_error| {
+            if conversion_error == TOO_FINE {
+                ConversionError::KIND
             } else {
-                misfit
+                conversion_error
             }
         })?;
         let negative = number.negative && size != 0;
@@ -240,21 +240,21 @@ impl Writer<'_> {
         let bits =
             256 - (size - U256::from(negative)).leading_zeros() as usize + usize::from(int.signed);
         if bits > int.bytes * 8 {
-            return Err(Misfit::RANGE);
+            return Err(ConversionError::RANGE);
         }
         self.signed(negative, size, int.bytes);
         Ok(())
     }
 
-    pub fn boolean(&mut self, meaning: &Meaning, value: Value<'_>) -> Fit {
-        let truth = exact(meaning, value)
+    pub fn boolean(&mut self, logical_type: &LogicalType, value: Value<'_>) -> Fit {
+        let truth = exact(logical_type, value)
             .ok()
             .filter(|it| !it.negative)
             .and_then(|it| it.scaled(0).ok());
         self.out.push(
             truth
                 .filter(|&truth| truth <= 1)
-                .ok_or(Misfit::KIND)?
+                .ok_or(ConversionError::KIND)?
                 .as_u8(),
         );
         Ok(())
@@ -264,10 +264,13 @@ impl Writer<'_> {
         &mut self,
         precision: u32,
         scale: u32,
-        meaning: &Meaning,
+        logical_type: &LogicalType,
         value: Value<'_>,
     ) -> Fit {
-        let is_unexplained = matches!(meaning, Meaning::Unknown | Meaning::Decimal { .. });
+        let is_unexplained = matches!(
+            logical_type,
+            LogicalType::Unknown | LogicalType::Decimal { .. }
+        );
         let number = match is_unexplained.then(|| value.as_str()).flatten() {
             Some(text)
                 if self.rules.decimals == Some(Decimals::Base64)
@@ -281,11 +284,11 @@ impl Writer<'_> {
                 }
             }
             Some(text) => Number::parse(self.schemaless_decimal(&text, scale as i32)?)?,
-            None => exact(meaning, value)?,
+            None => exact(logical_type, value)?,
         };
         let size = number.scaled(scale)?;
         if power_of_ten(precision).is_some_and(|limit| size >= limit) {
-            return Err(Misfit::RANGE);
+            return Err(ConversionError::RANGE);
         }
         self.signed(number.negative, size, decimal_bytes(precision));
         Ok(())
@@ -296,7 +299,7 @@ impl Writer<'_> {
         &'s mut self,
         text: &'s str,
         scale: i32,
-    ) -> Result<&'s str, Misfit> {
+    ) -> Result<&'s str, ConversionError> {
         match self.rules.decimals {
             Some(Decimals::Base64) => {
                 self.seen.scale_assumed = true;
@@ -304,7 +307,9 @@ impl Writer<'_> {
                 decimal::push_base64(self.scratch, text, scale).ok_or(NOT_BASE64)?;
                 Ok(self.scratch)
             }
-            _ if Number::parse(text).is_err_and(|misfit| misfit == NOT_A_NUMBER) => {
+            _ if Number::parse(text)
+                .is_err_and(|conversion_error| conversion_error == NOT_A_NUMBER) =>
+            {
                 Err(MAYBE_BASE64)
             }
             None if self.rules.debezium && BASE64_STANDARD.decode(text).is_ok() => {
@@ -314,29 +319,29 @@ impl Writer<'_> {
         }
     }
 
-    pub fn float(&mut self, kind: &Type, meaning: &Meaning, value: Value<'_>) -> Fit {
+    pub fn float(&mut self, kind: &Type, logical_type: &LogicalType, value: Value<'_>) -> Fit {
         let mut text = value.text();
         if !matches!(
-            (value.kind(), meaning),
+            (value.kind(), logical_type),
             (
                 Kind::Number | Kind::String,
-                Meaning::Plain | Meaning::Unknown
+                LogicalType::Plain | LogicalType::Unknown
             )
         ) {
             let Number {
                 negative,
                 digits,
                 exponent,
-            } = exact(meaning, value)?;
+            } = exact(logical_type, value)?;
             text = format!("{}{digits}e{exponent}", if negative { "-" } else { "" }).into();
         } else if value.kind() == Kind::String
-            && *meaning == Meaning::Unknown
+            && *logical_type == LogicalType::Unknown
             && special(&text).is_none()
         {
             // A Float column has no scale to read base64 by.
             let ambiguous = self.rules.debezium && self.rules.decimals != Some(Decimals::Text);
             if ambiguous && BASE64_STANDARD.decode(&*text).is_ok() {
-                return Err(Misfit {
+                return Err(ConversionError {
                     why: "may be a decimal in base64, which has no scale in",
                     help: MAYBE_BASE64.help,
                 });
@@ -373,7 +378,7 @@ impl Writer<'_> {
         if finite || named.is_some() {
             Ok(())
         } else {
-            Err(Misfit::RANGE)
+            Err(ConversionError::RANGE)
         }
     }
 }

@@ -3,12 +3,12 @@
 use super::binary::{ABSENT, PRESENT};
 use super::number::Number;
 use super::value::{Seen, Writer};
-use super::{Fit, Misfit, Notes, Rules};
+use super::{ConversionError, Fit, Notes, Rules};
 use crate::problem::{Problem, excerpt};
 use crate::record::{Change, Entry, Partition, Shape};
-use crate::schema::logical_type::Meaning;
+use crate::schema::logical_type::LogicalType;
 use crate::schema::types::Type;
-use crate::schema::{Column, Fill, Table};
+use crate::schema::{Column, MetadataColumn, Table};
 use std::sync::atomic::Ordering::Relaxed;
 use wasmhouse_values::json::{self, Field, Value};
 use wasmhouse_values::schema::Schema;
@@ -48,7 +48,7 @@ pub struct RowEncoder<'a> {
     rules: Rules<'a>,
     schema: Option<&'a Schema>,
     /// By column.
-    meanings: Vec<Meaning>,
+    meanings: Vec<LogicalType>,
     slots: Vec<Option<Slot<'a>>>,
     places: Vec<Place<'a>>,
     scratch: String,
@@ -64,7 +64,7 @@ impl<'a> RowEncoder<'a> {
             table,
             rules,
             schema: shape.value_schema.as_deref().map(|schema| &schema.tree),
-            meanings: vec![Meaning::Unknown; count],
+            meanings: vec![LogicalType::Unknown; count],
             slots: vec![None; count],
             places: Vec::new(),
             scratch: String::new(),
@@ -83,8 +83,8 @@ impl<'a> RowEncoder<'a> {
         let table = self.table;
         if stamp.change == Change::Delete
             && table
-                .filled(Fill::Deleted)
-                .or(table.filled(Fill::Sign))
+                .filled(MetadataColumn::Deleted)
+                .or(table.filled(MetadataColumn::Sign))
                 .is_none()
         {
             return Err(Problem::new(
@@ -110,13 +110,23 @@ impl<'a> RowEncoder<'a> {
                 }
                 None => true,
                 // The row of a delete is the one that was alive, so its own flag says that it is.
-                Some(Fill::Deleted | Fill::Sign) if stamp.change == Change::Delete => false,
+                Some(MetadataColumn::Deleted | MetadataColumn::Sign)
+                    if stamp.change == Change::Delete =>
+                {
+                    false
+                }
                 Some(_) => !slot.field.value.is_null(),
             });
             match slot {
                 Some(slot) => write_field(&mut writer, column, &self.meanings[index], slot, stamp)
-                    .map_err(|misfit| {
-                        misfit_problem(table, column, &slot.field.name(), slot.field.value, misfit)
+                    .map_err(|conversion_error| {
+                        misfit_problem(
+                            table,
+                            column,
+                            &slot.field.name(),
+                            slot.field.value,
+                            conversion_error,
+                        )
                     })?,
                 None => write_absent(&mut writer, table, column, self.schema, stamp)?,
             }
@@ -184,7 +194,7 @@ impl<'a> RowEncoder<'a> {
                     (other, slot)
                 };
                 self.slots[column] = Some(winner);
-                self.meanings[column] = self.meaning(&winner.field.name(), column);
+                self.meanings[column] = self.logical_type(&winner.field.name(), column);
                 self.warn_of_no_column(&loser.field.name());
                 left_out += 1;
             }
@@ -218,7 +228,7 @@ impl<'a> RowEncoder<'a> {
                 "give the field a column of a plain type, and fill this one from it with a DEFAULT or a view",
             ));
         }
-        let meaning = column.map(|column| self.meaning(&name, column));
+        let logical_type = column.map(|column| self.logical_type(&name, column));
         let parts: Vec<_> = match column {
             None => {
                 let is_member = |other: &Column| {
@@ -233,17 +243,17 @@ impl<'a> RowEncoder<'a> {
             }
             Some(_) => table
                 .find(&format!("{name}_srid"))
-                .filter(|_| meaning == Some(Meaning::Geometry))
+                .filter(|_| logical_type == Some(LogicalType::Geometry))
                 .into_iter()
                 .collect(),
         };
         for &index in parts.iter().chain(&column) {
-            self.meanings[index] = meaning
+            self.meanings[index] = logical_type
                 .clone()
-                .unwrap_or_else(|| self.meaning(&name, index));
+                .unwrap_or_else(|| self.logical_type(&name, index));
             table.columns[index].supplied.store(true, Relaxed);
         }
-        let ours = Fill::named(&name).is_some();
+        let ours = MetadataColumn::named(&name).is_some();
         if column.is_none() && parts.is_empty() && !ours {
             self.warn_of_no_column(&name);
         }
@@ -263,10 +273,10 @@ impl<'a> RowEncoder<'a> {
         Ok(())
     }
 
-    fn meaning(&self, field: &str, column: usize) -> Meaning {
-        let noted = Meaning::from_comment(&self.table.columns[column].described.comment);
+    fn logical_type(&self, field: &str, column: usize) -> LogicalType {
+        let noted = LogicalType::from_comment(&self.table.columns[column].described.comment);
         match self.schema.and_then(|schema| schema.field(field)) {
-            Some(schema) if noted != Meaning::Point => Meaning::of(schema),
+            Some(schema) if noted != LogicalType::Point => LogicalType::of(schema),
             _ => noted,
         }
     }
@@ -357,24 +367,24 @@ fn identifies(column: &Column) -> bool {
 fn write_field(
     writer: &mut Writer<'_>,
     column: &Column,
-    meaning: &Meaning,
+    logical_type: &LogicalType,
     slot: Slot<'_>,
     stamp: &Stamp<'_>,
 ) -> Fit {
     let mark = writer.out.len();
     writer.out.push(PRESENT);
     let value = slot.field.value;
-    let fit = match meaning {
-        _ if !slot.is_part => writer.value(&column.kind, meaning, value),
-        Meaning::Geometry => writer.value(
+    let fit = match logical_type {
+        _ if !slot.is_part => writer.value(&column.kind, logical_type, value),
+        LogicalType::Geometry => writer.value(
             &column.kind,
-            &Meaning::Plain,
+            &LogicalType::Plain,
             value.get("srid").unwrap_or(Value::NULL),
         ),
         _ => writer.member_of_each(
             &column.kind,
             &column.name()[slot.field.name().len() + 1..],
-            meaning,
+            logical_type,
             value,
         ),
     };
@@ -407,7 +417,10 @@ fn write_absent(
 ) -> Result<(), Problem> {
     if stamp.change == Change::Delete
         && identifies(column)
-        && !matches!(column.fill, Some(Fill::Deleted | Fill::Sign))
+        && !matches!(
+            column.fill,
+            Some(MetadataColumn::Deleted | MetadataColumn::Sign)
+        )
     {
         let is_field = column.supplied.load(Relaxed)
             || schema.is_some_and(|it| it.field(column.name()).is_some());
@@ -429,11 +442,11 @@ fn write_absent(
         return Ok(());
     };
     writer.out.push(PRESENT);
-    write_filled(writer, &column.kind, fill, stamp).map_err(|misfit| {
+    write_filled(writer, &column.kind, fill, stamp).map_err(|conversion_error| {
         let text = format!(
             "the host's value for `{}` {} {} in {}",
             column.name(),
-            misfit.why,
+            conversion_error.why,
             column.described.type_name,
             table.name
         );
@@ -444,41 +457,55 @@ fn write_absent(
     })
 }
 
-fn write_filled(writer: &mut Writer<'_>, kind: &Type, fill: Fill, stamp: &Stamp<'_>) -> Fit {
+fn write_filled(
+    writer: &mut Writer<'_>,
+    kind: &Type,
+    fill: MetadataColumn,
+    stamp: &Stamp<'_>,
+) -> Fit {
     let deleted = stamp.change == Change::Delete;
     let is_text = matches!(
         kind.without_null(),
         Type::String | Type::FixedString(_) | Type::Enum { .. }
     );
-    let mut text =
-        |text: &str| writer.value(kind, &Meaning::Plain, Value::trusted(&json::quoted(text)));
+    let mut text = |text: &str| {
+        writer.value(
+            kind,
+            &LogicalType::Plain,
+            Value::trusted(&json::quoted(text)),
+        )
+    };
     let (negative, size) = match fill {
-        Fill::Topic => return text(&stamp.partition.topic),
-        Fill::Deleted if is_text => return text(if deleted { "true" } else { "false" }),
-        Fill::Generation if is_text => return text(&format!("{:016x}", stamp.generation)),
-        Fill::Deleted => (false, deleted.into()),
-        Fill::Sign => (deleted, 1),
-        Fill::Version if !matches!(kind.without_null(), Type::Int(int) if int.bytes <= 8) => {
+        MetadataColumn::Topic => return text(&stamp.partition.topic),
+        MetadataColumn::Deleted if is_text => return text(if deleted { "true" } else { "false" }),
+        MetadataColumn::Generation if is_text => {
+            return text(&format!("{:016x}", stamp.generation));
+        }
+        MetadataColumn::Deleted => (false, deleted.into()),
+        MetadataColumn::Sign => (deleted, 1),
+        MetadataColumn::Version if !matches!(kind.without_null(), Type::Int(int) if int.bytes <= 8) => {
             (false, stamp.entry.version())
         }
-        Fill::Version | Fill::Offset => (false, stamp.entry.offset.unsigned_abs().into()),
-        Fill::Partition => (false, stamp.partition.index.unsigned_abs().into()),
-        Fill::Timestamp => (false, stamp.entry.timestamp_ms.max(0).unsigned_abs().into()),
-        Fill::Generation => (false, stamp.generation.into()),
+        MetadataColumn::Version | MetadataColumn::Offset => {
+            (false, stamp.entry.offset.unsigned_abs().into())
+        }
+        MetadataColumn::Partition => (false, stamp.partition.index.unsigned_abs().into()),
+        MetadataColumn::Timestamp => (false, stamp.entry.timestamp_ms.max(0).unsigned_abs().into()),
+        MetadataColumn::Generation => (false, stamp.generation.into()),
     };
     match kind {
         Type::Int(int) if !negative => return writer.natural(*int, size),
         Type::Int(int) => return writer.whole_number(*int, Number::whole(negative, size)),
         _ => {}
     }
-    let meaning = if fill == Fill::Timestamp {
-        Meaning::Ticks(Unit::Millis)
+    let logical_type = if fill == MetadataColumn::Timestamp {
+        LogicalType::Ticks(Unit::Millis)
     } else {
-        Meaning::Plain
+        LogicalType::Plain
     };
     writer.value(
         kind,
-        &meaning,
+        &logical_type,
         Value::trusted(&format!("{}{size}", if negative { "-" } else { "" })),
     )?;
     // A record's timestamp is an instant, whatever the column's zone.
@@ -492,15 +519,15 @@ fn misfit_problem(
     column: &Column,
     field: &str,
     value: Value<'_>,
-    misfit: Misfit,
+    conversion_error: ConversionError,
 ) -> Problem {
     let (field, value) = (json::quoted(field), excerpt(value.json(), 100));
     let kind = excerpt(&column.described.type_name, 200);
     Problem::new(
         format!(
             "{field} is {value}, which {} {kind} in {}",
-            misfit.why, table.name
+            conversion_error.why, table.name
         ),
-        misfit.help,
+        conversion_error.help,
     )
 }

@@ -2,36 +2,41 @@
 
 use super::number::bits;
 use super::value::Writer;
-use super::{Fit, Misfit, push_string, time};
+use super::{ConversionError, Fit, push_string, time};
 use crate::decode::decimal;
-use crate::schema::logical_type::Meaning;
+use crate::schema::logical_type::LogicalType;
 use crate::schema::types::Type;
 use base64::prelude::*;
 use std::borrow::Cow;
 use std::net::{IpAddr, Ipv4Addr};
 use wasmhouse_values::json::{self, Kind, Value};
 
-const NOT_BASE64: Misfit = Misfit {
+const NOT_BASE64: ConversionError = ConversionError {
     why: "is declared to be bytes, but is not base64, for",
     help: "set the field through the SDK, which keeps the schema true, or fix the producer",
 };
-const NO_LABEL: Misfit = Misfit {
+const NO_LABEL: ConversionError = ConversionError {
     why: "is no label of",
     help: "add the label to the column's Enum",
 };
 
 /// The bytes that a string in base64 stands for.
-pub fn decoded(value: Value<'_>) -> Result<Vec<u8>, Misfit> {
+pub fn decoded(value: Value<'_>) -> Result<Vec<u8>, ConversionError> {
     BASE64_STANDARD
         .decode(&*value.text())
         .map_err(|_| NOT_BASE64)
 }
 
 impl Writer<'_> {
-    pub fn string(&mut self, fixed: Option<usize>, meaning: &Meaning, value: Value<'_>) -> Fit {
-        let converted = match meaning {
-            Meaning::Plain | Meaning::Unknown | Meaning::Json => None,
-            _ => self.converted(meaning, value)?,
+    pub fn string(
+        &mut self,
+        fixed: Option<usize>,
+        logical_type: &LogicalType,
+        value: Value<'_>,
+    ) -> Fit {
+        let converted = match logical_type {
+            LogicalType::Plain | LogicalType::Unknown | LogicalType::Json => None,
+            _ => self.converted(logical_type, value)?,
         };
         let bytes = match (&converted, value.escaped()) {
             (Some(bytes), _) => bytes,
@@ -44,7 +49,7 @@ impl Writer<'_> {
         };
         match fixed {
             None => push_string(self.out, bytes),
-            Some(length) if bytes.len() > length => return Err(Misfit::RANGE),
+            Some(length) if bytes.len() > length => return Err(ConversionError::RANGE),
             Some(length) => self.out.extend(
                 bytes
                     .iter()
@@ -60,31 +65,31 @@ impl Writer<'_> {
     #[inline(never)]
     fn converted(
         &mut self,
-        meaning: &Meaning,
+        logical_type: &LogicalType,
         value: Value<'_>,
-    ) -> Result<Option<Vec<u8>>, Misfit> {
-        Ok(Some(match (meaning, value.kind()) {
-            (Meaning::Bytes, Kind::String) => decoded(value)?,
-            (Meaning::Bits(length), Kind::String) => {
+    ) -> Result<Option<Vec<u8>>, ConversionError> {
+        Ok(Some(match (logical_type, value.kind()) {
+            (LogicalType::Bytes, Kind::String) => decoded(value)?,
+            (LogicalType::Bits(length), Kind::String) => {
                 bit_text(&bits(value).ok_or(NOT_BASE64)?, *length)
             }
-            (Meaning::Unsigned, _) if let Some(number) = value.as_i64() => {
+            (LogicalType::Unsigned, _) if let Some(number) = value.as_i64() => {
                 number.cast_unsigned().to_string().into()
             }
-            (Meaning::Decimal { scale: Some(scale) }, Kind::String) => {
+            (LogicalType::Decimal { scale: Some(scale) }, Kind::String) => {
                 self.schemaless_decimal(&value.text(), *scale)?.into()
             }
-            (Meaning::Decimal { .. }, Kind::Object) => {
+            (LogicalType::Decimal { .. }, Kind::Object) => {
                 let mut text = String::new();
-                decimal::push_variable(&mut text, value).ok_or(Misfit::KIND)?;
+                decimal::push_variable(&mut text, value).ok_or(ConversionError::KIND)?;
                 text.into()
             }
-            (Meaning::Point, _)
+            (LogicalType::Point, _)
                 if let [Some(x), Some(y)] = ["x", "y"].map(|axis| value.get(axis)?.as_f64()) =>
             {
                 format!("({x},{y})").into()
             }
-            (Meaning::Geometry, _)
+            (LogicalType::Geometry, _)
                 if let Some(wkb) = value.get("wkb").filter(|wkb| !wkb.is_null()) =>
             {
                 self.seen.srid_left_out |= value
@@ -93,13 +98,13 @@ impl Writer<'_> {
                     .is_some_and(|srid| srid != 0);
                 decoded(wkb)?
             }
-            _ => return Ok(time::as_text(meaning, value).map(String::into_bytes)),
+            _ => return Ok(time::as_text(logical_type, value).map(String::into_bytes)),
         }))
     }
 
-    pub fn uuid(&mut self, meaning: &Meaning, value: Value<'_>) -> Fit {
-        let text = value.as_str().ok_or(Misfit::KIND)?;
-        let number = if *meaning == Meaning::Bytes {
+    pub fn uuid(&mut self, logical_type: &LogicalType, value: Value<'_>) -> Fit {
+        let text = value.as_str().ok_or(ConversionError::KIND)?;
+        let number = if *logical_type == LogicalType::Bytes {
             decoded(value)?.try_into().ok().map(u128::from_be_bytes)
         } else {
             let dashed = text.len() == 36
@@ -115,8 +120,12 @@ impl Writer<'_> {
                 .ok()
                 .filter(|_| hex.len() == 32 && !hex.starts_with('+'))
         };
-        self.out
-            .extend_from_slice(&number.ok_or(Misfit::KIND)?.rotate_left(64).to_le_bytes());
+        self.out.extend_from_slice(
+            &number
+                .ok_or(ConversionError::KIND)?
+                .rotate_left(64)
+                .to_le_bytes(),
+        );
         Ok(())
     }
 
@@ -132,13 +141,13 @@ impl Writer<'_> {
             host.parse::<IpAddr>()
                 .ok()
                 .or_else(numbered)
-                .ok_or(Misfit::KIND)?
+                .ok_or(ConversionError::KIND)?
                 .to_canonical(),
         ) {
             (Type::Ipv4, IpAddr::V4(address)) => {
                 self.out.extend_from_slice(&address.to_bits().to_le_bytes())
             }
-            (Type::Ipv4, IpAddr::V6(_)) => return Err(Misfit::RANGE),
+            (Type::Ipv4, IpAddr::V6(_)) => return Err(ConversionError::RANGE),
             (_, IpAddr::V4(address)) => self
                 .out
                 .extend_from_slice(&address.to_ipv6_mapped().octets()),
@@ -166,7 +175,7 @@ impl Writer<'_> {
     pub fn json(&mut self, value: Value<'_>) -> Fit {
         let text = value.text();
         if !Value::parse(&text).is_ok_and(Value::is_object) {
-            return Err(Misfit {
+            return Err(ConversionError {
                 why: "is no object for",
                 help: "make the column a String, which holds any JSON",
             });

@@ -2,29 +2,29 @@
 
 use super::number::Number;
 use super::value::Writer;
-use super::{Fit, Misfit};
+use super::{ConversionError, Fit};
 use crate::config::OutOfRange;
-use crate::schema::logical_type::Meaning;
+use crate::schema::logical_type::LogicalType;
 use crate::schema::types::Type;
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 use std::ops::RangeInclusive;
 use wasmhouse_values::json::Value;
 use wasmhouse_values::time::{self, DAY, Moment, Written};
 
-pub const OUT_OF_RANGE: Misfit = Misfit {
+pub const OUT_OF_RANGE: ConversionError = ConversionError {
     why: "is outside the range of",
     help: "use a wider type (Date32, DateTime64), set out_of_range = \"clamp\" or \"null\" under [tables], or if it \
            is a number in another unit, name that in `fields` under [datetime]",
 };
-const AMBIGUOUS: Misfit = Misfit {
+const AMBIGUOUS: ConversionError = ConversionError {
     why: "lands within 60 days of 1970, and so may be in another unit than that of",
     help: "name its unit in `fields` under [datetime], or turn schemas on",
 };
-const NO_TIME: Misfit = Misfit {
+const NO_TIME: ConversionError = ConversionError {
     why: "is no date or time for",
     help: "if it is one in a form other than ISO 8601, give its pattern in `fields` under [datetime]",
 };
-const HAS_TIME_OF_DAY: Misfit = Misfit {
+const HAS_TIME_OF_DAY: ConversionError = ConversionError {
     why: "has a time of day, which would be lost in",
     help: "make the column a DateTime64",
 };
@@ -51,23 +51,27 @@ fn utc(wall: Moment) -> Given {
 
 /// `bare` is the unit of a number that nothing else explains: digits after the second, or None for days.
 #[inline(always)]
-fn given(meaning: &Meaning, value: Value<'_>, bare: Option<u32>) -> Result<Given, Misfit> {
+fn given(
+    logical_type: &LogicalType,
+    value: Value<'_>,
+    bare: Option<u32>,
+) -> Result<Given, ConversionError> {
     // Most are a plain count, or ISO text with no escape.
     match value.escaped() {
-        None if let Some(number) = value.as_i64() => counted(meaning, number, bare),
+        None if let Some(number) = value.as_i64() => counted(logical_type, number, bare),
         Some(text) if let Some(written) = time::parse_date_time(text) => {
             Ok(Given::Written(written))
         }
-        _ => given_otherwise(meaning, value, bare),
+        _ => given_otherwise(logical_type, value, bare),
     }
 }
 
 #[cold]
 fn given_otherwise(
-    meaning: &Meaning,
+    logical_type: &LogicalType,
     value: Value<'_>,
     bare: Option<u32>,
-) -> Result<Given, Misfit> {
+) -> Result<Given, ConversionError> {
     let text = value.text();
     if let Some(written) = value.escaped().and_then(|_| time::parse_date_time(&text)) {
         return Ok(Given::Written(written));
@@ -82,7 +86,7 @@ fn given_otherwise(
     }
     // A string of digits may be 20240315 or a year, so it counts as a number only where a schema gives the unit.
     if value.escaped().is_some()
-        && !matches!(meaning, Meaning::Days | Meaning::Ticks(_))
+        && !matches!(logical_type, LogicalType::Days | LogicalType::Ticks(_))
         && text.len() < 9
     {
         return Err(NO_TIME);
@@ -96,15 +100,19 @@ fn given_otherwise(
             if number.negative { -size } else { size }
         }
     };
-    counted(meaning, number, bare)
+    counted(logical_type, number, bare)
 }
 
 #[inline(always)]
-fn counted(meaning: &Meaning, number: i64, bare: Option<u32>) -> Result<Given, Misfit> {
-    let (digits, stated) = match meaning {
-        Meaning::Days => (None, true),
-        Meaning::Ticks(unit) => (Some(unit.digits()), true),
-        Meaning::SinceMidnight(_) => return Err(Misfit::KIND),
+fn counted(
+    logical_type: &LogicalType,
+    number: i64,
+    bare: Option<u32>,
+) -> Result<Given, ConversionError> {
+    let (digits, stated) = match logical_type {
+        LogicalType::Days => (None, true),
+        LogicalType::Ticks(unit) => (Some(unit.digits()), true),
+        LogicalType::SinceMidnight(_) => return Err(ConversionError::KIND),
         _ => (bare, false),
     };
     let infinite = if digits.is_some() {
@@ -127,13 +135,13 @@ fn counted(meaning: &Meaning, number: i64, bare: Option<u32>) -> Result<Given, M
 }
 
 /// The ISO text of a count whose unit a schema gives.
-pub fn as_text(meaning: &Meaning, value: Value<'_>) -> Option<String> {
+pub fn as_text(logical_type: &LogicalType, value: Value<'_>) -> Option<String> {
     let number = value.as_i64()?;
     let mut text = String::new();
-    match meaning {
-        Meaning::Days => time::push_date(&mut text, i32::try_from(number).ok()?.into()),
-        Meaning::SinceMidnight(unit) => time::push_duration(&mut text, number, unit.digits()),
-        Meaning::Ticks(unit) => {
+    match logical_type {
+        LogicalType::Days => time::push_date(&mut text, i32::try_from(number).ok()?.into()),
+        LogicalType::SinceMidnight(unit) => time::push_duration(&mut text, number, unit.digits()),
+        LogicalType::Ticks(unit) => {
             time::push_date_time(
                 &mut text,
                 Moment::from_ticks(number, unit.digits()),
@@ -175,8 +183,8 @@ impl Writer<'_> {
         Ok(())
     }
 
-    pub fn date(&mut self, kind: &Type, meaning: &Meaning, value: Value<'_>) -> Fit {
-        let days = match given(meaning, value, None)? {
+    pub fn date(&mut self, kind: &Type, logical_type: &LogicalType, value: Value<'_>) -> Fit {
+        let days = match given(logical_type, value, None)? {
             Given::Infinity { negative } => infinity(negative),
             Given::Written(Written { wall, .. })
                 if wall.seconds.unsigned_abs() >= i64::MAX as u64 =>
@@ -203,19 +211,19 @@ impl Writer<'_> {
         &mut self,
         digits: Option<u32>,
         zone: Option<&TimeZone>,
-        meaning: &Meaning,
+        logical_type: &LogicalType,
         value: Value<'_>,
     ) -> Fit {
         let places = digits.unwrap_or(0);
-        let ticks = match given(meaning, value, Some(places))? {
+        let ticks = match given(logical_type, value, Some(places))? {
             Given::Infinity { negative } => infinity(negative),
             Given::Written(Written { wall, offset }) => {
                 if zone.is_some() {
-                    let bare = *meaning == Meaning::Unknown
+                    let bare = *logical_type == LogicalType::Unknown
                         && self.rules.debezium
                         && value.escaped().is_none();
-                    self.seen.wall_clock_in_zone |=
-                        bare || matches!(meaning, Meaning::WallText | Meaning::Ticks(_));
+                    self.seen.wall_clock_in_zone |= bare
+                        || matches!(logical_type, LogicalType::WallText | LogicalType::Ticks(_));
                 }
                 let offset = offset
                     .or_else(|| Some(offset_in(zone?, wall.seconds)))
@@ -247,18 +255,25 @@ impl Writer<'_> {
         self.within(ticks, range, 8)
     }
 
-    pub fn time(&mut self, digits: Option<u32>, meaning: &Meaning, value: Value<'_>) -> Fit {
+    pub fn time(
+        &mut self,
+        digits: Option<u32>,
+        logical_type: &LogicalType,
+        value: Value<'_>,
+    ) -> Fit {
         let places = digits.unwrap_or(0);
-        let nanos = match (value.as_i64(), meaning) {
-            (Some(_), Meaning::Days | Meaning::Ticks(_)) => return Err(Misfit::KIND),
-            (Some(ticks), Meaning::SinceMidnight(unit)) => {
+        let nanos = match (value.as_i64(), logical_type) {
+            (Some(_), LogicalType::Days | LogicalType::Ticks(_)) => {
+                return Err(ConversionError::KIND);
+            }
+            (Some(ticks), LogicalType::SinceMidnight(unit)) => {
                 Moment::from_ticks(ticks, unit.digits()).ticks(9)
             }
             (Some(ticks), _) => Moment::from_ticks(ticks, places).ticks(9),
             (None, _) => match time::parse_duration(&value.text()).ok_or(NO_TIME)? {
                 (nanos, None | Some(0)) => nanos,
                 _ => {
-                    return Err(Misfit {
+                    return Err(ConversionError {
                         why: "has an offset, which would be lost in",
                         help: "make the column a String",
                     });
@@ -266,7 +281,7 @@ impl Writer<'_> {
             },
         };
         if nanos.abs() >= 1000 * 3600 * 1_000_000_000 {
-            return Err(Misfit {
+            return Err(ConversionError {
                 why: "is 1,000 hours or more, outside the range of",
                 help: "make the column a String",
             });

@@ -1,8 +1,8 @@
 //! Writes one value as one type.
 
-use super::{Fit, Misfit, Rules, push_length, time};
+use super::{ConversionError, Fit, Rules, push_length, time};
 use crate::config::OutOfRange;
-use crate::schema::logical_type::Meaning;
+use crate::schema::logical_type::LogicalType;
 use crate::schema::types::{Geo, Type};
 use wasmhouse_values::json::Value;
 
@@ -23,20 +23,20 @@ pub struct Seen {
     pub srid_left_out: bool,
 }
 
-pub const NULL: Misfit = Misfit {
+pub const NULL: ConversionError = ConversionError {
     why: "cannot be held by",
     help: "make the column Nullable, or remove the field in a plugin to get its DEFAULT",
 };
 
 impl Writer<'_> {
     #[inline(always)]
-    pub fn value(&mut self, kind: &Type, meaning: &Meaning, value: Value<'_>) -> Fit {
+    pub fn value(&mut self, kind: &Type, logical_type: &LogicalType, value: Value<'_>) -> Fit {
         if value.is_null() {
             return self.null(kind);
         }
         match kind {
-            Type::Nullable(inner) => self.nullable(inner, meaning, value),
-            _ => self.present(kind, meaning, value),
+            Type::Nullable(inner) => self.nullable(inner, logical_type, value),
+            _ => self.present(kind, logical_type, value),
         }
     }
 
@@ -50,12 +50,13 @@ impl Writer<'_> {
         Ok(())
     }
 
-    fn nullable(&mut self, inner: &Type, meaning: &Meaning, value: Value<'_>) -> Fit {
+    fn nullable(&mut self, inner: &Type, logical_type: &LogicalType, value: Value<'_>) -> Fit {
         let mark = self.out.len();
         self.out.push(0);
-        match self.present(inner, meaning, value) {
-            Err(misfit)
-                if self.rules.out_of_range == OutOfRange::Null && misfit == time::OUT_OF_RANGE =>
+        match self.present(inner, logical_type, value) {
+            Err(conversion_error)
+                if self.rules.out_of_range == OutOfRange::Null
+                    && conversion_error == time::OUT_OF_RANGE =>
             {
                 self.out.truncate(mark);
                 self.out.push(1);
@@ -68,11 +69,11 @@ impl Writer<'_> {
 
     /// The commonest types are kept out of the large frame that the others need.
     #[inline(always)]
-    fn present(&mut self, kind: &Type, meaning: &Meaning, value: Value<'_>) -> Fit {
+    fn present(&mut self, kind: &Type, logical_type: &LogicalType, value: Value<'_>) -> Fit {
         match kind {
-            Type::Int(int) => self.integer(*int, meaning, value),
-            Type::String => self.string(None, meaning, value),
-            _ => self.any(kind, meaning, value),
+            Type::Int(int) => self.integer(*int, logical_type, value),
+            Type::String => self.string(None, logical_type, value),
+            _ => self.any(kind, logical_type, value),
         }
     }
 
@@ -83,30 +84,32 @@ impl Writer<'_> {
         self.out.truncate(self.out.len() - N + bytes);
     }
 
-    fn any(&mut self, kind: &Type, meaning: &Meaning, value: Value<'_>) -> Fit {
+    fn any(&mut self, kind: &Type, logical_type: &LogicalType, value: Value<'_>) -> Fit {
         match kind {
-            Type::Int(int) => self.integer(*int, meaning, value),
-            Type::Float32 | Type::Float64 | Type::BFloat16 => self.float(kind, meaning, value),
-            Type::Bool => self.boolean(meaning, value),
-            Type::Decimal { precision, scale } => self.decimal(*precision, *scale, meaning, value),
-            Type::String => self.string(None, meaning, value),
-            Type::FixedString(length) => self.string(Some(*length), meaning, value),
-            Type::Uuid => self.uuid(meaning, value),
+            Type::Int(int) => self.integer(*int, logical_type, value),
+            Type::Float32 | Type::Float64 | Type::BFloat16 => self.float(kind, logical_type, value),
+            Type::Bool => self.boolean(logical_type, value),
+            Type::Decimal { precision, scale } => {
+                self.decimal(*precision, *scale, logical_type, value)
+            }
+            Type::String => self.string(None, logical_type, value),
+            Type::FixedString(length) => self.string(Some(*length), logical_type, value),
+            Type::Uuid => self.uuid(logical_type, value),
             Type::Ipv4 | Type::Ipv6 => self.address(kind, value),
             Type::Enum { bytes, labels } => self.label(*bytes, labels, value),
-            Type::Date | Type::Date32 => self.date(kind, meaning, value),
+            Type::Date | Type::Date32 => self.date(kind, logical_type, value),
             Type::DateTime { digits, zone } => {
-                self.date_time(*digits, zone.as_ref(), meaning, value)
+                self.date_time(*digits, zone.as_ref(), logical_type, value)
             }
-            Type::Time { digits } => self.time(*digits, meaning, value),
-            Type::Nullable(inner) => self.nullable(inner, meaning, value),
-            Type::Array(items) => self.array(items, meaning, value),
-            Type::Vector { items, length } => self.vector(items, *length, meaning, value),
-            Type::Map(keys, values) => self.map(keys, values, meaning, value),
-            Type::Tuple(elements) => self.tuple(elements, meaning, value),
+            Type::Time { digits } => self.time(*digits, logical_type, value),
+            Type::Nullable(inner) => self.nullable(inner, logical_type, value),
+            Type::Array(items) => self.array(items, logical_type, value),
+            Type::Vector { items, length } => self.vector(items, *length, logical_type, value),
+            Type::Map(keys, values) => self.map(keys, values, logical_type, value),
+            Type::Tuple(elements) => self.tuple(elements, logical_type, value),
             Type::Json => self.json(value),
-            Type::Variant(choices) => self.variant(choices, meaning, value),
-            Type::Dynamic => self.dynamic(meaning, value),
+            Type::Variant(choices) => self.variant(choices, logical_type, value),
+            Type::Dynamic => self.dynamic(logical_type, value),
             Type::Geo(geo) => self.geo(*geo, value),
         }
     }

@@ -1,6 +1,6 @@
 //! The table of dead letters, format 1.
 
-use super::outbox::{Item, Parcel};
+use super::outbox::{Item, StagedInsert};
 use crate::encode::binary;
 use crate::encode::binary::{PRESENT, push_length, push_string};
 use crate::encode::native::RowOrder;
@@ -54,8 +54,13 @@ pub fn create(database: &str, topology: &Topology) -> String {
     )
 }
 
-pub fn parcel(database: &str, group: &str, letters: &[DeadLetter], now_ms: i64) -> Parcel {
-    let mut parcel = Parcel::new(
+pub fn staged_insert(
+    database: &str,
+    group: &str,
+    letters: &[DeadLetter],
+    now_ms: i64,
+) -> StagedInsert {
+    let mut staged_insert = StagedInsert::new(
         name(database),
         binary::header(COLUMNS.into_iter()),
         Some(RowOrder::Free),
@@ -64,20 +69,20 @@ pub fn parcel(database: &str, group: &str, letters: &[DeadLetter], now_ms: i64) 
     for letter in letters {
         let (start, source) = (
             out.len(),
-            parcel.source(&letter.chunk.partition, letter.generation),
+            staged_insert.source(&letter.chunk.partition, letter.generation),
         );
         push_row(&mut out, group, letter, now_ms);
         let at = letter.chunk.entry(letter.index).cursor();
-        parcel.items.push(Item {
+        staged_insert.items.push(Item {
             source,
             at,
             rows: 1,
             bytes: (out.len() - start) as u32,
         });
     }
-    Parcel {
+    StagedInsert {
         rows: vec![out.into()],
-        ..parcel
+        ..staged_insert
     }
 }
 

@@ -18,7 +18,7 @@ const COLUMNS: &str = "owner String, batch String, entry String, body String COD
 /// The entry that lists the partitions whose commits may name the batch.
 const PARTITIONS: &str = "partitions";
 /// Starts the entry of a parcel, before its index. No other entry has a body.
-const PARCEL: &str = "parcel ";
+const INSERT: &str = "parcel ";
 /// Ends the entry of a parcel whose body is an LZ4 frame. Format 1 has it uncompressed, which costs the server more.
 const COMPRESSED: &str = " lz4";
 /// Starts the entry that says how a parcel's rows make Native blocks, as in `native 000002 free` or `native 000002
@@ -66,7 +66,7 @@ pub struct Item {
 
 /// What a batch inserts into one table, with enough to split it and to find a refused record again.
 #[derive(Debug, Clone)]
-pub struct Parcel {
+pub struct StagedInsert {
     pub table: TableName,
     pub header: Bytes,
     pub sources: Vec<Source>,
@@ -77,7 +77,7 @@ pub struct Parcel {
     pub order: Option<RowOrder>,
 }
 
-impl Parcel {
+impl StagedInsert {
     pub fn new(table: TableName, header: Bytes, order: Option<RowOrder>) -> Self {
         Self {
             table,
@@ -238,10 +238,10 @@ impl Parcel {
     fn read(body: &Bytes) -> Option<Self> {
         let mut reader = Reader(body);
         let table = TableName::new(reader.text()?, reader.text()?);
-        let mut parcel = Self::new(table, body.slice_ref(reader.bytes()?), None);
+        let mut staged_insert = Self::new(table, body.slice_ref(reader.bytes()?), None);
         for _ in 0..reader.length()? {
             let partition = read_partition(&mut reader)?;
-            parcel.sources.push(Source {
+            staged_insert.sources.push(Source {
                 partition,
                 generation: u64::from_le_bytes(reader.array()?),
             });
@@ -250,24 +250,25 @@ impl Parcel {
         for _ in 0..reader.length()? {
             let source = reader
                 .length()
-                .filter(|&source| source < parcel.sources.len())? as u32;
+                .filter(|&source| source < staged_insert.sources.len())?
+                as u32;
             at.offset = at.offset.wrapping_add(reader.length()? as i64);
             at.high_mark_ms = at.high_mark_ms.wrapping_add(reader.length()? as i64);
-            parcel.items.push(Item {
+            staged_insert.items.push(Item {
                 source,
                 at,
                 rows: reader.length()? as u32,
                 bytes: reader.length()? as u32,
             });
         }
-        parcel.rows.push(body.slice_ref(reader.0));
-        (parcel
+        staged_insert.rows.push(body.slice_ref(reader.0));
+        (staged_insert
             .items
             .iter()
             .map(|item| item.bytes as usize)
             .sum::<usize>()
             == reader.0.len())
-        .then_some(parcel)
+        .then_some(staged_insert)
     }
 }
 
@@ -320,7 +321,7 @@ pub struct Outbox {
 #[derive(Debug, Default)]
 pub struct Staged {
     pub partitions: Vec<Partition>,
-    pub parcels: Vec<Parcel>,
+    pub inserts: Vec<StagedInsert>,
     pub notes: BTreeSet<String>,
     pub age_seconds: u32,
 }
@@ -349,10 +350,12 @@ impl Outbox {
             push_partition(&mut partitions, partition);
         }
         let mut entries = vec![(PARTITIONS.to_owned(), partitions.into())];
-        for (index, parcel) in staged.parcels.iter().enumerate() {
-            let frame = parcel.compress().expect("writing to memory does not fail");
-            entries.push((format!("{PARCEL}{index:06}{COMPRESSED}"), frame));
-            if let Some(order) = &parcel.order {
+        for (index, staged_insert) in staged.inserts.iter().enumerate() {
+            let frame = staged_insert
+                .compress()
+                .expect("writing to memory does not fail");
+            entries.push((format!("{INSERT}{index:06}{COMPRESSED}"), frame));
+            if let Some(order) = &staged_insert.order {
                 entries.push((order_entry(index, order), Bytes::new()));
             }
         }
@@ -365,12 +368,12 @@ impl Outbox {
 
     /// For [`Self::read`], in RowBinary. A batch whose staging was tried twice may have its entries twice.
     /// `is_caught_up` is a condition that fails the query on a replica that lags.
-    pub fn query(&self, batch: BatchName, with_parcels: bool, is_caught_up: &str) -> String {
+    pub fn query(&self, batch: BatchName, with_inserts: bool, is_caught_up: &str) -> String {
         format!(
             "SELECT entry, toUInt32(greatest(now() - staged, 0)), body FROM {} WHERE {is_caught_up} AND batch = '{batch}'{} \
              ORDER BY entry, staged LIMIT 1 BY entry",
             sql::table(&self.table),
-            if with_parcels {
+            if with_inserts {
                 String::new()
             } else {
                 format!(" AND entry = '{PARTITIONS}'")
@@ -394,14 +397,14 @@ impl Outbox {
                     staged.partitions.push(read_partition(&mut partitions)?);
                 }
                 staged.age_seconds = age;
-            } else if let Some(index) = entry.strip_prefix(PARCEL) {
-                let (index, parcel) = match index.strip_suffix(COMPRESSED) {
-                    Some(index) => (index, Parcel::decompress(body)),
-                    None => (index, Parcel::read(&answer.slice_ref(body))),
+            } else if let Some(index) = entry.strip_prefix(INSERT) {
+                let (index, staged_insert) = match index.strip_suffix(COMPRESSED) {
+                    Some(index) => (index, StagedInsert::decompress(body)),
+                    None => (index, StagedInsert::read(&answer.slice_ref(body))),
                 };
                 staged
-                    .parcels
-                    .push(parcel.filter(|_| index.parse() == Ok(staged.parcels.len()))?);
+                    .inserts
+                    .push(staged_insert.filter(|_| index.parse() == Ok(staged.inserts.len()))?);
             } else if let Some(order) = entry.strip_prefix(NATIVE) {
                 orders.push(read_order(order)?);
             } else {
@@ -409,7 +412,7 @@ impl Outbox {
             }
         }
         for (index, order) in orders {
-            staged.parcels.get_mut(index)?.order = Some(order);
+            staged.inserts.get_mut(index)?.order = Some(order);
         }
         Some(staged)
     }

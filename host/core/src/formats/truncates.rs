@@ -4,7 +4,7 @@ use crate::encode::inline_rows::Inline;
 use crate::record::{Partition, TableName};
 use crate::schema::source::Source;
 use crate::schema::topology::Topology;
-use crate::schema::{Fill, Table, sql};
+use crate::schema::{MetadataColumn, Table, sql};
 use serde::Deserialize;
 
 pub const COMMENT: &str = "wasmhouse truncates, format 1";
@@ -35,12 +35,14 @@ impl Truncate {
     ///
     /// No later row meets it, so it does no harm on a replica that comes to it late.
     pub fn condition(&self, table: &Table, is_spread: bool) -> String {
-        let column = |fill: Fill| table.filled(fill).map(|column| sql::name(column.name()));
-        let version = column(Fill::Version).expect("only a table with a version is truncated");
+        let column =
+            |fill: MetadataColumn| table.filled(fill).map(|column| sql::name(column.name()));
+        let version =
+            column(MetadataColumn::Version).expect("only a table with a version is truncated");
         let below = |floor: u128| format!("toUInt128({version}) < toUInt128('{floor}')");
         let mut older = below(self.version);
         if is_spread {
-            let own = column(Fill::Partition)
+            let own = column(MetadataColumn::Partition)
                 .map(|it| format!(" OR {it} = {} AND {older}", self.partition.index));
             older = format!(
                 "({}{})",
@@ -48,7 +50,7 @@ impl Truncate {
                 own.unwrap_or_default()
             );
         }
-        let topic = column(Fill::Topic)
+        let topic = column(MetadataColumn::Topic)
             .map(|it| format!(" AND {it} = {}", sql::text(&self.partition.topic)));
         older + &topic.unwrap_or_default()
     }

@@ -3,13 +3,13 @@
 use super::ddl::Sample;
 use super::engine::Family;
 use super::types::Type;
-use super::{Column, ColumnDescription, Fill, Table, dedup, sql};
+use super::{Column, ColumnDescription, MetadataColumn, Table, dedup, sql};
 use wasmhouse_values::schema::Logical;
 
 /// The column that gets the offset alone for a version, having no room for more.
 pub fn narrow_version(table: &Table) -> Option<&Column> {
     table
-        .filled(Fill::Version)
+        .filled(MetadataColumn::Version)
         .filter(|column| matches!(column.kind.without_null(), Type::Int(int) if int.bytes <= 8))
 }
 

@@ -1,9 +1,9 @@
 //! The statements that create a table from a schema.
 
 use super::engine::Replication;
-use super::logical_type::Meaning;
+use super::logical_type::LogicalType;
 use super::topology::Topology;
-use super::{ColumnDescription, Description, Fill, Server, Table, sql};
+use super::{ColumnDescription, Description, MetadataColumn, Server, Table, sql};
 use crate::problem::Problem;
 use crate::record::{Shape, TableName};
 use wasmhouse_values::json::Value;
@@ -85,7 +85,7 @@ pub struct Sample<'a> {
     pub shared: bool,
 }
 
-pub struct Blueprint {
+pub struct TableDefinition {
     name: TableName,
     columns: Vec<ColumnDescription>,
     engine: &'static str,
@@ -93,7 +93,7 @@ pub struct Blueprint {
     order: Vec<String>,
 }
 
-impl Blueprint {
+impl TableDefinition {
     /// From the shape's schema, or without one from the row, as a guess to start from.
     pub fn new(sample: &Sample<'_>, server: &Server) -> Result<Self, Problem> {
         let shape = sample.shape;
@@ -129,7 +129,7 @@ impl Blueprint {
         for (name, field) in schema
             .fields()
             .iter()
-            .filter(|(name, _)| Fill::named(name).is_none())
+            .filter(|(name, _)| MetadataColumn::named(name).is_none())
         {
             let in_key = key.contains(name);
             let declared = shape
@@ -176,7 +176,7 @@ impl Blueprint {
             topic
                 .iter()
                 .chain(own)
-                .map(|(name, kind)| column(name, kind, &Meaning::Plain)),
+                .map(|(name, kind)| column(name, kind, &LogicalType::Plain)),
         );
         columns
             .iter_mut()
@@ -290,11 +290,11 @@ fn is_nullable(column: &ColumnDescription) -> bool {
     column.type_name.contains("Nullable(")
 }
 
-fn column(name: &str, type_name: &str, meaning: &Meaning) -> ColumnDescription {
+fn column(name: &str, type_name: &str, logical_type: &LogicalType) -> ColumnDescription {
     ColumnDescription {
         name: name.into(),
         type_name: type_name.into(),
-        comment: meaning.comment(),
+        comment: logical_type.comment(),
         ..Default::default()
     }
 }
@@ -322,7 +322,7 @@ pub(super) fn columns_for(
         server,
     };
     let type_name = chooser.type_for(field, true);
-    let mut meaning = Meaning::of(field);
+    let mut logical_type = LogicalType::of(field);
     if type_name.contains("String") {
         let leaf = if let Layout::Array(items) = &field.layout {
             items
@@ -331,25 +331,30 @@ pub(super) fn columns_for(
         };
         let of_leaf = match leaf.logical() {
             Some(Logical::Decimal | Logical::VariableDecimal) => {
-                Some(Meaning::Decimal { scale: scale(leaf) })
+                Some(LogicalType::Decimal { scale: scale(leaf) })
             }
-            Some(Logical::Point) if chooser.postgres && leaf == field => Some(Meaning::Point),
+            Some(Logical::Point) if chooser.postgres && leaf == field => Some(LogicalType::Point),
             Some(Logical::IsoTime) => leaf
                 .parameter(TIME_PRECISION)
-                .map(|it| Meaning::from_comment(&format!("source: time {it}"))),
+                .map(|it| LogicalType::from_comment(&format!("source: time {it}"))),
             _ => None,
         };
-        meaning = of_leaf.map_or(meaning, |it| {
+        logical_type = of_leaf.map_or(logical_type, |it| {
             if leaf == field {
                 it
             } else {
-                Meaning::Array(Box::new(it))
+                LogicalType::Array(Box::new(it))
             }
         });
     }
-    let srid = (meaning == Meaning::Geometry)
-        .then(|| column(&format!("{name}_srid"), "Nullable(Int32)", &Meaning::Plain));
-    [column(name, &type_name, &meaning)]
+    let srid = (logical_type == LogicalType::Geometry).then(|| {
+        column(
+            &format!("{name}_srid"),
+            "Nullable(Int32)",
+            &LogicalType::Plain,
+        )
+    });
+    [column(name, &type_name, &logical_type)]
         .into_iter()
         .chain(srid)
         .collect()
@@ -432,11 +437,12 @@ impl Chooser<'_> {
             (Some(Logical::Date | Logical::IsoDate), _) => "Date32",
             (Some(Logical::Uuid), _) => "UUID",
             (Some(Logical::Bits), _)
-                if !self.postgres && matches!(Meaning::of(schema), Meaning::Bits(..=64)) =>
+                if !self.postgres
+                    && matches!(LogicalType::of(schema), LogicalType::Bits(..=64)) =>
             {
                 "UInt64"
             }
-            (_, Layout::Int64) if Meaning::of(schema) == Meaning::Unsigned => "UInt64",
+            (_, Layout::Int64) if LogicalType::of(schema) == LogicalType::Unsigned => "UInt64",
             (_, Layout::Int8 | Layout::Int16 | Layout::Int32) if self.in_key => "Int64",
             (_, Layout::Int8) => "Int8",
             (_, Layout::Int16) => "Int16",

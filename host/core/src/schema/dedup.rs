@@ -102,7 +102,7 @@ pub fn view_target(view: &TableName, statement: &str, uuid: &str) -> Option<Tabl
 }
 
 /// Collects what keeps a table from storing a repeated insert once.
-pub struct Obstacles<'a> {
+pub struct DedupCheck<'a> {
     server: &'a Server,
     account: &'a Account,
     /// Each reason with its cure.
@@ -110,7 +110,7 @@ pub struct Obstacles<'a> {
     pub warnings: Vec<String>,
 }
 
-impl<'a> Obstacles<'a> {
+impl<'a> DedupCheck<'a> {
     pub fn new(server: &'a Server, account: &'a Account) -> Self {
         let cure = "set deduplicate_insert = \"enable\" in `settings` under [clickhouse]";
         let found = server.ignores_tokens.then(|| {
@@ -238,8 +238,8 @@ mod tests {
             TableName::new("a", "t"),
         );
         let engine_full = format!("{engine}('/t', 'r') ORDER BY id SETTINGS {settings}");
-        let mut obstacles = Obstacles::new(&server, &account);
-        obstacles.examine(
+        let mut check = DedupCheck::new(&server, &account);
+        check.examine(
             &name,
             &Description {
                 engine_full,
@@ -247,7 +247,7 @@ mod tests {
             },
             "",
         );
-        (obstacles.refusal(&name).is_some(), obstacles.warnings.len())
+        (check.refusal(&name).is_some(), check.warnings.len())
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! A table's engine, read from the clause that the server prints for it.
 
-use super::{Fill, sql};
+use super::{MetadataColumn, sql};
 
 /// What an engine does with rows, however it is replicated.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -106,11 +106,11 @@ impl Engine {
     }
 
     /// The columns that its arguments give a job.
-    pub fn roles(&self) -> Vec<(String, Fill)> {
-        let roles: &[Fill] = match self.family {
-            Family::Replacing => &[Fill::Version, Fill::Deleted],
-            Family::Collapsing => &[Fill::Sign],
-            Family::VersionedCollapsing => &[Fill::Sign, Fill::Version],
+    pub fn roles(&self) -> Vec<(String, MetadataColumn)> {
+        let roles: &[MetadataColumn] = match self.family {
+            Family::Replacing => &[MetadataColumn::Version, MetadataColumn::Deleted],
+            Family::Collapsing => &[MetadataColumn::Sign],
+            Family::VersionedCollapsing => &[MetadataColumn::Sign, MetadataColumn::Version],
             _ => &[],
         };
         let columns = self
@@ -128,8 +128,8 @@ mod tests {
     #[test]
     fn a_replicated_engine_gives_its_columns_the_same_roles() {
         let roles = [
-            ("created at".to_owned(), Fill::Version),
-            ("__deleted".to_owned(), Fill::Deleted),
+            ("created at".to_owned(), MetadataColumn::Version),
+            ("__deleted".to_owned(), MetadataColumn::Deleted),
         ];
         for engine in [
             "ReplacingMergeTree(`created at`, __deleted) ORDER BY id",

@@ -5,7 +5,7 @@ use super::ddl::{
 };
 use super::topology::Topology;
 use super::types::{Int, Type};
-use super::{ColumnDescription, Description, Fill, Server, Table, rebuild, sql};
+use super::{ColumnDescription, Description, MetadataColumn, Server, Table, rebuild, sql};
 use crate::problem::Problem;
 use crate::record::{Shape, TableName};
 use wasmhouse_values::schema::Schema;
@@ -59,7 +59,7 @@ fn wanted_columns(
         .iter()
         .flat_map(|schema| schema.tree.fields());
     let mut wanted = Vec::new();
-    for (name, field) in fields.filter(|(name, _)| Fill::named(name).is_none()) {
+    for (name, field) in fields.filter(|(name, _)| MetadataColumn::named(name).is_none()) {
         // In our own tables the names are the source's, where `a` and `A` may both exist.
         let alike = || {
             table

@@ -4,7 +4,7 @@ use wasmhouse_values::schema::{Layout, Logical, Schema};
 use wasmhouse_values::time::Unit;
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum Meaning {
+pub enum LogicalType {
     /// There is no schema.
     Unknown,
     /// What it looks like.
@@ -33,15 +33,15 @@ pub enum Meaning {
     Geometry,
     /// PostgreSQL's own point, whose text is `(x,y)`. This is known only from a column's comment.
     Point,
-    Array(Box<Meaning>),
-    Map(Box<[Meaning; 2]>),
-    Struct(Vec<(String, Meaning)>),
+    Array(Box<LogicalType>),
+    Map(Box<[LogicalType; 2]>),
+    Struct(Vec<(String, LogicalType)>),
 }
 
 /// Starts the comment of a created column whose values cannot be read without it when records have no schema.
 const COMMENT: &str = "source: ";
 
-impl Meaning {
+impl LogicalType {
     pub fn of(schema: &Schema) -> Self {
         let source_type = schema
             .parameter("__debezium.source.column.type")

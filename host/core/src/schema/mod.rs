@@ -143,7 +143,7 @@ impl ColumnDescription {
 
 /// What the host puts in a column that the record has no field for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Fill {
+pub enum MetadataColumn {
     Deleted,
     Sign,
     Version,
@@ -154,10 +154,10 @@ pub enum Fill {
     Generation,
 }
 
-impl Fill {
+impl MetadataColumn {
     /// In the order of `HOST_COLUMNS`.
     const ALL: [Self; 8] = {
-        use Fill::*;
+        use MetadataColumn::*;
         [
             Deleted, Sign, Version, Topic, Partition, Offset, Timestamp, Generation,
         ]
@@ -176,7 +176,7 @@ impl Fill {
 pub struct Column {
     pub described: ColumnDescription,
     pub kind: Type,
-    pub fill: Option<Fill>,
+    pub fill: Option<MetadataColumn>,
     /// Whether the engine takes this for the row's version.
     pub is_version: bool,
     /// Its DEFAULT, encoded, where that is a literal.
@@ -243,10 +243,10 @@ impl Table {
                 .iter()
                 .find(|(column, _)| *column == described.name)
                 .map(|(_, role)| *role);
-            let is_version = role == Some(Fill::Version);
+            let is_version = role == Some(MetadataColumn::Version);
             // An offset is no time, and a DEFAULT such as now() is the user's own way to version rows.
             let is_users = is_version && (kind.is_time() || !described.default_kind.is_empty());
-            let fill = Fill::named(&described.name).or(role.filter(|_| !is_users));
+            let fill = MetadataColumn::named(&described.name).or(role.filter(|_| !is_users));
             let literal_default = encode::literal(&kind, &described.default_expression, server);
             let described = described.clone();
             columns.push(Column {
@@ -306,7 +306,7 @@ impl Table {
         DistributedTarget::of(&self.description, &self.name)
     }
 
-    pub fn filled(&self, fill: Fill) -> Option<&Column> {
+    pub fn filled(&self, fill: MetadataColumn) -> Option<&Column> {
         self.columns.iter().find(|column| column.fill == Some(fill))
     }
 }

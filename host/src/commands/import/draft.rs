@@ -128,12 +128,12 @@ impl Draft {
     }
 
     /// The text that stands for an environment variable.
-    pub fn variable(&mut self, name: &str, meaning: &str) -> String {
+    pub fn variable(&mut self, name: &str, logical_type: &str) -> String {
         let name: String = name
             .chars()
             .map(|it| if it.is_ascii_alphanumeric() { it } else { '_' })
             .collect();
-        self.variables.insert(name.clone(), meaning.to_owned());
+        self.variables.insert(name.clone(), logical_type.to_owned());
         format!("${{{name}}}")
     }
 

@@ -177,9 +177,9 @@ fn diff(expected: &str, made: &[String]) -> String {
         .map(str::trim)
         .filter(|line| !line.is_empty())
         .collect();
-    let meaning = |line: &str| Value::parse(line).map_or_else(|_| line.to_owned(), canonical);
-    let old: Vec<_> = expected.iter().map(|line| meaning(line)).collect();
-    let new: Vec<_> = made.iter().map(|line| meaning(line)).collect();
+    let logical_type = |line: &str| Value::parse(line).map_or_else(|_| line.to_owned(), canonical);
+    let old: Vec<_> = expected.iter().map(|line| logical_type(line)).collect();
+    let new: Vec<_> = made.iter().map(|line| logical_type(line)).collect();
     let operations = similar::capture_diff_slices(Algorithm::Myers, &old, &new);
     let changes = operations
         .iter()

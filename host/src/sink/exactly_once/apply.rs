@@ -3,9 +3,9 @@
 
 use super::outbox::OutboxTable;
 use super::verify;
-use crate::clickhouse::{Error, Insert, InsertKind, Remedy};
+use crate::clickhouse::{Error, ErrorClass, Insert, InsertKind};
 use crate::runtime::Event;
-use crate::sink::context::Errand;
+use crate::sink::context::BatchContext;
 use crate::sink::shards;
 use crate::sink::shards::{Earlier, Share};
 use crate::sink::sink::cannot_insert;
@@ -13,10 +13,10 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
-use wasmhouse_core::encode::inline_rows::Restated;
+use wasmhouse_core::encode::inline_rows::InlineRows;
 use wasmhouse_core::encode::native::{Body, Form, RowOrder};
 use wasmhouse_core::formats::dead_letters;
-use wasmhouse_core::formats::outbox::{Parcel, Staged};
+use wasmhouse_core::formats::outbox::{Staged, StagedInsert};
 use wasmhouse_core::problem::Problem;
 use wasmhouse_core::record::{BatchName, Cause, DeadLetter, Stage};
 use wasmhouse_core::schema::{Description, Table};
@@ -31,8 +31,8 @@ pub struct Committed {
 }
 
 /// The note that these items of a parcel are stored.
-pub fn done(parcel: impl std::fmt::Display, items: &Range<usize>) -> String {
-    format!("done {parcel} {items:?}")
+pub fn done(staged_insert: impl std::fmt::Display, items: &Range<usize>) -> String {
+    format!("done {staged_insert} {items:?}")
 }
 
 #[derive(Default)]
@@ -42,9 +42,9 @@ struct Counts {
 }
 
 pub struct Applier<'a> {
-    pub errand: &'a Errand,
+    pub context: &'a BatchContext,
     batch: &'a Committed,
-    pub parcel: &'a Parcel,
+    pub staged_insert: &'a StagedInsert,
     /// Names the parcel in notes and tokens: its index, and for one shard's share, where that was cut from.
     label: String,
     /// For one shard's share, the insert in which the shard may have got all of it.
@@ -53,12 +53,12 @@ pub struct Applier<'a> {
 }
 
 impl<'a> Applier<'a> {
-    pub fn new(errand: &'a Errand, batch: &'a Committed, index: usize) -> Self {
-        let parcel = &batch.staged.parcels[index];
+    pub fn new(context: &'a BatchContext, batch: &'a Committed, index: usize) -> Self {
+        let staged_insert = &batch.staged.inserts[index];
         Self {
-            errand,
+            context,
             batch,
-            parcel,
+            staged_insert,
             label: index.to_string(),
             earlier: None,
             tries: AtomicUsize::new(0),
@@ -66,16 +66,18 @@ impl<'a> Applier<'a> {
     }
 
     pub async fn run(&self) {
-        if self.parcel.table == dead_letters::name(self.errand.sink.shared.config.database()) {
+        if self.staged_insert.table
+            == dead_letters::name(self.context.sink.shared.config.database())
+        {
             if !self.has_note(&done(&self.label, &self.whole())) {
-                self.errand.store_dead_letters(self.parcel).await;
+                self.context.store_dead_letters(self.staged_insert).await;
             }
             return;
         }
         let mut counts = Counts::default();
         self.apply(&mut counts).await;
         if !self.batch.is_recovered {
-            self.errand.tell(Event::Counted {
+            self.context.send_event(Event::Counted {
                 rows: counts.rows,
                 refused: counts.refused,
             });
@@ -83,7 +85,7 @@ impl<'a> Applier<'a> {
     }
 
     fn whole(&self) -> Range<usize> {
-        0..self.parcel.items.len()
+        0..self.staged_insert.items.len()
     }
 
     fn has_note(&self, note: &str) -> bool {
@@ -93,7 +95,7 @@ impl<'a> Applier<'a> {
     async fn note(&self, note: &str) {
         self.batch
             .outbox
-            .note(self.errand, self.batch.name, note)
+            .note(self.context, self.batch.name, note)
             .await;
     }
 
@@ -135,9 +137,9 @@ impl<'a> Applier<'a> {
             let started = Instant::now();
             match self.store(&piece).await {
                 Ok(()) => {
-                    let stored = self.parcel.count_rows(piece.clone());
-                    self.errand.sink.shared.status.board().inserted(
-                        &self.parcel.table,
+                    let stored = self.staged_insert.count_rows(piece.clone());
+                    self.context.sink.shared.status.board().inserted(
+                        &self.staged_insert.table,
                         stored,
                         started.elapsed(),
                     );
@@ -177,39 +179,44 @@ impl<'a> Applier<'a> {
         }
         let table = loop {
             match self
-                .errand
+                .context
                 .sink
                 .shared
                 .catalog
-                .read(&self.parcel.table)
+                .read(&self.staged_insert.table)
                 .await
             {
                 Ok(table) => break table,
-                Err(problem) => self.errand.wait_for_person(problem).await,
+                Err(problem) => self.context.pause_and_wait(problem).await,
             }
         };
         let Some(table) = table else {
             return Vec::new();
         };
-        shards::shares(self.errand, &table, &self.parcel.rows_of(piece.clone())).await
+        shards::shares(
+            self.context,
+            &table,
+            &self.staged_insert.rows_of(piece.clone()),
+        )
+        .await
     }
 
     async fn apply_shares(&self, piece: &Range<usize>, shares: Vec<Share>, counts: &mut Counts) {
-        let rows = self.parcel.rows_of(piece.clone());
+        let rows = self.staged_insert.rows_of(piece.clone());
         for share in shares {
-            let parcel = &self
-                .parcel
+            let staged_insert = &self
+                .staged_insert
                 .only(piece.clone(), &share.has_row)
                 .expect("its shards were found from the same rows");
             let earlier = match self.order() {
                 Some(order) => share.earlier(&rows, order, self.token(piece)),
                 None => Earlier {
                     token: self.token(piece),
-                    body: Body::as_rows(&parcel.rows_of(0..parcel.items.len())),
+                    body: Body::as_rows(&staged_insert.rows_of(0..staged_insert.items.len())),
                 },
             };
             let applier = Applier {
-                parcel,
+                staged_insert,
                 label: format!("{}/{piece:?}/{}", self.label, share.shard),
                 earlier: Some(earlier),
                 tries: AtomicUsize::new(0),
@@ -227,7 +234,7 @@ impl<'a> Applier<'a> {
                 .column(name)
                 .is_some_and(|column| column.type_name == type_name && !column.is_computed())
         };
-        let mut changed = self.parcel.columns();
+        let mut changed = self.staged_insert.columns();
         changed.retain(|column| !has(&table.description, *column));
         // If the shards have the column, it is this server's Distributed table that has yet to get it.
         let is_behind = changed
@@ -239,11 +246,11 @@ impl<'a> Applier<'a> {
     /// None if there is no such table, or no replica is sure to have its latest columns. The rows then go as they were
     /// staged, which a table with other columns refuses.
     async fn current_table(&self) -> Option<Arc<Table>> {
-        self.errand
+        self.context
             .sink
             .shared
             .catalog
-            .read_current(&self.parcel.table)
+            .read_current(&self.staged_insert.table)
             .await
             .unwrap_or_default()
     }
@@ -251,8 +258,8 @@ impl<'a> Applier<'a> {
     /// None for rows that an earlier release may have sent as they are. The server knows a repeat only in that form.
     fn order(&self) -> Option<&RowOrder> {
         static STRICT: RowOrder = RowOrder::STRICT;
-        let takes_rows = self.errand.sink.client.server().takes_rows;
-        self.parcel
+        let takes_rows = self.context.sink.client.server().takes_rows;
+        self.staged_insert
             .order
             .as_ref()
             .or((!takes_rows).then_some(&STRICT))
@@ -262,7 +269,7 @@ impl<'a> Applier<'a> {
         if let Some(earlier) = self.earlier(piece) {
             return Ok(earlier.body.clone());
         }
-        let rows = self.parcel.rows_of(piece.clone());
+        let rows = self.staged_insert.rows_of(piece.clone());
         let Some(order) = self.order() else {
             return Ok(Body::as_rows(&rows));
         };
@@ -283,23 +290,24 @@ impl<'a> Applier<'a> {
         token: &str,
     ) -> Result<(), Error> {
         self.tries.fetch_add(1, Relaxed);
-        let client = &self.errand.sink.client;
+        let client = &self.context.sink.client;
         let mut body = self.body(piece)?;
         let mut kind = InsertKind::Repeatable;
         if let Some(table) = self.altered(table) {
-            let restated = Restated::new(table, &self.parcel.rows_of(piece.clone()), &body);
+            let inline_rows =
+                InlineRows::new(table, &self.staged_insert.rows_of(piece.clone()), &body);
             if body.form == Form::Rows {
-                return client.insert_inline(&restated.insert(), token).await;
+                return client.insert_inline(&inline_rows.insert(), token).await;
             }
             // The same blocks go again, so that they count as the same insert, once they are known to fit.
-            client.fetch_inline(&restated.try_converting()).await?;
+            client.fetch_inline(&inline_rows.try_converting()).await?;
             body.columns
                 .retain(|name| table.columns.iter().any(|column| column.name() == name));
             kind = InsertKind::Converted;
         }
         client
             .insert(Insert {
-                table: &self.parcel.table,
+                table: &self.staged_insert.table,
                 body: &body,
                 token,
                 kind,
@@ -309,7 +317,7 @@ impl<'a> Applier<'a> {
 
     /// An error is the table's refusal of these rows. All else is waited out.
     async fn store(&self, piece: &Range<usize>) -> Result<(), Error> {
-        let (sink, name) = (&self.errand.sink, &self.parcel.table);
+        let (sink, name) = (&self.context.sink, &self.staged_insert.table);
         let (catalog, token) = (&sink.shared.catalog, self.token(piece));
         let (mut table, mut is_disk_faulty) = (catalog.known(name), false);
         // It may be our description that is behind, and converting to that would leave out a new column.
@@ -318,7 +326,7 @@ impl<'a> Applier<'a> {
         }
         self.tries.store(0, Relaxed);
         while let Err(error) = catalog
-            .patiently(|| self.insert(table.as_deref(), piece, &token))
+            .retry_transient(|| self.insert(table.as_deref(), piece, &token))
             .await
         {
             is_disk_faulty |= error.is_of_the_disk();
@@ -330,7 +338,9 @@ impl<'a> Applier<'a> {
                 continue;
             }
             let mut problem = error.problem.clone();
-            if let Some(table) = table.as_ref().filter(|_| error.remedy == Remedy::Split)
+            if let Some(table) = table
+                .as_ref()
+                .filter(|_| error.class == ErrorClass::BadRows)
                 && sink.takes_empty_insert(table).await
             {
                 if piece.len() > 1 || sink.may_refuse(name) {
@@ -338,8 +348,8 @@ impl<'a> Applier<'a> {
                 }
                 problem.help += "\nto let more dead letters through, send SIGHUP";
             }
-            self.errand
-                .wait_for_person(cannot_insert(name, problem))
+            self.context
+                .pause_and_wait(cannot_insert(name, problem))
                 .await;
         }
         sink.accepted(name);
@@ -357,23 +367,23 @@ impl<'a> Applier<'a> {
         if is_disk_faulty
             || is_repeat
                 && self
-                    .errand
-                    .insist(|| sink.client.is_younger_than(age), |error| error.problem)
+                    .context
+                    .retry_until_ok(|| sink.client.is_younger_than(age), |error| error.problem)
                     .await
         {
-            verify::settle(self, piece, &token).await;
+            verify::repair_missing_rows(self, piece, &token).await;
         }
         Ok(())
     }
 
     /// Makes a dead letter of an item. The outbox has only its rows, so its record is read from the source again.
     async fn refuse(&self, at: usize, problem: Problem) {
-        let item = self.parcel.items[at];
-        let source = &self.parcel.sources[item.source as usize];
+        let item = self.staged_insert.items[at];
+        let source = &self.staged_insert.sources[item.source as usize];
         let chunk = loop {
-            let (archive, partition) =
-                (self.batch.outbox.archive.clone(), source.partition.clone());
-            match tokio::task::spawn_blocking(move || archive.read(&partition, item.at))
+            let (history, partition) =
+                (self.batch.outbox.history.clone(), source.partition.clone());
+            match tokio::task::spawn_blocking(move || history.read(&partition, item.at))
                 .await
                 .expect("reading does not panic")
             {
@@ -381,10 +391,10 @@ impl<'a> Applier<'a> {
                 Err(error) => {
                     let text = format!(
                         "{} refuses a row that cannot become a dead letter ({error}): {}",
-                        self.parcel.table, problem.text
+                        self.staged_insert.table, problem.text
                     );
-                    self.errand
-                        .wait_for_person(Problem::new(
+                    self.context
+                        .pause_and_wait(Problem::new(
                             text,
                             "loosen the table until it takes the row",
                         ))
@@ -404,8 +414,8 @@ impl<'a> Applier<'a> {
                 problem,
             },
         };
-        self.errand
-            .store_dead_letters(&self.errand.sink.pack(&[letter]))
+        self.context
+            .store_dead_letters(&self.context.sink.pack(&[letter]))
             .await;
     }
 }

@@ -1,9 +1,9 @@
 //! Writes batches to the outbox, reads them back, and removes those that no commit names.
 
 use crate::clickhouse::{Error, Insert, InsertKind};
-use crate::sink::context::Errand;
+use crate::sink::context::BatchContext;
 use crate::sink::sink::{Sink, fresh_token};
-use crate::source::Archive;
+use crate::source::SourceHistory;
 use anyhow::{Context, Result, ensure};
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
@@ -16,7 +16,7 @@ use wasmhouse_core::record::BatchName;
 
 pub struct OutboxTable {
     pub sink: Arc<Sink>,
-    pub archive: Arc<dyn Archive>,
+    pub history: Arc<dyn SourceHistory>,
     pub outbox: Outbox,
     /// The batches that this process has staged and still works on.
     pub own: Mutex<BTreeSet<BatchName>>,
@@ -35,15 +35,15 @@ struct Found {
 }
 
 impl OutboxTable {
-    pub fn new(sink: Arc<Sink>, archive: Arc<dyn Archive>) -> Self {
+    pub fn new(sink: Arc<Sink>, history: Arc<dyn SourceHistory>) -> Self {
         let outbox = Outbox {
             table: outbox::name(sink.shared.config.database()),
-            owner: archive.owner().to_owned(),
+            owner: history.owner().to_owned(),
         };
         let last_used = Mutex::new(Instant::now());
         Self {
             sink,
-            archive,
+            history,
             outbox,
             own: Mutex::default(),
             applied: Mutex::default(),
@@ -52,7 +52,7 @@ impl OutboxTable {
     }
 
     /// Entries that are written twice are read once, so each try has a token of its own.
-    async fn write(&self, errand: &Errand, body: &Body) {
+    async fn write(&self, context: &BatchContext, body: &Body) {
         let table = &self.outbox.table;
         let insert = || async {
             self.sink
@@ -66,24 +66,24 @@ impl OutboxTable {
                 .await
         };
         let creation = &self.sink.outbox_table();
-        errand
-            .insist(
+        context
+            .retry_until_ok(
                 || self.sink.insert_own(creation, insert),
                 |error| self.sink.no_outbox(error),
             )
             .await;
     }
 
-    pub async fn stage(&self, errand: &Errand, name: BatchName, staged: &Staged) {
-        self.write(errand, &self.outbox.stage(name, staged)).await;
+    pub async fn stage(&self, context: &BatchContext, name: BatchName, staged: &Staged) {
+        self.write(context, &self.outbox.stage(name, staged)).await;
     }
 
-    pub async fn note(&self, errand: &Errand, name: BatchName, note: &str) {
-        self.write(errand, &self.outbox.note(name, note)).await;
+    pub async fn note(&self, context: &BatchContext, name: BatchName, note: &str) {
+        self.write(context, &self.outbox.note(name, note)).await;
     }
 
     /// From a replica that has all of the batch's entries, its notes too.
-    async fn read(&self, name: BatchName, with_parcels: bool) -> Result<Found, Error> {
+    async fn read(&self, name: BatchName, with_inserts: bool) -> Result<Found, Error> {
         let client = &self.sink.client;
         let Some(barrier) = client
             .barrier(&self.outbox.table, Some(&name.to_string()))
@@ -96,7 +96,7 @@ impl OutboxTable {
         };
         let query = self
             .outbox
-            .query(name, with_parcels, &barrier.source.is_caught_up);
+            .query(name, with_inserts, &barrier.source.is_caught_up);
         let answer = client.fetch_after(&barrier, &query, "RowBinary").await?;
         Ok(Found {
             staged: Outbox::read(&answer),
@@ -105,7 +105,7 @@ impl OutboxTable {
     }
 
     /// A batch that a commit names. Without it the rows before that commit would be lost, so this waits for it.
-    pub async fn fetch(&self, errand: &Errand, name: BatchName) -> Staged {
+    pub async fn fetch(&self, context: &BatchContext, name: BatchName) -> Staged {
         let table = &self.outbox.table;
         let text =
             |why: &str| format!("the group's offsets count on the batch {name} in {table}, {why}");
@@ -125,7 +125,9 @@ impl OutboxTable {
             }
         };
         loop {
-            let found = errand.insist(|| self.read(name, true), unreadable).await;
+            let found = context
+                .retry_until_ok(|| self.read(name, true), unreadable)
+                .await;
             let why = match found.staged {
                 Some(staged) if !staged.partitions.is_empty() => return staged,
                 Some(_) => "which is not there",
@@ -134,7 +136,7 @@ impl OutboxTable {
             if !found.is_certain {
                 self.sink.client.try_another_url(absent(why));
             }
-            errand.wait_for_person(absent(why)).await;
+            context.pause_and_wait(absent(why)).await;
         }
     }
 
@@ -160,8 +162,8 @@ impl OutboxTable {
             found.is_certain || !partitions.is_empty(),
             "this replica does not have it, and another may"
         );
-        let archive = self.archive.clone();
-        if tokio::task::spawn_blocking(move || archive.names(name, &partitions)).await?? {
+        let history = self.history.clone();
+        if tokio::task::spawn_blocking(move || history.names(name, &partitions)).await?? {
             return Ok(());
         }
         self.drop_batch(name).await

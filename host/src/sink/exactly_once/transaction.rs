@@ -3,16 +3,16 @@
 use super::apply::{Applier, Committed, done};
 use super::outbox::OutboxTable;
 use crate::runtime::Event;
-use crate::sink::context::Errand;
+use crate::sink::context::BatchContext;
 use crate::sink::reencode::{by_description, encode_again};
-use crate::transform::encoded_rows::Part;
+use crate::transform::encoded_rows::EncodedRows;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
-use wasmhouse_core::delivery::{Cargo, Round};
-use wasmhouse_core::formats::outbox::{Item, Parcel, Staged};
+use wasmhouse_core::delivery::{Payload, Transaction};
+use wasmhouse_core::formats::outbox::{Item, Staged, StagedInsert};
 use wasmhouse_core::record::{BatchName, DeadLetter, TableName};
 
 /// After this, partitions whose tables are done go on without waiting for the others.
@@ -27,29 +27,33 @@ impl Drop for Claim {
     }
 }
 
-pub async fn run(outbox: Arc<OutboxTable>, round: Round<Part>, committed: oneshot::Receiver<()>) {
-    let Round {
+pub async fn run(
+    outbox: Arc<OutboxTable>,
+    transaction: Transaction<EncodedRows>,
+    committed: oneshot::Receiver<()>,
+) {
+    let Transaction {
         id,
         name,
         partitions,
-        cargo,
-    } = round;
-    let (errand, is_recovered) = (
-        Errand::new(outbox.sink.clone(), id, partitions.clone()),
-        cargo.is_none(),
+        payload,
+    } = transaction;
+    let (context, is_recovered) = (
+        BatchContext::new(outbox.sink.clone(), id, partitions.clone()),
+        payload.is_none(),
     );
     outbox.own.lock().unwrap().insert(name);
     *outbox.last_used.lock().unwrap() = Instant::now();
     let _claim = Claim(outbox.clone(), name);
-    let staged = match cargo {
-        Some(cargo) => {
+    let staged = match payload {
+        Some(payload) => {
             let staged = Staged {
-                parcels: pack(&errand, cargo).await,
+                inserts: pack(&context, payload).await,
                 partitions,
                 ..Staged::default()
             };
-            outbox.stage(&errand, name, &staged).await;
-            errand.tell(Event::Staged(id));
+            outbox.stage(&context, name, &staged).await;
+            context.send_event(Event::Staged(id));
             if committed.await.is_err() {
                 return;
             }
@@ -59,11 +63,11 @@ pub async fn run(outbox: Arc<OutboxTable>, round: Round<Part>, committed: onesho
             tracing::info!("finishing the batch {name}, which was committed before");
             // Even if we applied it, some of its partitions may now be another's.
             outbox.applied.lock().unwrap().remove(&name);
-            outbox.fetch(&errand, name).await
+            outbox.fetch(&context, name).await
         }
     };
     apply(
-        &errand,
+        &context,
         Arc::new(Committed {
             outbox,
             name,
@@ -75,32 +79,36 @@ pub async fn run(outbox: Arc<OutboxTable>, round: Round<Part>, committed: onesho
     .await;
 }
 
-async fn pack(errand: &Errand, cargo: Vec<Cargo<Part>>) -> Vec<Parcel> {
-    let (mut tables, mut dead) = (BTreeMap::<TableName, Vec<Part>>::new(), Vec::new());
-    for cargo in cargo {
-        match cargo {
-            Cargo::Rows(part) => tables
+async fn pack(context: &BatchContext, payload: Vec<Payload<EncodedRows>>) -> Vec<StagedInsert> {
+    let (mut tables, mut dead) = (BTreeMap::<TableName, Vec<EncodedRows>>::new(), Vec::new());
+    for payload in payload {
+        match payload {
+            Payload::Rows(part) => tables
                 .entry(part.table.name.clone())
                 .or_default()
                 .push(part),
-            Cargo::Dead(letters) => dead.extend(letters),
+            Payload::Dead(letters) => dead.extend(letters),
         }
     }
-    let mut parcels = Vec::new();
+    let mut inserts = Vec::new();
     for mut parts in tables.into_values() {
-        errand.sink.truncates.apply(errand, &mut parts).await;
+        context.sink.truncates.apply(context, &mut parts).await;
         for piece in by_description(parts) {
-            let pieces = by_description(refresh(errand, piece, &mut dead).await);
-            parcels.extend(pieces.iter().map(|piece| parcel(piece)));
+            let pieces = by_description(refresh(context, piece, &mut dead).await);
+            inserts.extend(pieces.iter().map(|piece| staged_insert(piece)));
         }
     }
-    parcels.extend((!dead.is_empty()).then(|| errand.sink.pack(&dead)));
-    parcels
+    inserts.extend((!dead.is_empty()).then(|| context.sink.pack(&dead)));
+    inserts
 }
 
 /// Encodes again for a table that has changed. After the commit that is too late, since the chain may then differ.
-async fn refresh(errand: &Errand, piece: Vec<Part>, dead: &mut Vec<DeadLetter>) -> Vec<Part> {
-    let (shared, table) = (&errand.sink.shared, &piece[0].table);
+async fn refresh(
+    context: &BatchContext,
+    piece: Vec<EncodedRows>,
+    dead: &mut Vec<DeadLetter>,
+) -> Vec<EncodedRows> {
+    let (shared, table) = (&context.sink.shared, &piece[0].table);
     let now = match piece.iter().any(|part| part.left_out) {
         true => shared.catalog.read(&table.name).await.unwrap_or_default(),
         false => shared.catalog.known(&table.name),
@@ -108,7 +116,7 @@ async fn refresh(errand: &Errand, piece: Vec<Part>, dead: &mut Vec<DeadLetter>) 
     if now.is_some_and(|now| now.header != table.header)
         && let Ok((parts, refused)) = encode_again(shared.clone(), piece.clone()).await
     {
-        errand.tell(Event::Counted {
+        context.send_event(Event::Counted {
             rows: 0,
             refused: refused.len(),
         });
@@ -118,14 +126,14 @@ async fn refresh(errand: &Errand, piece: Vec<Part>, dead: &mut Vec<DeadLetter>) 
     piece
 }
 
-fn parcel(piece: &[Part]) -> Parcel {
+fn staged_insert(piece: &[EncodedRows]) -> StagedInsert {
     let table = &piece[0].table;
-    let mut parcel = Parcel::new(
+    let mut staged_insert = StagedInsert::new(
         table.name.clone(),
         table.header.clone(),
         Some(table.order.clone()),
     );
-    for Part {
+    for EncodedRows {
         chunk,
         generation,
         bytes,
@@ -133,10 +141,10 @@ fn parcel(piece: &[Part]) -> Parcel {
         ..
     } in piece
     {
-        let (source, mut start) = (parcel.source(&chunk.partition, generation.id), 0);
+        let (source, mut start) = (staged_insert.source(&chunk.partition, generation.id), 0);
         for rows in rows.chunk_by(|a, b| a.0 == b.0) {
             let (origin, end) = rows[rows.len() - 1];
-            parcel.items.push(Item {
+            staged_insert.items.push(Item {
                 source,
                 at: chunk.entry(origin).cursor(),
                 rows: rows.len() as u32,
@@ -144,42 +152,42 @@ fn parcel(piece: &[Part]) -> Parcel {
             });
             start = end;
         }
-        parcel.rows.push(bytes.slice(..start as usize));
+        staged_insert.rows.push(bytes.slice(..start as usize));
     }
-    parcel
+    staged_insert
 }
 
 /// Applies the parcels that our partitions fed: each table's in order, and the tables side by side.
-async fn apply(errand: &Errand, batch: Arc<Committed>) {
-    let parcels = &batch.staged.parcels;
-    let is_ours = |parcel: &Parcel| {
-        parcel
+async fn apply(context: &BatchContext, batch: Arc<Committed>) {
+    let inserts = &batch.staged.inserts;
+    let is_ours = |staged_insert: &StagedInsert| {
+        staged_insert
             .sources
             .iter()
-            .any(|source| errand.partitions.contains(&source.partition))
+            .any(|source| context.partitions.contains(&source.partition))
     };
-    let mut pending: Vec<_> = (0..parcels.len())
-        .filter(|&index| is_ours(&parcels[index]))
+    let mut pending: Vec<_> = (0..inserts.len())
+        .filter(|&index| is_ours(&inserts[index]))
         .collect();
     let mut tasks = JoinSet::new();
     for indexes in pending
-        .chunk_by(|a, b| parcels[*a].table == parcels[*b].table)
+        .chunk_by(|a, b| inserts[*a].table == inserts[*b].table)
         .map(<[usize]>::to_vec)
     {
         let partitions = indexes
             .iter()
-            .flat_map(|&index| batch.staged.parcels[index].partitions())
+            .flat_map(|&index| batch.staged.inserts[index].partitions())
             .collect();
-        let (errand, batch) = (
-            Errand {
+        let (context, batch) = (
+            BatchContext {
                 partitions,
-                ..errand.clone()
+                ..context.clone()
             },
             batch.clone(),
         );
         tasks.spawn(async move {
             for &index in &indexes {
-                Applier::new(&errand, &batch, index).run().await;
+                Applier::new(&context, &batch, index).run().await;
             }
             indexes
         });
@@ -189,24 +197,28 @@ async fn apply(errand: &Errand, batch: Arc<Committed>) {
         let is_late = tokio::time::Instant::now() >= deadline;
         if tasks.is_empty() && !batch.is_recovered {
             batch.outbox.applied.lock().unwrap().insert(batch.name);
-            return errand.tell(Event::Applied(errand.batch, errand.partitions.clone()));
+            return context.send_event(Event::Applied(context.batch, context.partitions.clone()));
         }
         if is_late || tasks.is_empty() {
             // The batch stays named by others, and they may come to it when the tables have forgotten its tokens.
             for index in std::mem::take(&mut unnoted) {
-                let parcel: &Parcel = &parcels[index];
+                let staged_insert: &StagedInsert = &inserts[index];
                 batch
                     .outbox
-                    .note(errand, batch.name, &done(index, &(0..parcel.items.len())))
+                    .note(
+                        context,
+                        batch.name,
+                        &done(index, &(0..staged_insert.items.len())),
+                    )
                     .await;
             }
             let held: Vec<_> = pending
                 .iter()
-                .flat_map(|&index| parcels[index].partitions())
+                .flat_map(|&index| inserts[index].partitions())
                 .collect();
-            errand.tell(Event::Applied(
-                errand.batch,
-                errand
+            context.send_event(Event::Applied(
+                context.batch,
+                context
                     .partitions
                     .iter()
                     .filter(|it| !held.contains(it))

@@ -4,16 +4,16 @@
 use super::apply::Applier;
 use crate::sink::sink::fresh_token;
 use std::ops::Range;
-use wasmhouse_core::encode::inline_rows::Restated;
+use wasmhouse_core::encode::inline_rows::InlineRows;
 use wasmhouse_core::schema::Table;
 use wasmhouse_core::schema::engine::Family;
 
 /// Each try has a token of its own, and the same one for every instance.
 const TRIES: usize = 4;
 
-pub async fn settle(applier: &Applier<'_>, piece: &Range<usize>, token: &str) {
-    let (errand, name) = (applier.errand, &applier.parcel.table);
-    let Ok(Some(table)) = errand.sink.shared.catalog.read(name).await else {
+pub async fn repair_missing_rows(applier: &Applier<'_>, piece: &Range<usize>, token: &str) {
+    let (context, name) = (applier.context, &applier.staged_insert.table);
+    let Ok(Some(table)) = context.sink.shared.catalog.read(name).await else {
         return;
     };
     if table.engine.is_replicated() {
@@ -30,12 +30,12 @@ pub async fn settle(applier: &Applier<'_>, piece: &Range<usize>, token: &str) {
         (true, true) => format!("the views of {name}"),
         (false, _) => name.to_string(),
     };
-    let items = &applier.parcel.items[piece.clone()];
+    let items = &applier.staged_insert.items[piece.clone()];
     let origins = items
         .chunk_by(|a, b| a.source == b.source)
         .take(50)
         .map(|run| {
-            let partition = &applier.parcel.sources[run[0].source as usize].partition;
+            let partition = &applier.staged_insert.sources[run[0].source as usize].partition;
             format!(
                 "{partition}@{}-{}",
                 run[0].at.offset,
@@ -53,21 +53,25 @@ fn restate<'t>(
     applier: &Applier<'_>,
     table: &'t Table,
     piece: &Range<usize>,
-) -> Option<Restated<'t>> {
-    Some(Restated::new(
+) -> Option<InlineRows<'t>> {
+    Some(InlineRows::new(
         table,
-        &applier.parcel.rows_of(piece.clone()),
+        &applier.staged_insert.rows_of(piece.clone()),
         &applier.body(piece).ok()?,
     ))
 }
 
 /// None if that cannot be asked.
-async fn count_missing(applier: &Applier<'_>, table: &Table, rows: &Restated<'_>) -> Option<usize> {
-    let (sink, query) = (&applier.errand.sink, rows.count_missing());
+async fn count_missing(
+    applier: &Applier<'_>,
+    table: &Table,
+    rows: &InlineRows<'_>,
+) -> Option<usize> {
+    let (sink, query) = (&applier.context.sink, rows.count_missing());
     let answer = sink
         .shared
         .catalog
-        .patiently(|| sink.client.fetch_inline(&query))
+        .retry_transient(|| sink.client.fetch_inline(&query))
         .await;
     let answer = answer
         .inspect_err(|error| tracing::warn!("cannot look for rows in {}: {error}", table.name))
@@ -100,9 +104,9 @@ async fn insert_missing(
             &format!("{token}-missing-{attempt}"),
         );
         applier
-            .errand
-            .insist(
-                || applier.errand.sink.client.insert_inline(statement, token),
+            .context
+            .retry_until_ok(
+                || applier.context.sink.client.insert_inline(statement, token),
                 |error| error.problem,
             )
             .await;
@@ -117,7 +121,7 @@ async fn insert_again(applier: &Applier<'_>, table: &Table, piece: &Range<usize>
         && table.description.storage().partition_key.is_empty()
         && let Some(rows) = restate(applier, table, piece)
     {
-        let all = applier.parcel.count_rows(piece.clone());
+        let all = applier.staged_insert.count_rows(piece.clone());
         if count_missing(applier, table, &rows)
             .await
             .is_some_and(|missing| missing < all)
@@ -126,6 +130,9 @@ async fn insert_again(applier: &Applier<'_>, table: &Table, piece: &Range<usize>
         }
     }
     let insert = || async { applier.insert(Some(table), piece, &fresh_token()).await };
-    applier.errand.insist(insert, |error| error.problem).await;
+    applier
+        .context
+        .retry_until_ok(insert, |error| error.problem)
+        .await;
     true
 }

@@ -29,7 +29,7 @@ pub struct Queue {
 
 pub struct Event(NonNull<native::rd_kafka_event_t>);
 
-pub enum Happened<'a> {
+pub enum ConsumerEvent<'a> {
     Record(Record<'a>),
     /// Every record below this offset has been given.
     End(Partition, i64),
@@ -97,24 +97,26 @@ impl Drop for Event {
 }
 
 impl Event {
-    pub fn read(&mut self) -> Happened<'_> {
+    pub fn read(&mut self) -> ConsumerEvent<'_> {
         let event = self.0.as_ptr();
         // SAFETY: each accessor is called only for its own type of event. What it points at belongs to the event,
         // but for an error's partition, which is destroyed here.
         unsafe {
             let code = native::rd_kafka_event_error(event);
             match native::rd_kafka_event_type(event) {
-                native::RD_KAFKA_EVENT_FETCH => match native::rd_kafka_event_message_next(event)
-                    .as_ref()
-                {
-                    Some(message) if message.err as i32 == 0 => Happened::Record(record(message)),
-                    Some(message) => Happened::Error {
-                        code: message.err,
-                        reason: text(native::rd_kafka_err2str(message.err)),
-                        is_fatal: false,
-                    },
-                    None => Happened::Other,
-                },
+                native::RD_KAFKA_EVENT_FETCH => {
+                    match native::rd_kafka_event_message_next(event).as_ref() {
+                        Some(message) if message.err as i32 == 0 => {
+                            ConsumerEvent::Record(record(message))
+                        }
+                        Some(message) => ConsumerEvent::Error {
+                            code: message.err,
+                            reason: text(native::rd_kafka_err2str(message.err)),
+                            is_fatal: false,
+                        },
+                        None => ConsumerEvent::Other,
+                    }
+                }
                 native::RD_KAFKA_EVENT_REBALANCE => {
                     let list = native::rd_kafka_event_topic_partition_list(event).as_ref();
                     let elements = list.map_or(0..0, |list| 0..list.cnt as usize);
@@ -123,22 +125,22 @@ impl Event {
                         .collect();
                     match code {
                         RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS => {
-                            Happened::Assign(partitions)
+                            ConsumerEvent::Assign(partitions)
                         }
-                        _ => Happened::Revoke(partitions),
+                        _ => ConsumerEvent::Revoke(partitions),
                     }
                 }
                 native::RD_KAFKA_EVENT_ERROR
                     if code == RDKafkaRespErr::RD_KAFKA_RESP_ERR__PARTITION_EOF =>
                 {
                     let Some(at) = native::rd_kafka_event_topic_partition(event).as_mut() else {
-                        return Happened::Other;
+                        return ConsumerEvent::Other;
                     };
-                    let end = Happened::End(partition(at), at.offset);
+                    let end = ConsumerEvent::End(partition(at), at.offset);
                     native::rd_kafka_topic_partition_destroy(at);
                     end
                 }
-                native::RD_KAFKA_EVENT_ERROR => Happened::Error {
+                native::RD_KAFKA_EVENT_ERROR => ConsumerEvent::Error {
                     code,
                     reason: text(native::rd_kafka_event_error_string(event)),
                     is_fatal: native::rd_kafka_event_error_is_fatal(event) != 0,
@@ -146,13 +148,13 @@ impl Event {
                 native::RD_KAFKA_EVENT_LOG => {
                     let (mut facility, mut line, mut level) = (null(), null(), 0);
                     native::rd_kafka_event_log(event, &mut facility, &mut line, &mut level);
-                    Happened::Log {
+                    ConsumerEvent::Log {
                         level,
                         facility: text(facility),
                         text: text(line),
                     }
                 }
-                _ => Happened::Other,
+                _ => ConsumerEvent::Other,
             }
         }
     }

@@ -1,17 +1,17 @@
 //! Reads Kafka, as a member of a consumer group or just to look.
 
-mod archive;
 mod assignment;
 mod client;
 mod commits;
 mod events;
+mod history;
 mod lag;
 mod oauth;
 mod offsets;
+mod read_position;
 mod source;
 mod topic_ids;
 mod topics;
-mod track;
 
 pub use lag::Lag;
 pub use source::{Kafka, Reading};

@@ -1,12 +1,12 @@
 //! Kafka as a source of records.
 
-use super::archive::KafkaArchive;
 use super::client::Consumer;
 use super::commits::Commits;
-use super::events::{Happened, Queue};
-use super::track::Track;
+use super::events::{ConsumerEvent, Queue};
+use super::history::KafkaHistory;
+use super::read_position::ReadPosition;
 use super::{TIMEOUT, assignment, client, list, offsets, topics};
-use crate::source::{Archive, Polled, Source, Wake};
+use crate::source::{Polled, Source, SourceHistory, Wake};
 use anyhow::{Context as _, Result, bail};
 use rdkafka::consumer::Consumer as _;
 use rdkafka::error::RDKafkaErrorCode as Code;
@@ -57,7 +57,7 @@ pub struct Kafka {
     consumer: Option<Arc<Consumer>>,
     queue: Option<Queue>,
     commits: Option<Commits>,
-    archive: Option<Arc<KafkaArchive>>,
+    history: Option<Arc<KafkaHistory>>,
     starts_at_end: bool,
     following: Option<crossbeam_channel::Sender<()>>,
     partitions: Vec<Partition>,
@@ -65,7 +65,7 @@ pub struct Kafka {
     ends: Option<BTreeMap<Partition, i64>>,
     /// Those whose committed offset lay beyond their end, since Kafka has cut them short.
     shortened: BTreeSet<Partition>,
-    tracks: ByPartition<Track>,
+    read_positions: ByPartition<ReadPosition>,
     is_assigned: bool,
     /// The rebalance that librdkafka waits on.
     unanswered: Option<Rebalance>,
@@ -83,14 +83,14 @@ impl Kafka {
             queue: Some(Queue::of(consumer.clone()).context("the consumer has no group")?),
             consumer: Some(consumer),
             commits: None,
-            archive: None,
+            history: None,
             starts_at_end: client::starts_at_end(config),
             reloading: None,
             restarting: BTreeSet::new(),
             following: None,
             partitions: Vec::new(),
             ends: None,
-            tracks: ByPartition::default(),
+            read_positions: ByPartition::default(),
             is_assigned: false,
             unanswered: None,
             shortened: BTreeSet::new(),
@@ -123,7 +123,7 @@ impl Kafka {
             // The reasons wait in the queue of events.
             let reasons =
                 std::iter::from_fn(|| self.queue.as_ref()?.next()).filter_map(|mut event| match event.read() {
-                    Happened::Error { code, reason, .. } if Code::from(code) != Code::AllBrokersDown => Some(reason),
+                    ConsumerEvent::Error { code, reason, .. } if Code::from(code) != Code::AllBrokersDown => Some(reason),
                     _ => None,
                 });
             Problem::new(
@@ -165,7 +165,7 @@ impl Kafka {
         let in_group = matches!(reading, Reading::Forever | Reading::UntilEnd);
         if in_group {
             self.commits = Some(Commits::start(consumer.clone(), wake)?);
-            self.archive = Some(Arc::new(KafkaArchive::new(config, &consumer)));
+            self.history = Some(Arc::new(KafkaHistory::new(config, &consumer)));
         }
         if reading == Reading::Forever {
             topics::subscribe(&consumer, &names)?;
@@ -199,9 +199,12 @@ impl Kafka {
         } else if !in_group {
             consumer.assign(&starts)?;
             for (partition, end) in &ends {
-                *self.tracks.entry(&partition.topic, partition.index).1 = Track {
+                *self
+                    .read_positions
+                    .entry(&partition.topic, partition.index)
+                    .1 = ReadPosition {
                     end: Some(*end),
-                    ..Track::default()
+                    ..ReadPosition::default()
                 };
             }
         }
@@ -272,12 +275,12 @@ impl Kafka {
             assigned.push((
                 partition.clone(),
                 commit.unwrap_or_default(),
-                Track { next, end, is_done },
+                ReadPosition { next, end, is_done },
             ));
         }
         if let Some(commits) = &self.commits {
             commits.watch(ids, |topic| {
-                self.tracks
+                self.read_positions
                     .iter()
                     .any(|(partition, _)| *partition.topic == *topic)
             });
@@ -292,10 +295,15 @@ impl Kafka {
         consumer.pause(&list(done))?;
         (self.is_assigned, self.reloading) = (true, None);
         self.restarting.clear();
-        let assigned = assigned.into_iter().map(|(partition, commit, track)| {
-            *self.tracks.entry(&partition.topic, partition.index).1 = track;
-            (partition, commit)
-        });
+        let assigned = assigned
+            .into_iter()
+            .map(|(partition, commit, read_position)| {
+                *self
+                    .read_positions
+                    .entry(&partition.topic, partition.index)
+                    .1 = read_position;
+                (partition, commit)
+            });
         Ok(Polled::Assigned(assigned.collect()))
     }
 
@@ -306,17 +314,21 @@ impl Kafka {
         index: i32,
         read: std::ops::Range<i64>,
     ) -> Result<Option<i64>> {
-        let Some(track) = self.tracks.get(topic, index).filter(|track| !track.is_done) else {
+        let Some(read_position) = self
+            .read_positions
+            .get(topic, index)
+            .filter(|read_position| !read_position.is_done)
+        else {
             return Ok(None);
         };
         self.consumer
             .as_ref()
-            .inspect(|consumer| track.expect(consumer, topic, index, read.start));
-        track.next = Some(read.end);
-        let Some(end) = track.end.filter(|end| read.end >= *end) else {
+            .inspect(|consumer| read_position.expect(consumer, topic, index, read.start));
+        read_position.next = Some(read.end);
+        let Some(end) = read_position.end.filter(|end| read.end >= *end) else {
             return Ok(Some(read.end));
         };
-        track.is_done = true;
+        read_position.is_done = true;
         self.pause(&[Partition::new(topic, index)])?;
         Ok(Some(end))
     }
@@ -346,7 +358,7 @@ impl Kafka {
             tracing::warn!("the topic {topic} was created again, and is read from its start")
         });
         let ours = self
-            .tracks
+            .read_positions
             .iter()
             .map(|(partition, _)| partition)
             .filter(|it| recreated.contains(&it.topic));
@@ -374,14 +386,14 @@ impl Kafka {
     /// None where reading can go on.
     fn handle(
         &mut self,
-        happened: Happened<'_>,
+        happened: ConsumerEvent<'_>,
         take: &mut dyn FnMut(&Record<'_>) -> bool,
     ) -> Result<Option<Polled>> {
         /// Syslog's level for a warning.
         const WARNING: i32 = 4;
 
         match happened {
-            Happened::Record(record) => {
+            ConsumerEvent::Record(record) => {
                 return Ok(
                     match self.advance(
                         record.topic,
@@ -396,32 +408,32 @@ impl Kafka {
                     },
                 );
             }
-            Happened::End(partition, offset) => {
+            ConsumerEvent::End(partition, offset) => {
                 return Ok(self
                     .advance(&partition.topic, partition.index, offset..offset)?
                     .map(|offset| Polled::Passed(partition, offset)));
             }
-            Happened::Assign(partitions) => return self.assign(Some(partitions)).map(Some),
-            Happened::Revoke(partitions) => {
+            ConsumerEvent::Assign(partitions) => return self.assign(Some(partitions)).map(Some),
+            ConsumerEvent::Revoke(partitions) => {
                 self.unanswered = Some(Rebalance::Revoke(partitions.clone()));
                 return Ok(Some(Polled::Revoking {
                     partitions,
                     lost: self.consumer().assignment_lost(),
                 }));
             }
-            Happened::Error {
+            ConsumerEvent::Error {
                 code,
                 reason,
                 is_fatal,
             } => self.report(code.into(), &reason, is_fatal)?,
-            Happened::Log { level, text, .. } if level > WARNING => {
+            ConsumerEvent::Log { level, text, .. } if level > WARNING => {
                 tracing::debug!("Kafka: {text}")
             }
             // A failed connection also comes as an error.
-            Happened::Log { facility, text, .. } if facility != "FAIL" => {
+            ConsumerEvent::Log { facility, text, .. } if facility != "FAIL" => {
                 self.report(Code::NoError, &text, false)?
             }
-            Happened::Log { .. } | Happened::Other => {}
+            ConsumerEvent::Log { .. } | ConsumerEvent::Other => {}
         }
         Ok(None)
     }
@@ -453,11 +465,12 @@ impl Source for Kafka {
     fn resume(&mut self, partitions: &[(Partition, Option<i64>)]) -> Result<()> {
         let consumer = self.consumer().clone();
         for (partition, offset) in partitions {
-            let Some(track) = self.tracks.get(&partition.topic, partition.index) else {
+            let Some(read_position) = self.read_positions.get(&partition.topic, partition.index)
+            else {
                 continue;
             };
             if let Some(offset) = *offset {
-                (track.next, track.is_done) = (Some(offset), false);
+                (read_position.next, read_position.is_done) = (Some(offset), false);
                 let seek = consumer.seek(
                     &partition.topic,
                     partition.index,
@@ -466,7 +479,7 @@ impl Source for Kafka {
                 );
                 seek.with_context(|| format!("cannot go back to {partition}@{offset}"))?;
             }
-            if !track.is_done {
+            if !read_position.is_done {
                 consumer.resume(&list([partition]))?;
             }
         }
@@ -475,7 +488,7 @@ impl Source for Kafka {
 
     fn give_up(&mut self, partitions: &[Partition]) -> Result<()> {
         for partition in partitions {
-            self.tracks
+            self.read_positions
                 .entry(&partition.topic, partition.index)
                 .1
                 .is_done = true;
@@ -491,14 +504,17 @@ impl Source for Kafka {
             && self.is_assigned
             && self.unanswered.is_none()
             && self.reloading.is_none()
-            && self.tracks.iter().all(|(_, track)| track.is_done)
+            && self
+                .read_positions
+                .iter()
+                .all(|(_, read_position)| read_position.is_done)
     }
 
     fn is_complete(&mut self) -> bool {
         let consumer = self.consumer().clone();
         let ends = self.ends.iter().flatten();
         let others: Vec<_> = ends
-            .filter(|(it, _)| self.tracks.get(&it.topic, it.index).is_none())
+            .filter(|(it, _)| self.read_positions.get(&it.topic, it.index).is_none())
             .collect();
         offsets::committed(&consumer, others.iter().map(|(partition, _)| *partition)).is_ok_and(
             |committed| {
@@ -537,7 +553,7 @@ impl Source for Kafka {
         {
             return Ok(false);
         }
-        self.tracks.remove(&all);
+        self.read_positions.remove(&all);
         // With no rebalance to answer, the partitions are those of a topic that was created again.
         let (mut kept, wait) = match self.unanswered.take() {
             Some(_) => (reloaded.to_vec(), FENCE),
@@ -559,8 +575,8 @@ impl Source for Kafka {
         Ok(true)
     }
 
-    fn archive(&self) -> Option<Arc<dyn Archive>> {
-        self.archive.clone().map(|archive| archive as _)
+    fn history(&self) -> Option<Arc<dyn SourceHistory>> {
+        self.history.clone().map(|history| history as _)
     }
 }
 

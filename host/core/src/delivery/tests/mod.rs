@@ -33,20 +33,20 @@ fn finished(partition: usize, offsets: Range<i64>, halt: Option<Halt>) -> Finish
             .clone()
             .filter(|offset| tables_of(*offset).contains(&table))
             .collect();
-        Load {
+        TableRows {
             table: TableName::new("db", table),
             rows: offsets.len(),
             bytes: 10,
             payload: (partition, table, offsets),
         }
     };
-    let loads = ["a", "b"]
+    let table_rows = ["a", "b"]
         .map(load)
         .into_iter()
         .filter(|load| load.rows > 0)
         .collect();
     Finished {
-        loads,
+        table_rows,
         dead: Vec::new(),
         stored: 0,
         last_stored: None,
@@ -81,7 +81,7 @@ fn simulate(seed: u64, revokes: bool) {
         match random.u8(..100) {
             0..35
                 if next[at] < END
-                    && !ledger.is_congested(now)
+                    && !ledger.needs_backpressure(now)
                     && !ledger.paused(now).contains(&partitions[at].topic) =>
             {
                 let offsets = next[at]..END.min(next[at] + random.i64(1..9));
@@ -106,8 +106,8 @@ fn simulate(seed: u64, revokes: bool) {
             }
             70..92 if !in_flight.is_empty() => {
                 let batch = in_flight.swap_remove(random.usize(..in_flight.len()));
-                for cargo in batch.cargo {
-                    let Cargo::Rows((partition, table, offsets)) = cargo else {
+                for payload in batch.payload {
+                    let Payload::Rows((partition, table, offsets)) = payload else {
                         panic!("there are no dead letters")
                     };
                     stored
@@ -136,7 +136,7 @@ fn simulate(seed: u64, revokes: bool) {
         in_flight.extend(ledger.due(now, false));
         let tables: BTreeSet<_> = in_flight
             .iter()
-            .map(|it| matches!(it.cargo[0], Cargo::Rows((_, "a", _))))
+            .map(|it| matches!(it.payload[0], Payload::Rows((_, "a", _))))
             .collect();
         assert_eq!(
             tables.len(),
@@ -162,7 +162,7 @@ fn simulate(seed: u64, revokes: bool) {
             committed[at] = to.offset;
         }
         if committed == [END; 3] && working.is_empty() && in_flight.is_empty() {
-            assert!(ledger.is_settled() && !ledger.is_congested(now));
+            assert!(ledger.is_settled() && !ledger.needs_backpressure(now));
             assert!(
                 revokes
                     || stored

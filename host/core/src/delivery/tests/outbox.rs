@@ -26,7 +26,7 @@ struct Process {
     ledger: Ledger<Vec<Row>>,
     next: [i64; 3],
     working: Vec<(ChunkId, usize, Range<i64>)>,
-    rounds: Vec<(BatchId, BatchName, Step)>,
+    transactions: Vec<(BatchId, BatchName, Step)>,
     unsent: BTreeMap<Partition, Commit>,
 }
 
@@ -43,17 +43,17 @@ impl Process {
         let assigned: Vec<_> = (0..3)
             .map(|at| (partition(at), world.committed[at]))
             .collect();
-        let rounds = ledger
+        let transactions = ledger
             .assign(&assigned, now)
             .iter()
-            .map(|round| (round.id, round.name, Step::Apply))
+            .map(|transaction| (transaction.id, transaction.name, Step::Apply))
             .collect();
         let next = world.committed.map(|commit| commit.cursor.offset);
         Self {
             ledger,
             next,
             working: Vec::new(),
-            rounds,
+            transactions,
             unsent: BTreeMap::new(),
         }
     }
@@ -71,20 +71,20 @@ impl Process {
             .filter(|it| is_kept(*it))
             .map(|offset| (at, offset, random.usize(..3)))
             .collect();
-        let load = Load {
+        let load = TableRows {
             table: TableName::new("db", "any"),
             rows: rows.len(),
             bytes: 10,
             payload: rows,
         };
-        let loads = Some(load)
+        let table_rows = Some(load)
             .into_iter()
             .filter(|load| load.rows > 0)
             .collect();
         self.ledger.finish(
             &id,
             Finished {
-                loads,
+                table_rows,
                 dead: Vec::new(),
                 stored: 0,
                 last_stored: None,
@@ -103,8 +103,8 @@ impl Process {
         broken: Option<usize>,
         now: Instant,
     ) {
-        let at = random.usize(..self.rounds.len());
-        let (id, name, step) = &mut self.rounds[at];
+        let at = random.usize(..self.transactions.len());
+        let (id, name, step) = &mut self.transactions[at];
         if let Step::Stage(rows) = step {
             world.outbox.insert(*name, std::mem::take(rows));
             *step = Step::AwaitCommit;
@@ -131,7 +131,7 @@ impl Process {
         let done: Vec<_> = (0..3).filter(is_done).map(partition).collect();
         self.ledger.applied(*id, &done, now);
         if done.len() == 3 {
-            self.rounds.remove(at);
+            self.transactions.remove(at);
         }
     }
 
@@ -140,21 +140,21 @@ impl Process {
             .take_rewinds()
             .iter()
             .for_each(|(it, to)| self.next[it.index as usize] = to.offset);
-        if let Some(Round {
-            id, name, cargo, ..
-        }) = self.ledger.due_round(now, false)
+        if let Some(Transaction {
+            id, name, payload, ..
+        }) = self.ledger.due_transaction(now, false)
         {
-            let rows = |cargo| {
-                if let Cargo::Rows(rows) = cargo {
+            let rows = |payload| {
+                if let Payload::Rows(rows) = payload {
                     rows
                 } else {
                     Vec::new()
                 }
             };
-            self.rounds.push((
+            self.transactions.push((
                 id,
                 name,
-                Step::Stage(cargo.into_iter().flatten().flat_map(rows).collect()),
+                Step::Stage(payload.into_iter().flatten().flat_map(rows).collect()),
             ));
         }
         self.unsent.extend(self.ledger.take_commits());
@@ -162,10 +162,10 @@ impl Process {
             |all| !all.iter().any(|it| self.unsent.contains_key(it)),
             now,
         );
-        self.rounds
+        self.transactions
             .iter_mut()
             .filter(|(id, ..)| committed.contains(id))
-            .for_each(|round| round.2 = Step::Apply);
+            .for_each(|transaction| transaction.2 = Step::Apply);
         for name in spent {
             assert!(
                 world
@@ -174,7 +174,8 @@ impl Process {
                     .all(|commit| commit.batch != Some(name)),
                 "a named batch was cleaned up"
             );
-            self.rounds.retain(|round| round.1 != name);
+            self.transactions
+                .retain(|transaction| transaction.1 != name);
             world.outbox.remove(&name);
         }
     }
@@ -191,7 +192,7 @@ fn simulate(seed: u64) {
     for _ in 0..200_000 {
         now += Duration::from_millis(random.u64(0..40));
         let at = random.usize(..3);
-        let may_read = !process.ledger.is_congested(now)
+        let may_read = !process.ledger.needs_backpressure(now)
             && !process.ledger.paused(now).contains(&partition(at).topic);
         match random.u8(..100) {
             0..25 if process.next[at] < END && may_read => {
@@ -206,7 +207,7 @@ fn simulate(seed: u64) {
                 ));
             }
             25..50 if !process.working.is_empty() => process.work(&mut random, now),
-            50..80 if !process.rounds.is_empty() => {
+            50..80 if !process.transactions.is_empty() => {
                 process.write(&mut world, &mut random, broken, now)
             }
             80..96 => std::mem::take(&mut process.unsent)

@@ -1,20 +1,20 @@
 //! The queue for exactly-once delivery. A round is one batch over all tables: it is staged in the outbox, committed
 //! under its name, and only then applied. A partition is in one round at a time, as its commit names one batch.
 
-use super::lane::{BatchId, Cargo};
-use super::{ChunkId, PATIENCE, Policy};
+use super::queue::{BatchId, Payload};
+use super::{ChunkId, Policy, SLOW_AFTER};
 use crate::problem::Problem;
 use crate::record::{BatchName, Commit, Cursor, Partition};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Instant;
 
 #[derive(Debug)]
-pub struct Round<P> {
+pub struct Transaction<P> {
     pub id: BatchId,
     pub name: BatchName,
     pub partitions: Vec<Partition>,
     /// None for a batch that was committed before these partitions were ours, and has to be read from the outbox.
-    pub cargo: Option<Vec<Cargo<P>>>,
+    pub payload: Option<Vec<Payload<P>>>,
 }
 
 /// All that one chunk has to store.
@@ -24,12 +24,12 @@ pub struct Ready<P> {
     pub rows: usize,
     pub bytes: usize,
     pub since: Instant,
-    pub cargo: Vec<Cargo<P>>,
+    pub payload: Vec<Payload<P>>,
 }
 
 /// A partition's part in a round.
 #[derive(Default)]
-struct Share {
+struct PartitionRange {
     chunks: Vec<ChunkId>,
     end: Cursor,
     blocked: Option<Problem>,
@@ -50,24 +50,24 @@ struct Open {
     since: Instant,
     partitions: Vec<Partition>,
     /// Of the partitions whose rows are not all in their tables yet.
-    shares: BTreeMap<Partition, Share>,
+    ranges: BTreeMap<Partition, PartitionRange>,
 }
 
 impl Open {
     /// A round that is stuck on one table lets the next one pass, with the partitions that it does not hold.
     fn is_passable(&self, now: Instant) -> bool {
         let is_slow = matches!(self.phase, Phase::Applying | Phase::Recovering)
-            && now >= self.since + PATIENCE;
-        is_slow || self.shares.values().all(|share| share.blocked.is_some())
+            && now >= self.since + SLOW_AFTER;
+        is_slow || self.ranges.values().all(|range| range.blocked.is_some())
     }
 }
 
-pub struct Rounds<P> {
+pub struct Transactions<P> {
     waiting: VecDeque<Ready<P>>,
     open: BTreeMap<BatchId, Open>,
 }
 
-impl<P> Default for Rounds<P> {
+impl<P> Default for Transactions<P> {
     fn default() -> Self {
         Self {
             waiting: VecDeque::new(),
@@ -83,7 +83,7 @@ fn is_full<'a, P: 'a>(waiting: impl Iterator<Item = &'a Ready<P>>, policy: &Poli
     rows >= policy.max_rows || bytes >= policy.max_bytes
 }
 
-impl<P> Rounds<P> {
+impl<P> Transactions<P> {
     pub fn push(&mut self, ready: Ready<P>) {
         self.waiting.push_back(ready);
     }
@@ -91,7 +91,7 @@ impl<P> Rounds<P> {
     fn holds(&self, partition: &Partition) -> bool {
         self.open
             .values()
-            .any(|round| round.shares.contains_key(partition))
+            .any(|transaction| transaction.ranges.contains_key(partition))
     }
 
     /// What the next round may take.
@@ -106,7 +106,7 @@ impl<P> Rounds<P> {
         let first = self
             .open
             .values()
-            .all(|round| round.is_passable(now))
+            .all(|transaction| transaction.is_passable(now))
             .then(|| self.free().next())??;
         Some(if is_full(self.free(), policy) {
             first.since
@@ -115,27 +115,27 @@ impl<P> Rounds<P> {
         })
     }
 
-    pub fn cut(&mut self, id: BatchId, policy: &Policy, now: Instant) -> Round<P> {
-        let (mut shares, mut cargo) = (BTreeMap::<_, Share>::new(), Vec::new());
+    pub fn cut(&mut self, id: BatchId, policy: &Policy, now: Instant) -> Transaction<P> {
+        let (mut ranges, mut payload) = (BTreeMap::<_, PartitionRange>::new(), Vec::new());
         let (mut rows, mut bytes, mut is_full) = (0, 0, false);
         for ready in std::mem::take(&mut self.waiting) {
             let is_free = !self.holds(&ready.chunk.partition);
             is_full |= is_free
-                && !cargo.is_empty()
+                && !payload.is_empty()
                 && (rows + ready.rows > policy.max_rows || bytes >= policy.max_bytes);
             if is_full || !is_free {
                 self.waiting.push_back(ready);
                 continue;
             }
             (rows, bytes) = (rows + ready.rows, bytes + ready.bytes);
-            cargo.extend(ready.cargo);
-            let share = shares.entry(ready.chunk.partition.clone()).or_default();
-            share.end = ready.end;
-            share.chunks.push(ready.chunk);
+            payload.extend(ready.payload);
+            let range = ranges.entry(ready.chunk.partition.clone()).or_default();
+            range.end = ready.end;
+            range.chunks.push(ready.chunk);
         }
-        Round {
-            cargo: Some(cargo),
-            ..self.start(id, BatchName::random(), Phase::Staging, shares, now)
+        Transaction {
+            payload: Some(payload),
+            ..self.start(id, BatchName::random(), Phase::Staging, ranges, now)
         }
     }
 
@@ -146,13 +146,13 @@ impl<P> Rounds<P> {
         name: BatchName,
         barriers: Vec<ChunkId>,
         now: Instant,
-    ) -> Round<P> {
-        let share = |chunk: ChunkId| {
+    ) -> Transaction<P> {
+        let range = |chunk: ChunkId| {
             (
                 chunk.partition.clone(),
-                Share {
+                PartitionRange {
                     chunks: vec![chunk],
-                    ..Share::default()
+                    ..PartitionRange::default()
                 },
             )
         };
@@ -160,7 +160,7 @@ impl<P> Rounds<P> {
             id,
             name,
             Phase::Recovering,
-            barriers.into_iter().map(share).collect(),
+            barriers.into_iter().map(range).collect(),
             now,
         )
     }
@@ -170,10 +170,10 @@ impl<P> Rounds<P> {
         id: BatchId,
         name: BatchName,
         phase: Phase,
-        shares: BTreeMap<Partition, Share>,
+        ranges: BTreeMap<Partition, PartitionRange>,
         since: Instant,
-    ) -> Round<P> {
-        let partitions: Vec<_> = shares.keys().cloned().collect();
+    ) -> Transaction<P> {
+        let partitions: Vec<_> = ranges.keys().cloned().collect();
         self.open.insert(
             id,
             Open {
@@ -181,35 +181,35 @@ impl<P> Rounds<P> {
                 phase,
                 since,
                 partitions: partitions.clone(),
-                shares,
+                ranges,
             },
         );
-        Round {
+        Transaction {
             id,
             name,
             partitions,
-            cargo: None,
+            payload: None,
         }
     }
 
     /// A round is in the outbox. Gives the commits that make it count.
     pub fn staged(&mut self, id: BatchId) -> Vec<(Partition, Commit)> {
-        let Some(round) = self.open.get_mut(&id) else {
+        let Some(transaction) = self.open.get_mut(&id) else {
             return Vec::new();
         };
-        round.phase = Phase::Committing;
-        round
-            .shares
+        transaction.phase = Phase::Committing;
+        transaction
+            .ranges
             .values_mut()
-            .for_each(|share| share.blocked = None);
-        let commit = |share: &Share| Commit {
-            cursor: share.end,
-            batch: Some(round.name),
+            .for_each(|range| range.blocked = None);
+        let commit = |range: &PartitionRange| Commit {
+            cursor: range.end,
+            batch: Some(transaction.name),
         };
-        round
-            .shares
+        transaction
+            .ranges
             .iter()
-            .map(|(partition, share)| (partition.clone(), commit(share)))
+            .map(|(partition, range)| (partition.clone(), commit(range)))
             .collect()
     }
 
@@ -223,8 +223,8 @@ impl<P> Rounds<P> {
             .open
             .iter_mut()
             .filter(|(_, it)| it.phase == Phase::Committing && is_committed(&it.partitions));
-        done.map(|(id, round)| {
-            (round.phase, round.since) = (Phase::Applying, now);
+        done.map(|(id, transaction)| {
+            (transaction.phase, transaction.since) = (Phase::Applying, now);
             *id
         })
         .collect()
@@ -235,17 +235,17 @@ impl<P> Rounds<P> {
         &mut self,
         id: BatchId,
         partitions: &[Partition],
-    ) -> (Vec<ChunkId>, Option<Round<P>>) {
-        let Some(round) = self.open.get_mut(&id) else {
+    ) -> (Vec<ChunkId>, Option<Transaction<P>>) {
+        let Some(transaction) = self.open.get_mut(&id) else {
             return (Vec::new(), None);
         };
         let chunks = partitions
             .iter()
-            .filter_map(|it| round.shares.remove(it))
-            .flat_map(|share| share.chunks)
+            .filter_map(|it| transaction.ranges.remove(it))
+            .flat_map(|range| range.chunks)
             .collect();
-        let ended = round
-            .shares
+        let ended = transaction
+            .ranges
             .is_empty()
             .then(|| self.open.remove(&id))
             .flatten();
@@ -254,25 +254,25 @@ impl<P> Rounds<P> {
             ended.map(
                 |Open {
                      name, partitions, ..
-                 }| Round {
+                 }| Transaction {
                     id,
                     name,
                     partitions,
-                    cargo: None,
+                    payload: None,
                 },
             ),
         )
     }
 
     pub fn block(&mut self, id: BatchId, partitions: &[Partition], problem: &Problem) {
-        let shares = self
+        let ranges = self
             .open
             .get_mut(&id)
             .into_iter()
-            .flat_map(|round| &mut round.shares);
-        shares
+            .flat_map(|transaction| &mut transaction.ranges);
+        ranges
             .filter(|(it, _)| partitions.contains(it))
-            .for_each(|(_, share)| share.blocked = Some(problem.clone()));
+            .for_each(|(_, range)| range.blocked = Some(problem.clone()));
     }
 
     pub fn has_open(&self) -> bool {
@@ -283,39 +283,45 @@ impl<P> Rounds<P> {
     pub fn retain(&mut self, is_ours: impl Fn(&Partition) -> bool) -> Vec<BatchId> {
         self.waiting.retain(|it| is_ours(&it.chunk.partition));
         self.open
-            .extract_if(.., |_, round| !round.shares.keys().all(&is_ours))
+            .extract_if(.., |_, transaction| {
+                !transaction.ranges.keys().all(&is_ours)
+            })
             .map(|(id, _)| id)
             .collect()
     }
 
-    pub fn troubles(&self) -> impl Iterator<Item = (&Partition, &Problem)> {
-        let shares = self.open.values().flat_map(|round| &round.shares);
-        shares.filter_map(|(partition, share)| Some((partition, share.blocked.as_ref()?)))
+    pub fn paused_topics(&self) -> impl Iterator<Item = (&Partition, &Problem)> {
+        let ranges = self
+            .open
+            .values()
+            .flat_map(|transaction| &transaction.ranges);
+        ranges.filter_map(|(partition, range)| Some((partition, range.blocked.as_ref()?)))
     }
 
     /// Whether reading on would only pile up records behind a round.
-    fn is_behind(&self, round: &Open, policy: &Policy) -> bool {
-        round.phase == Phase::Recovering || is_full(self.waiting.iter(), policy)
+    fn is_behind(&self, transaction: &Open, policy: &Policy) -> bool {
+        transaction.phase == Phase::Recovering || is_full(self.waiting.iter(), policy)
     }
 
     /// The partitions that are not to be read, since their round takes long.
     pub fn stuck(&self, policy: &Policy, now: Instant) -> BTreeSet<&Partition> {
-        let slow = self
-            .open
-            .values()
-            .filter(|round| now >= round.since + PATIENCE && self.is_behind(round, policy));
-        slow.flat_map(|round| round.shares.keys())
-            .chain(self.troubles().map(|(partition, _)| partition))
+        let slow = self.open.values().filter(|transaction| {
+            now >= transaction.since + SLOW_AFTER && self.is_behind(transaction, policy)
+        });
+        slow.flat_map(|transaction| transaction.ranges.keys())
+            .chain(self.paused_topics().map(|(partition, _)| partition))
             .collect()
     }
 
     /// Whether a full round waits behind one that should be done in a moment.
     pub fn is_briefly_behind(&self, policy: &Policy, now: Instant) -> bool {
-        let is_brief = |round: &Open| now < round.since + PATIENCE && !round.is_passable(now);
+        let is_brief = |transaction: &Open| {
+            now < transaction.since + SLOW_AFTER && !transaction.is_passable(now)
+        };
 
         self.open
             .values()
-            .any(|round| is_brief(round) && self.is_behind(round, policy))
+            .any(|transaction| is_brief(transaction) && self.is_behind(transaction, policy))
     }
 
     pub fn is_settled(&self) -> bool {
@@ -323,7 +329,7 @@ impl<P> Rounds<P> {
             && self
                 .open
                 .values()
-                .flat_map(|it| it.shares.values())
+                .flat_map(|it| it.ranges.values())
                 .all(|it| it.blocked.is_some())
     }
 }

@@ -1,9 +1,9 @@
 //! Answers questions about a group's past: what its commits name, and what a record was.
 
 use super::client::Consumer;
-use super::events::{Happened, Queue};
+use super::events::{ConsumerEvent, Queue};
 use super::{TIMEOUT, client, offsets};
-use crate::source::Archive;
+use crate::source::SourceHistory;
 use anyhow::{Context, Result, bail};
 use rdkafka::consumer::Consumer as _;
 use rdkafka::{Offset, TopicPartitionList};
@@ -12,13 +12,13 @@ use std::time::{Duration, Instant};
 use wasmhouse_core::config;
 use wasmhouse_core::record::{BatchName, Chunk, Cursor, Partition};
 
-pub struct KafkaArchive {
+pub struct KafkaHistory {
     config: config::Kafka,
     member: Weak<Consumer>,
     owner: String,
 }
 
-impl KafkaArchive {
+impl KafkaHistory {
     pub fn new(config: &config::Kafka, member: &Arc<Consumer>) -> Self {
         let cluster = member
             .client()
@@ -32,7 +32,7 @@ impl KafkaArchive {
     }
 }
 
-impl Archive for KafkaArchive {
+impl SourceHistory for KafkaHistory {
     fn owner(&self) -> &str {
         &self.owner
     }
@@ -58,12 +58,12 @@ impl Archive for KafkaArchive {
                 continue;
             };
             match event.read() {
-                Happened::Record(record) if record.offset == at.offset => {
+                ConsumerEvent::Record(record) if record.offset == at.offset => {
                     let mut chunk = Chunk::new(partition.clone(), 0);
                     chunk.push(&record, at.high_mark_ms, [None, None]);
                     return Ok(chunk.seal());
                 }
-                Happened::Record(_) | Happened::End(..) => {
+                ConsumerEvent::Record(_) | ConsumerEvent::End(..) => {
                     bail!("Kafka no longer has {partition}@{}", at.offset)
                 }
                 _ => {}

@@ -9,7 +9,7 @@ use std::time::Instant;
 pub type BatchId = u64;
 
 #[derive(Debug)]
-pub enum Cargo<P> {
+pub enum Payload<P> {
     Rows(P),
     Dead(Vec<DeadLetter>),
 }
@@ -18,7 +18,7 @@ pub enum Cargo<P> {
 #[derive(Debug)]
 pub struct Batch<P> {
     pub id: BatchId,
-    pub cargo: Vec<Cargo<P>>,
+    pub payload: Vec<Payload<P>>,
 }
 
 #[derive(Debug)]
@@ -27,7 +27,7 @@ pub struct Waiting<P> {
     pub rows: usize,
     pub bytes: usize,
     pub since: Instant,
-    pub cargo: Cargo<P>,
+    pub payload: Payload<P>,
 }
 
 #[derive(Debug)]
@@ -40,14 +40,14 @@ pub struct InFlight {
 }
 
 #[derive(Debug)]
-pub struct Lane<P> {
+pub struct TableQueue<P> {
     waiting: VecDeque<Waiting<P>>,
     rows: usize,
     bytes: usize,
     pub in_flight: Option<InFlight>,
 }
 
-impl<P> Default for Lane<P> {
+impl<P> Default for TableQueue<P> {
     fn default() -> Self {
         Self {
             waiting: VecDeque::new(),
@@ -58,7 +58,7 @@ impl<P> Default for Lane<P> {
     }
 }
 
-impl<P> Lane<P> {
+impl<P> TableQueue<P> {
     pub fn push(&mut self, waiting: Waiting<P>) {
         self.rows += waiting.rows;
         self.bytes += waiting.bytes;
@@ -102,14 +102,14 @@ impl<P> Lane<P> {
     }
 
     pub fn cut(&mut self, id: BatchId, policy: &Policy, now: Instant) -> Batch<P> {
-        let (mut chunks, mut cargo, mut rows, mut bytes) = (Vec::new(), Vec::new(), 0, 0);
+        let (mut chunks, mut payload, mut rows, mut bytes) = (Vec::new(), Vec::new(), 0, 0);
         while let Some(next) = self.waiting.pop_front_if(|next| {
-            cargo.is_empty() || rows + next.rows <= policy.max_rows && bytes < policy.max_bytes
+            payload.is_empty() || rows + next.rows <= policy.max_rows && bytes < policy.max_bytes
         }) {
             rows += next.rows;
             bytes += next.bytes;
             chunks.push(next.chunk);
-            cargo.push(next.cargo);
+            payload.push(next.payload);
         }
         self.rows -= rows;
         self.bytes -= bytes;
@@ -119,6 +119,6 @@ impl<P> Lane<P> {
             sent: now,
             blocked: None,
         });
-        Batch { id, cargo }
+        Batch { id, payload }
     }
 }

@@ -6,7 +6,7 @@ use rdkafka::consumer::Consumer as _;
 use std::ffi::CString;
 
 #[derive(Default)]
-pub struct Track {
+pub struct ReadPosition {
     /// The offset that should come next. None before the first, in a group that has committed nothing.
     pub next: Option<i64>,
     /// In a run that has an end.
@@ -14,7 +14,7 @@ pub struct Track {
     pub is_done: bool,
 }
 
-impl Track {
+impl ReadPosition {
     /// Says so if the partition goes on at an `offset` that means records were lost or come again.
     #[inline]
     pub fn expect(&self, consumer: &Consumer, topic: &str, index: i32, offset: i64) {

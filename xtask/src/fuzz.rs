@@ -15,7 +15,7 @@ exec "$@" -Copt-level=1 -Coverflow-checks=on -Cpasses=sancov-module -Cllvm-args=
 
 pub fn fuzz(arguments: &[String]) -> Result<()> {
     let [target, seconds] = arguments else {
-        bail!("name a target of host/src/fuzz.rs, and the seconds to run it for")
+        bail!("name a target of host/core/src/fuzz.rs, and the seconds to run it for")
     };
     let (folder, wrapper) = (
         target_folder().join("fuzz").join(target),

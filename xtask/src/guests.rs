@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-/// componentize-py is the version that host/src/authoring/compilers.rs fetches.
+/// componentize-py is the version that host/src/commands/plugin/compilers.rs fetches.
 const FROM_PYPI: [&str; 3] = ["componentize-py==0.25.1", "mypy==2.5.0", "ruff==0.17.8"];
 const FROM_NPM: [&str; 4] = [
     "@eslint/js@9.39.5",

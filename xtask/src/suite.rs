@@ -109,7 +109,12 @@ fn cargo_test(provider: &Command, pass: &Pass, arguments: &[String]) -> Result<C
         cargo.env("RUST_TEST_THREADS", "4");
     }
     // The binary under test is optimised. Optimising the tests themselves takes longer than it saves.
-    for package in ["wasmhouse", "wasmhouse-tests"] {
+    for package in [
+        "wasmhouse",
+        "wasmhouse-core",
+        "wasmhouse-wasm",
+        "wasmhouse-tests",
+    ] {
         cargo.args([
             "--config",
             &format!("profile.release.package.{package}.opt-level=0"),

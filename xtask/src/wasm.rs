@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 const TARGET: &str = "wasm32-unknown-unknown";
-/// As in host/src/authoring/compilers.rs, which shares the folder.
+/// As in host/src/commands/plugin/compilers.rs, which shares the folder.
 const CONDA_RUST: &str = "1.96.0";
 
 /// Builds these packages, and gives the folder of their `.wasm` files.

@@ -5,6 +5,7 @@ mod context;
 mod exactly_once;
 mod reencode;
 mod shards;
+#[expect(clippy::module_inception)]
 mod sink;
 mod truncates;
 
@@ -103,8 +104,11 @@ impl Writer {
         self.batches.retain(|_, abandon| !abandon.is_closed());
         let (abandon, mut abandoned) = watch::channel(false);
         self.batches.insert(batch.id, abandon);
-        let mut delivery =
-            at_least_once::Delivery::new(BatchContext::new(self.sink.clone(), batch.id, Vec::new()));
+        let mut delivery = at_least_once::Delivery::new(BatchContext::new(
+            self.sink.clone(),
+            batch.id,
+            Vec::new(),
+        ));
         let (mut sending, events) = (
             delivery.is_sending.subscribe(),
             CrashGuard(self.sink.events.clone()),

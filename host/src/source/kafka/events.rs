@@ -163,14 +163,12 @@ impl Event {
 /// # Safety
 /// `pointer` is null or a C string.
 unsafe fn text(pointer: *const c_char) -> String {
-    // SAFETY: the caller's promise.
     if pointer.is_null() {
-        String::new()
-    } else {
-        unsafe { CStr::from_ptr(pointer) }
-            .to_string_lossy()
-            .into_owned()
+        return String::new();
     }
+    // SAFETY: the caller's promise.
+    let text = unsafe { CStr::from_ptr(pointer) };
+    text.to_string_lossy().into_owned()
 }
 
 /// # Safety

@@ -5,6 +5,7 @@ mod cache;
 mod catalog;
 mod clickhouse;
 mod commands;
+mod config_file;
 mod https;
 mod registry;
 mod reload;

@@ -36,7 +36,7 @@ impl Options {
             .config
             .as_deref()
             .or(default)
-            .map_or_else(|| Ok(Config::default()), Config::load)?;
+            .map_or_else(|| Ok(Config::default()), crate::config_file::load)?;
         if let Some(brokers) = &self.brokers {
             config.kafka.brokers.clone_from(brokers);
         }

@@ -9,8 +9,7 @@ use crossbeam_channel::{Receiver, Sender};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use wasmhouse_core::config;
-use wasmhouse_core::config::{Code, Config, PluginSpec};
+use wasmhouse_core::config::{Code, PluginSpec};
 use wasmhouse_core::problem::{Problem, Usage};
 use wasmhouse_wasm::Generation;
 
@@ -112,11 +111,11 @@ impl Swapper {
             return;
         };
         let mut take = || {
-            let text = config::read_text(path)?;
+            let text = crate::config_file::read_text(path)?;
             if std::mem::replace(&mut self.seen, text.clone()) == text && !is_reload {
                 return Ok(());
             }
-            let config = Config::parse(&text, path)?;
+            let config = crate::config_file::parse(&text, path)?;
             let wanted = config.chain()?;
             let running = shared.live.current();
             let removed = running

@@ -1,4 +1,4 @@
-//! The forms that config values take: sizes, durations, topic patterns, URLs and settings.
+//! The forms that config values take: sizes, durations, topic patterns and settings.
 
 use regex::Regex;
 use secrecy::{ExposeSecret, SecretString};
@@ -7,8 +7,8 @@ use serde::{Deserialize, Deserializer};
 use std::collections::BTreeMap;
 use std::str::FromStr;
 use std::time::Duration;
-use url::Url;
 
+/// A positive number of bytes, written as a number or like `"256MiB"`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "toml::Value")]
 pub struct Size(pub usize);
@@ -21,15 +21,14 @@ impl TryFrom<toml::Value> for Size {
             toml::Value::String(text) => text.parse::<bytesize::ByteSize>().ok().map(|size| size.0),
             other => other.as_integer().and_then(|bytes| bytes.try_into().ok()),
         };
-        let bytes = bytes
-            .and_then(|bytes| usize::try_from(bytes).ok())
-            .filter(|&bytes| bytes > 0);
-        bytes
-            .map(Self)
-            .ok_or_else(|| format!("{value} is no size; write it like \"256MiB\""))
+        match bytes.and_then(|bytes| usize::try_from(bytes).ok()) {
+            Some(bytes @ 1..) => Ok(Self(bytes)),
+            _ => Err(format!("{value} is no size; write it like \"256MiB\"")),
+        }
     }
 }
 
+/// A duration, written like `"500ms"`. It is capped at a year, so that adding it to a time cannot overflow.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "toml::Value")]
 pub struct Seconds(pub Duration);
@@ -39,11 +38,12 @@ impl TryFrom<toml::Value> for Seconds {
 
     fn try_from(value: toml::Value) -> Result<Self, String> {
         const YEAR: Duration = Duration::from_secs(365 * 86_400);
-        let duration = value
-            .as_str()
-            .and_then(|text| humantime::parse_duration(text).ok());
-        let duration = duration.map(|duration| Self(duration.min(YEAR)));
-        duration.ok_or_else(|| format!("{value} is no duration; write it like \"500ms\" or \"5s\""))
+        match value.as_str().map(humantime::parse_duration) {
+            Some(Ok(duration)) => Ok(Self(duration.min(YEAR))),
+            _ => Err(format!(
+                "{value} is no duration; write it like \"500ms\" or \"5s\""
+            )),
+        }
     }
 }
 
@@ -86,11 +86,8 @@ impl FromStr for TopicMatch {
                 .map(Self::Pattern)
                 .map_err(|error| error.to_string());
         }
-        if text.is_empty()
-            || !text
-                .chars()
-                .all(|letter| letter.is_ascii_alphanumeric() || "._-".contains(letter))
-        {
+        let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || "._-".contains(letter);
+        if text.is_empty() || !text.chars().all(is_allowed) {
             return Err(format!(
                 "{text:?} is no topic's name; name one topic a string, and start a pattern with ^"
             ));
@@ -107,103 +104,6 @@ impl TryFrom<String> for TopicMatch {
     }
 }
 
-/// One HTTP server, or several that stand in for each other. Credentials are taken out of the URLs, so that those
-/// can be shown.
-#[derive(Debug, Clone, Deserialize)]
-#[serde(try_from = "toml::Value")]
-pub struct Endpoint {
-    /// Never empty.
-    pub urls: Vec<String>,
-    pub user: Option<String>,
-    pub password: Option<SecretString>,
-}
-
-impl Default for Endpoint {
-    fn default() -> Self {
-        Self {
-            urls: vec!["http://localhost:8123".into()],
-            user: None,
-            password: None,
-        }
-    }
-}
-
-impl TryFrom<toml::Value> for Endpoint {
-    type Error = String;
-
-    fn try_from(value: toml::Value) -> Result<Self, String> {
-        const FORM: &str = "the URL has to be like http://localhost:8123, with http:// or https://";
-        let texts: Vec<_> = match &value {
-            toml::Value::Array(items) => items
-                .iter()
-                .map(|item| item.as_str().unwrap_or_default())
-                .collect(),
-            // A password may hold a comma, so a list is cut only where another URL starts.
-            toml::Value::String(list) => {
-                let is_cut = |at: &usize| {
-                    ["http://", "https://"]
-                        .iter()
-                        .any(|it| list[at + 1..].trim_start().starts_with(it))
-                };
-                let cuts: Vec<_> = list
-                    .match_indices(',')
-                    .map(|(at, _)| at)
-                    .filter(is_cut)
-                    .collect();
-                let starts = [0].into_iter().chain(cuts.iter().map(|at| at + 1));
-                starts
-                    .zip(cuts.iter().copied().chain([list.len()]))
-                    .map(|(start, end)| &list[start..end])
-                    .collect()
-            }
-            _ => Vec::new(),
-        };
-        let mut endpoint = Self {
-            urls: Vec::new(),
-            user: None,
-            password: None,
-        };
-        for text in texts {
-            let mut url = Url::parse(text)
-                .ok()
-                .filter(|url| matches!(url.scheme(), "http" | "https"))
-                .ok_or(FORM)?;
-            if url.query().is_some() {
-                return Err("the URL has a query; give the user, password, database and settings their own keys".into());
-            }
-            let decoded = |text: &str| {
-                percent_encoding::percent_decode_str(text)
-                    .decode_utf8_lossy()
-                    .into_owned()
-            };
-            endpoint.user = endpoint.user.or(Some(url.username())
-                .filter(|user| !user.is_empty())
-                .map(decoded));
-            endpoint.password = endpoint
-                .password
-                .or(url.password().map(|password| decoded(password).into()));
-            // These fail only for URLs with no host, which HTTP does not have.
-            let _ = (url.set_username(""), url.set_password(None));
-            endpoint
-                .urls
-                .push(url.as_str().trim_end_matches('/').to_owned());
-        }
-        if endpoint.urls.is_empty() {
-            Err(FORM.into())
-        } else {
-            Ok(endpoint)
-        }
-    }
-}
-
-impl FromStr for Endpoint {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        Self::try_from(toml::Value::from(text))
-    }
-}
-
 /// The value of a librdkafka property or a ClickHouse setting. Any of them may be a secret.
 #[derive(Debug, Clone)]
 pub struct Setting(SecretString);
@@ -214,24 +114,28 @@ impl Setting {
     }
 }
 
-/// TOML reads `sasl.username = "x"`, without quotes around the key, as a table. That is joined again.
+/// Reads a table of settings. TOML takes an unquoted `sasl.username = "x"` for a nested table, so nested keys are
+/// joined with dots again.
 pub fn settings<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<String, Setting>, D::Error> {
     let mut settings = BTreeMap::new();
     let mut pending: Vec<_> = toml::Table::deserialize(from)?.into_iter().collect();
     while let Some((name, value)) = pending.pop() {
-        match value {
-            toml::Value::Table(inner) => pending.extend(
-                inner
-                    .into_iter()
-                    .map(|(key, it)| (format!("{name}.{key}"), it)),
-            ),
-            toml::Value::String(text) => drop(settings.insert(name, Setting(text.into()))),
-            other => drop(settings.insert(name, Setting(other.to_string().into()))),
-        }
+        let text = match value {
+            toml::Value::Table(inner) => {
+                for (key, value) in inner {
+                    pending.push((format!("{name}.{key}"), value));
+                }
+                continue;
+            }
+            toml::Value::String(text) => text,
+            other => other.to_string(),
+        };
+        settings.insert(name, Setting(text.into()));
     }
     Ok(settings)
 }
 
+/// Reads a password or a token. Serde's own error for a number would show the value.
 pub fn secret<'de, D: Deserializer<'de>>(from: D) -> Result<Option<SecretString>, D::Error> {
     match toml::Value::deserialize(from)? {
         toml::Value::String(text) => Ok(Some(text.into())),
@@ -246,22 +150,33 @@ pub fn joined<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
         .as_array()
         .map_or(std::slice::from_ref(&value), Vec::as_slice);
     let texts: Option<Vec<_>> = items.iter().map(toml::Value::as_str).collect();
-    let joined = texts
-        .map(|texts| texts.join(","))
-        .filter(|joined| !joined.is_empty());
-    joined.ok_or_else(|| D::Error::custom("write it like \"kafka1:9092,kafka2:9092\""))
+    match texts.map(|texts| texts.join(",")) {
+        Some(joined) if !joined.is_empty() => Ok(joined),
+        _ => Err(D::Error::custom(
+            "write it like \"kafka1:9092,kafka2:9092\"",
+        )),
+    }
+}
+
+pub fn table_name<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
+    let name = String::deserialize(from)?;
+    if name.trim().is_empty() {
+        return Err(D::Error::custom(
+            "`table` is empty; name one, or leave the key out",
+        ));
+    }
+    Ok(Some(name))
 }
 
 /// ClickHouse cuts a larger insert into blocks, and may store some of them and refuse the rest.
 pub const MAX_BATCH_ROWS: usize = 1_000_000;
 
-pub fn table_name<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
-    let name = Some(String::deserialize(from)?).filter(|name| !name.trim().is_empty());
-    name.map(Some)
-        .ok_or_else(|| D::Error::custom("`table` is empty; name one, or leave the key out"))
-}
-
 pub fn batch_rows<'de, D: Deserializer<'de>>(from: D) -> Result<usize, D::Error> {
-    let rows = Some(usize::deserialize(from)?).filter(|rows| (1..=MAX_BATCH_ROWS).contains(rows));
-    rows.ok_or_else(|| D::Error::custom("max_rows has to be from 1 to 1000000"))
+    let rows = usize::deserialize(from)?;
+    if !(1..=MAX_BATCH_ROWS).contains(&rows) {
+        return Err(D::Error::custom(format!(
+            "max_rows has to be from 1 to {MAX_BATCH_ROWS}"
+        )));
+    }
+    Ok(rows)
 }

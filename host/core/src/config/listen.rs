@@ -11,6 +11,7 @@ pub struct Listen(pub SocketAddr);
 impl FromStr for Listen {
     type Err = &'static str;
 
+    /// A host name goes to the system's resolver, which may block. IPv4 is preferred.
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let address = text
             .to_socket_addrs()

@@ -15,7 +15,7 @@ impl TryFrom<toml::Value> for Quorum {
     type Error = &'static str;
 
     fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
-        // A variable gives its number as text.
+        // A number that comes from `${NAME}` is a string.
         let text = value
             .as_str()
             .map_or_else(|| value.to_string(), String::from);

@@ -14,7 +14,6 @@ use std::path::{Path, PathBuf};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 use tokio::runtime::Handle;
-use wasmhouse_core::config::Config;
 
 const MASK: &[u8] = include_bytes!("../../../../plugins/examples/mask/mask.wasm");
 const SHOUT: &[u8] = include_bytes!("../../../../plugins/examples/shout/shout.wasm");
@@ -60,7 +59,7 @@ pub fn main(arguments: &Arguments, runtime: &Handle) -> Result<()> {
     std::fs::write(folder.path().join("mask.wasm"), MASK)?;
     std::fs::write(folder.path().join("shout.wasm"), SHOUT)?;
     let pipeline = Pipeline::new(
-        Config::load(&write_config(folder.path(), &server, &feed, false)?)?,
+        crate::config_file::load(&write_config(folder.path(), &server, &feed, false)?)?,
         runtime,
     )?;
     let (control, page) = (pipeline.control(), pipeline.monitor(true)?);

@@ -23,7 +23,7 @@ use wasmhouse_core::config::{Config, PluginSpec};
 /// The plugin in this file, with the settings that a bare `[[plugin]]` has.
 pub fn spec_for(file: &Path) -> Result<PluginSpec> {
     let mut config = Config::default();
-    config.add_plugin(file)?;
+    config.add_plugin(&std::path::absolute(file)?);
     let spec = config
         .chain()?
         .pop()

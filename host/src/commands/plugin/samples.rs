@@ -114,10 +114,10 @@ fn run(folder: &Path, name: &str, runtime: &Handle) -> Result<Vec<String>> {
         folder.join(format!("tests/{name}.toml")),
         folder.join(DEFAULT_FILE),
     ];
-    let config = files
-        .iter()
-        .find(|file| file.exists())
-        .map_or_else(|| Ok(Config::default()), |it| Config::load(it))?;
+    let config = files.iter().find(|file| file.exists()).map_or_else(
+        || Ok(Config::default()),
+        |path| crate::config_file::load(path),
+    )?;
     let mut chain = config.chain()?;
     let is_ours = |code: &Code| matches!(code, Code::File(file) if file.canonicalize().ok() == plugin.canonicalize().ok());
     let is_named = chain.iter().any(|spec| is_ours(&spec.code));

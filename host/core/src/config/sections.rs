@@ -1,0 +1,306 @@
+//! Every section and key of the config, with its default.
+
+use super::endpoint::Endpoint;
+use super::forms::{self, Seconds, Setting, Size, TopicMatch};
+use super::listen::Listen;
+use super::plugin::PluginEntry;
+use super::quorum::Quorum;
+use crate::problem::Usage;
+use secrecy::SecretString;
+use serde::Deserialize;
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+pub const DEFAULT_FILE: &str = "wasmhouse.toml";
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Config {
+    /// The file that it was read from.
+    #[serde(skip)]
+    pub path: Option<PathBuf>,
+    /// The text of that file, before variables were expanded.
+    #[serde(skip)]
+    pub text: String,
+    pub delivery: Delivery,
+    pub default_plugins: bool,
+    /// None means one for each core.
+    pub workers: Option<NonZeroUsize>,
+    pub kafka: Kafka,
+    /// None where the config has no such section.
+    pub clickhouse: Option<ClickHouse>,
+    pub registry: Option<Registry>,
+    pub batch: Batch,
+    pub tables: Tables,
+    pub limits: Limits,
+    pub http: Http,
+    pub route: Vec<Route>,
+    // The options of the built-in plugins.
+    pub(super) unwrap: toml::Table,
+    pub(super) flatten: toml::Table,
+    pub(super) datetime: toml::Table,
+    pub(super) plugin: Vec<PluginEntry>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            path: None,
+            text: String::new(),
+            delivery: Delivery::AtLeastOnce,
+            default_plugins: true,
+            workers: None,
+            kafka: Kafka::default(),
+            clickhouse: None,
+            registry: None,
+            batch: Batch::default(),
+            tables: Tables::default(),
+            limits: Limits::default(),
+            http: Http::default(),
+            route: Vec::new(),
+            unwrap: toml::Table::new(),
+            flatten: toml::Table::new(),
+            datetime: toml::Table::new(),
+            plugin: Vec::new(),
+        }
+    }
+}
+
+impl Config {
+    pub fn database(&self) -> &str {
+        self.clickhouse
+            .as_ref()
+            .map_or("default", ClickHouse::database)
+    }
+
+    /// The folder that paths in the config are relative to.
+    pub(super) fn folder(&self) -> &Path {
+        self.path
+            .as_deref()
+            .and_then(Path::parent)
+            .unwrap_or(Path::new(""))
+    }
+
+    /// Fails if neither the config nor a flag has named a topic.
+    pub fn require_topics(&self) -> Result<(), Usage> {
+        if !self.kafka.topics.is_empty() {
+            return Ok(());
+        }
+        Err(match self.path {
+            Some(_) => Usage::new(
+                "no topic to read",
+                "list them under [kafka]: topics = [\"shop.public.orders\"]",
+            ),
+            None => Usage::new(
+                format!("there is no {DEFAULT_FILE} here, and no topic was named"),
+                "write one, name one with -c FILE, or give --brokers, --topic and --clickhouse",
+            ),
+        })
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Delivery {
+    AtLeastOnce,
+    ExactlyOnce,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Kafka {
+    #[serde(deserialize_with = "forms::joined")]
+    pub brokers: String,
+    pub topics: Vec<TopicMatch>,
+    pub group: String,
+    pub format: Format,
+    #[serde(deserialize_with = "forms::settings")]
+    pub properties: BTreeMap<String, Setting>,
+}
+
+impl Default for Kafka {
+    fn default() -> Self {
+        Self {
+            brokers: "localhost:9092".into(),
+            topics: Vec::new(),
+            group: "wasmhouse".into(),
+            format: Format::Auto,
+            properties: BTreeMap::new(),
+        }
+    }
+}
+
+/// How a record's value is read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Format {
+    /// JSON, or Avro, Protobuf or JSON Schema with a schema registry.
+    Auto,
+    /// UTF-8 text, as a row with the one field `value`.
+    Text,
+    /// Any bytes, as a row with the one field `value`.
+    Bytes,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct ClickHouse {
+    pub url: Endpoint,
+    pub database: Option<String>,
+    pub user: Option<String>,
+    #[serde(deserialize_with = "forms::secret")]
+    pub password: Option<SecretString>,
+    #[serde(deserialize_with = "forms::settings")]
+    pub settings: BTreeMap<String, Setting>,
+    pub tls: Tls,
+    /// How many replicas must have an insert before it counts as stored. None means the one that took it.
+    pub quorum: Option<Quorum>,
+}
+
+impl ClickHouse {
+    pub fn database(&self) -> &str {
+        self.database.as_deref().unwrap_or("default")
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Registry {
+    pub url: Endpoint,
+    pub user: Option<String>,
+    #[serde(default, deserialize_with = "forms::secret")]
+    pub password: Option<SecretString>,
+    /// A bearer token, in place of a user and a password.
+    #[serde(default, deserialize_with = "forms::secret")]
+    pub token: Option<SecretString>,
+    #[serde(default)]
+    pub tls: Tls,
+}
+
+/// Paths of PEM files. [`Config::parse`] resolves them against the folder of the config.
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Tls {
+    /// Trusted in addition to the system's certificate authorities.
+    pub ca: Option<PathBuf>,
+    pub cert: Option<PathBuf>,
+    pub key: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Batch {
+    #[serde(deserialize_with = "forms::batch_rows")]
+    pub max_rows: usize,
+    /// Counts the records' original bytes too, which are kept until the batch is stored.
+    pub max_bytes: Size,
+    pub max_wait: Seconds,
+}
+
+impl Default for Batch {
+    fn default() -> Self {
+        Self {
+            max_rows: 100_000,
+            max_bytes: Size(96 << 20),
+            max_wait: Seconds(Duration::from_secs(1)),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Tables {
+    pub create: bool,
+    pub evolve: Evolve,
+    pub out_of_range: OutOfRange,
+    pub truncates: Truncates,
+    pub cluster: Option<String>,
+}
+
+impl Default for Tables {
+    fn default() -> Self {
+        Self {
+            create: true,
+            evolve: Evolve::Own,
+            out_of_range: OutOfRange::DeadLetter,
+            truncates: Truncates::Pause,
+            cluster: None,
+        }
+    }
+}
+
+/// Which tables get new and wider columns.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Evolve {
+    /// Only those that wasmhouse created.
+    Own,
+    All,
+    None,
+}
+
+/// What happens to a date outside the range of its column.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum OutOfRange {
+    DeadLetter,
+    Clamp,
+    Null,
+}
+
+/// What happens when the source table is truncated.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Truncates {
+    Pause,
+    Apply,
+    Skip,
+}
+
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Limits {
+    pub record: Size,
+    pub plugin_output: Size,
+    pub in_flight: Size,
+    pub dead_letters_in_a_row: NonZeroUsize,
+    pub drain: Seconds,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            record: Size(16 << 20),
+            plugin_output: Size(64 << 20),
+            in_flight: Size(512 << 20),
+            dead_letters_in_a_row: const { NonZeroUsize::new(1000).unwrap() },
+            drain: Seconds(Duration::from_secs(25)),
+        }
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Http {
+    /// None serves nothing.
+    pub listen: Option<Listen>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Route {
+    pub topic: TopicMatch,
+    #[serde(default, deserialize_with = "forms::table_name")]
+    pub table: Option<String>,
+    pub decimals: Option<Decimals>,
+}
+
+/// What a string means to a Decimal column when there is no schema.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Decimals {
+    Base64,
+    Text,
+}

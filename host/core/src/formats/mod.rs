@@ -2,5 +2,6 @@
 
 pub mod dead_letters;
 pub mod letters;
+pub mod offset_metadata;
 pub mod outbox;
 pub mod truncates;

@@ -6,22 +6,11 @@ use super::topic_ids::TopicIds;
 use rdkafka::consumer::{CommitMode, Consumer as _};
 use rdkafka::error::{KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, TopicPartitionList};
-use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
-use wasmhouse_core::record::{BatchName, Commit, Cursor, Partition};
-
-#[derive(Default, Serialize, Deserialize)]
-struct Metadata {
-    /// The version of this format.
-    wasmhouse: u32,
-    high_mark_ms: i64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    topic_id: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    batch: Option<String>,
-}
+use wasmhouse_core::formats::offset_metadata::OffsetMetadata;
+use wasmhouse_core::record::{Commit, Cursor, Partition};
 
 pub struct Stored {
     pub commit: Commit,
@@ -47,19 +36,12 @@ pub fn commit(
     for (partition, Commit { cursor, batch }) in commits {
         let mut element = list.add_partition(&partition.topic, partition.index);
         element.set_offset(Offset::Offset(cursor.offset))?;
-        let (topic_id, batch) = (
-            ids.get(&partition.topic).cloned(),
-            batch.map(|name| name.to_string()),
-        );
-        let metadata = Metadata {
-            wasmhouse: 1,
+        let metadata = OffsetMetadata {
             high_mark_ms: cursor.high_mark_ms,
-            topic_id,
-            batch,
+            topic_id: ids.get(&partition.topic).cloned(),
+            batch: *batch,
         };
-        element.set_metadata(
-            serde_json::to_string(&metadata).expect("numbers and text can be written"),
-        );
+        element.set_metadata(metadata.write());
     }
     consumer.commit(&list, CommitMode::Sync)
 }
@@ -108,20 +90,19 @@ pub fn committed<'a>(
         if let Offset::Offset(offset) = element.offset() {
             // Another program's metadata may not be UTF-8, on which rdkafka panics.
             let ours = catch_unwind(AssertUnwindSafe(|| {
-                serde_json::from_str(element.metadata()).ok()
+                OffsetMetadata::read(element.metadata())
             }));
-            let Metadata {
+            let OffsetMetadata {
                 high_mark_ms,
                 topic_id,
                 batch,
-                ..
             } = ours.ok().flatten().unwrap_or_default();
             let commit = Commit {
                 cursor: Cursor {
                     offset,
                     high_mark_ms,
                 },
-                batch: batch.as_deref().and_then(BatchName::parse),
+                batch,
             };
             found.insert(
                 Partition::new(element.topic(), element.partition()),

@@ -235,7 +235,7 @@ impl Delivery {
             let started = Instant::now();
             refusal = self.insert(&table, &body, &token).await.err();
             if refusal.is_none() {
-                if is_repeatable && table.engine.name == "MergeTree" && table.deduplicates {
+                if is_repeatable && table.engine.is_plain_merge_tree() && table.deduplicates {
                     self.insert_missing(&table, &piece).await;
                 }
                 let rows = count_rows(&piece);

@@ -9,11 +9,11 @@ mod literal;
 pub mod native;
 mod number;
 mod row;
+mod table;
 mod text;
 mod time;
 mod value;
 
-pub use literal::literal;
 pub use row::{RowEncoder, Stamp, not_an_object};
 
 use crate::config::{Decimals, OutOfRange};

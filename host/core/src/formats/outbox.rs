@@ -4,8 +4,8 @@ use crate::encode::binary::{Reader, Rows, push_length, push_string};
 use crate::encode::native;
 use crate::encode::native::{Body, RowOrder};
 use crate::record::{BatchName, Cursor, Partition, TableName};
-use crate::schema::sql;
 use crate::schema::topology::Topology;
+use crate::schema::{OUTBOX_TABLE, sql};
 use bytes::Bytes;
 use lz4_flex::frame::{BlockSize, FrameDecoder, FrameEncoder, FrameInfo};
 use std::collections::BTreeSet;
@@ -29,7 +29,7 @@ const NATIVE: &str = "native ";
 const SETTLED_SECONDS: u32 = 10;
 
 pub fn name(database: &str) -> TableName {
-    TableName::new(database, "wasmhouse_outbox")
+    TableName::new(database, OUTBOX_TABLE)
 }
 
 pub fn create(database: &str, topology: &Topology) -> String {

@@ -1,9 +1,11 @@
 //! What a table needs so that an insert that is sent twice is stored once.
 
 use super::account::Account;
+use super::description::{Description, DistributedTarget};
 use super::engine::Family;
+use super::server::Server;
+use super::sql;
 use super::topology::{plain_window, replicated_window};
-use super::{Description, DistributedTarget, Server, sql};
 use crate::problem::Problem;
 use crate::record::TableName;
 use regex::Regex;

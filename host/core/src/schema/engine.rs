@@ -1,6 +1,7 @@
 //! A table's engine, read from the clause that the server prints for it.
 
-use super::{MetadataColumn, sql};
+use super::metadata_column::MetadataColumn;
+use super::sql;
 
 /// What an engine does with rows, however it is replicated.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -79,6 +80,11 @@ impl Engine {
         )
     }
 
+    /// Whether it is exactly `MergeTree`: not replicated, and with no merging of rows.
+    pub fn is_plain_merge_tree(&self) -> bool {
+        self.family == Family::MergeTree && !self.is_replicated()
+    }
+
     /// Whether a row replaces or cancels an earlier one with the same sort key, as in a mirror.
     pub fn supersedes_rows(&self) -> bool {
         matches!(
@@ -103,6 +109,12 @@ impl Engine {
     pub fn own_arguments(&self) -> &[String] {
         let skipped = if self.keeper_path().is_some() { 2 } else { 0 };
         self.arguments.get(skipped..).unwrap_or_default()
+    }
+
+    /// The job that its arguments give a column, such as being the version.
+    pub fn role_of(&self, column: &str) -> Option<MetadataColumn> {
+        let (_, role) = self.roles().into_iter().find(|(name, _)| name == column)?;
+        Some(role)
     }
 
     /// The columns that its arguments give a job.

@@ -1,8 +1,22 @@
 //! Which of a table's rows have to be inserted in the order in which they came.
 
+use super::column::Column;
+use super::description::Description;
 use super::engine::Family;
-use super::{Column, Description, sql};
-use crate::encode::native::RowOrder;
+use super::sql;
+
+/// Which rows have to reach the table in the order in which they came.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum RowOrder {
+    /// None.
+    Free,
+    /// Those that are equal in the columns at these positions. With no columns, that is all rows.
+    ByKey(Vec<usize>),
+}
+
+impl RowOrder {
+    pub const STRICT: Self = Self::ByKey(Vec::new());
+}
 
 /// The aggregate functions whose result does not depend on the order of their input, by the start of their names.
 const COMMUTATIVE: [&str; 8] = [

@@ -2,8 +2,8 @@
 //! store a retried insert twice, or lose sight of a staged batch.
 
 use super::engine::{Engine, Family, Replication};
+use super::ownership::OUTBOX_TABLE;
 use super::{ddl, sql};
-use crate::formats::outbox;
 use crate::problem::Problem;
 use crate::record::TableName;
 use serde::Deserialize;
@@ -67,8 +67,7 @@ impl Found {
 
     /// Whether it is the outbox or a created table, made once on each shard with no Distributed table over it.
     fn is_own_on_each_shard(&self) -> bool {
-        let is_own =
-            self.comment.starts_with(ddl::COMMENT) || self.name() == outbox::name(&self.database);
+        let is_own = self.comment.starts_with(ddl::COMMENT) || self.table == OUTBOX_TABLE;
         is_own && Engine::parse(&self.engine_full).is_on_each_shard()
     }
 }

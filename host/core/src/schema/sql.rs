@@ -123,6 +123,11 @@ pub fn take_word(sql: &str) -> (String, &str) {
     (word, letters.as_str())
 }
 
+/// The quoted string or name, or the bare word, at the start of `sql`.
+pub fn unquote(sql: &str) -> String {
+    take_word(sql).0
+}
+
 /// Splits `Name(a, b(c, d)) and more` into `Name` and its arguments.
 pub fn call(sql: &str) -> (String, Vec<&str>) {
     let (function, arguments, _) = split_call(sql);

@@ -1,6 +1,7 @@
 //! Where a database's tables live, and so how statements that create and alter them are written.
 
-use super::{DistributedTarget, sql};
+use super::description::DistributedTarget;
+use super::sql;
 use crate::record::TableName;
 
 /// The deduplication window that we give our own tables, and advise. It counts parts, and has to outlast a crashed

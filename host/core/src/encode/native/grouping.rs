@@ -5,21 +5,9 @@
 
 use super::Layout;
 use crate::encode::binary::Reader;
+use crate::schema::order::RowOrder;
 use bytes::Bytes;
 use std::collections::HashMap;
-
-/// Which rows have to reach the table in the order in which they came.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum RowOrder {
-    /// None.
-    Free,
-    /// Those that are equal in the columns at these positions. With no columns, that is all rows.
-    ByKey(Vec<usize>),
-}
-
-impl RowOrder {
-    pub const STRICT: Self = Self::ByKey(Vec::new());
-}
 
 /// Gives each block's rows, without those whose index is not wanted. None if they are not what `layout` says.
 pub(super) fn into_blocks<'a>(

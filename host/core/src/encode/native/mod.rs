@@ -13,7 +13,7 @@ mod qbit;
 #[cfg(test)]
 mod tests;
 
-pub use grouping::RowOrder;
+pub use crate::schema::order::RowOrder;
 
 use super::binary;
 use super::binary::{PRESENT, Reader, Rows};

@@ -74,7 +74,7 @@ impl Catalog {
         Ok(Self {
             client,
             runtime,
-            assumed: Topology::assumed(config.tables.cluster.as_deref()),
+            assumed: Topology::assumed(&config.tables),
             topologies: Mutex::new(topologies),
             retries_topics: AtomicBool::new(false),
             known: Mutex::default(),

@@ -106,7 +106,7 @@ impl Client {
             "CREATE TABLE IF NOT EXISTS {} UUID {}{} {}",
             sql::table(table),
             sql::text(&uuid),
-            sql::on_cluster(Some(cluster)),
+            sql::on_cluster(cluster),
             sql::skip_to(&description.statement, '('),
         );
         self.execute(&statement).await

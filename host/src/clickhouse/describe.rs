@@ -59,17 +59,17 @@ impl Client {
     pub async fn topology(&self, database: &str) -> Result<Topology, Error> {
         let engine = self.database_engine(database).await?.unwrap_or_default();
         let is_cloud = self.server().is_cloud || engine == "Shared";
-        let cluster = self.account().cluster.as_deref();
-        if is_cloud || engine == "Replicated" || cluster.is_some() {
+        let assumed = &self.account().topology;
+        if is_cloud || engine == "Replicated" || *assumed != Topology::Single {
             self.inner.is_replicated.store(true, Relaxed);
         }
-        Ok(match cluster {
+        Ok(match assumed {
             _ if is_cloud => Topology::Cloud,
             _ if engine == "Replicated" => {
                 Topology::ReplicatedDatabase(self.cluster(database).await?)
             }
-            Some(cluster) => Topology::Cluster(self.cluster(cluster).await?),
-            None => Topology::Single,
+            Topology::Cluster(cluster) => Topology::Cluster(self.cluster(&cluster.name).await?),
+            _ => Topology::Single,
         })
     }
 

@@ -297,7 +297,7 @@ mod tests {
             "http://a",
             &Account {
                 user: "u".into(),
-                cluster: None,
+                ..Account::default()
             },
         )
     }

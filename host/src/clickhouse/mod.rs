@@ -28,6 +28,7 @@ use wasmhouse_core::problem::Usage;
 use wasmhouse_core::schema::Server;
 use wasmhouse_core::schema::account::Account;
 use wasmhouse_core::schema::placement::Pins;
+use wasmhouse_core::schema::topology::Topology;
 use wasmhouse_core::throttle::Throttle;
 
 /// Its clones share what is known of the servers.
@@ -59,8 +60,8 @@ struct Inner {
 }
 
 impl Client {
-    /// `cluster` is the config's, if it names one. Nothing is sent yet.
-    pub fn new(config: &config::ClickHouse, cluster: Option<&str>) -> Result<Self, Usage> {
+    /// `topology` is the one that the config assumes. Nothing is sent yet.
+    pub fn new(config: &config::ClickHouse, topology: Topology) -> Result<Self, Usage> {
         let user = config
             .user
             .as_ref()
@@ -78,7 +79,7 @@ impl Client {
         }
         let account = Account {
             user: user.to_owned(),
-            cluster: cluster.map(String::from),
+            topology,
         };
         let nodes = config
             .url
@@ -104,7 +105,7 @@ impl Client {
                 .clickhouse
                 .as_ref()
                 .unwrap_or(&config::ClickHouse::default()),
-            config.tables.cluster.as_deref(),
+            Topology::assumed(&config.tables),
         )
     }
 

@@ -97,7 +97,7 @@ impl Client {
         let survey = match self.if_granted(node.row(&exact)).await? {
             Some(survey) => survey,
             // The default path has the macro, so a cluster that tables are created on has it.
-            None if node.account.cluster.is_some() => {
+            None if node.account.topology != Topology::Single => {
                 node.row(&Survey::query(condition, Paths::ByShardMacro))
                     .await?
             }

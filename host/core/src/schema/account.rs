@@ -1,30 +1,26 @@
 //! The ClickHouse user that wasmhouse signs in as, and the statements that give it what it lacks.
 
 use super::sql;
+use super::topology::Topology;
 
 #[derive(Debug, Clone, Default)]
 pub struct Account {
     pub user: String,
-    /// Each server keeps its own users, unless they are stored in Keeper.
-    pub cluster: Option<String>,
+    /// What the config says, from [`Topology::assumed`]. Each server keeps its own users, so on a cluster a change to
+    /// a user has to be made ON CLUSTER.
+    pub topology: Topology,
 }
 
 impl Account {
-    /// `rights` is as in `SELECT ON system.clusters`.
+    /// A GRANT statement. `rights` is as in `SELECT ON system.clusters`.
     pub fn grant(&self, rights: &str) -> String {
-        format!(
-            "GRANT {rights} TO {}{}",
-            sql::name(&self.user),
-            sql::on_cluster(self.cluster.as_deref())
-        )
+        let user = sql::name(&self.user);
+        format!("GRANT {rights} TO {user}{}", self.topology.on_cluster())
     }
 
-    /// `change` is as in `SETTINGS readonly = 0`.
+    /// An ALTER USER statement. `change` is as in `SETTINGS readonly = 0`.
     pub fn alter(&self, change: &str) -> String {
-        format!(
-            "ALTER USER {}{} {change}",
-            sql::name(&self.user),
-            sql::on_cluster(self.cluster.as_deref())
-        )
+        let user = sql::name(&self.user);
+        format!("ALTER USER {user}{} {change}", self.topology.on_cluster())
     }
 }

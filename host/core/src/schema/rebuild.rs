@@ -62,7 +62,10 @@ fn statements(
     )];
     // A replica that lags would copy only some of the rows.
     if table.engine.replication == Replication::Keeper {
-        let everywhere = sql::on_cluster(target.as_ref().map(|target| target.cluster.as_str()));
+        let everywhere = match &target {
+            Some(target) => sql::on_cluster(&target.cluster),
+            None => String::new(),
+        };
         statements.push(format!(
             "SYSTEM SYNC REPLICA{everywhere} {stored} LIGHTWEIGHT"
         ));

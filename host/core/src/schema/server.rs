@@ -202,6 +202,7 @@ impl Server {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::schema::topology::{Cluster, Topology};
 
     #[test]
     fn releases_are_compared_by_their_numbers() {
@@ -219,7 +220,10 @@ mod tests {
     fn only_a_setting_that_is_locked_at_another_value_is_refused() {
         let account = Account {
             user: "load`er".into(),
-            cluster: Some("main".into()),
+            topology: Topology::Cluster(Cluster {
+                name: "main".into(),
+                shards: 1,
+            }),
         };
         let locked = |value: &str| Server {
             version: "25.8.2.1".into(),

@@ -40,10 +40,9 @@ pub fn insert<'a>(
     )
 }
 
-pub fn on_cluster(cluster: Option<&str>) -> String {
-    cluster
-        .map(|cluster| format!(" ON CLUSTER {}", text(cluster)))
-        .unwrap_or_default()
+/// The clause with its leading space.
+pub fn on_cluster(cluster: &str) -> String {
+    format!(" ON CLUSTER {}", text(cluster))
 }
 
 /// An expression for a cluster's name, which may have macros such as `{cluster}`.

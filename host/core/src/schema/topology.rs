@@ -2,6 +2,7 @@
 
 use super::description::DistributedTarget;
 use super::sql;
+use crate::config;
 use crate::record::TableName;
 
 /// The deduplication window that we give our own tables, and advise. It counts parts, and has to outlast a crashed
@@ -20,9 +21,10 @@ pub fn replicated_window() -> String {
     )
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub enum Topology {
     /// One server, or replicas whose tables the user creates.
+    #[default]
     Single,
     /// The config names a cluster, so DDL says ON CLUSTER.
     Cluster(Cluster),
@@ -40,19 +42,20 @@ pub struct Cluster {
 
 impl Topology {
     /// What the config alone says, for when there is no server to ask.
-    pub fn assumed(cluster: Option<&str>) -> Self {
-        cluster.map_or(Self::Single, |name| {
-            Self::Cluster(Cluster {
-                name: name.to_owned(),
+    pub fn assumed(tables: &config::Tables) -> Self {
+        match &tables.cluster {
+            Some(name) => Self::Cluster(Cluster {
+                name: name.clone(),
                 shards: 1,
-            })
-        })
+            }),
+            None => Self::Single,
+        }
     }
 
     /// The clause that follows a table's name in DDL, with its leading space.
     pub fn on_cluster(&self) -> String {
         match self {
-            Self::Cluster(cluster) => sql::on_cluster(Some(&cluster.name)),
+            Self::Cluster(cluster) => sql::on_cluster(&cluster.name),
             _ => String::new(),
         }
     }
@@ -60,9 +63,7 @@ impl Topology {
     /// Likewise for the table under a Distributed one, which is on that one's cluster whatever the config names.
     pub fn on_cluster_of(&self, target: Option<&DistributedTarget>) -> String {
         match (self, target) {
-            (Self::Single | Self::Cluster(_), Some(target)) => {
-                sql::on_cluster(Some(&target.cluster))
-            }
+            (Self::Single | Self::Cluster(_), Some(target)) => sql::on_cluster(&target.cluster),
             _ => self.on_cluster(),
         }
     }

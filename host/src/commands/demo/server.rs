@@ -12,6 +12,7 @@ use tokio::runtime::Handle;
 use wasmhouse_core::config;
 use wasmhouse_core::config::Endpoint;
 use wasmhouse_core::schema::server;
+use wasmhouse_core::schema::topology::Topology;
 
 const SERVER_CONFIG: &str = "<clickhouse>
   <listen_host>127.0.0.1</listen_host>
@@ -67,7 +68,7 @@ impl Server {
                     url,
                     ..Default::default()
                 },
-                None,
+                Topology::Single,
             )?,
         };
         let deadline = Instant::now() + Duration::from_secs(120);

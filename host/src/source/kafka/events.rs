@@ -2,6 +2,7 @@
 //! and panics on a header's name that is not UTF-8.
 
 use super::client::Consumer;
+use super::records;
 use rdkafka::bindings as native;
 use rdkafka::consumer::Consumer as _;
 use rdkafka::types::RDKafkaRespErr;
@@ -9,17 +10,7 @@ use std::ffi::{CStr, c_char, c_void};
 use std::ptr::{NonNull, null, null_mut};
 use std::sync::Arc;
 use std::time::Duration;
-use wasmhouse_core::record::{Headers, Partition, Record, zigzag};
-
-// In records.c.
-unsafe extern "C" {
-    fn wasmhouse_next_record(queue: *mut native::rd_kafka_queue_t)
-    -> *mut native::rd_kafka_event_t;
-    fn wasmhouse_packed_headers(
-        message: *const native::rd_kafka_message_t,
-        length: *mut usize,
-    ) -> *const c_void;
-}
+use wasmhouse_core::record::{Partition, Record};
 
 pub struct Queue {
     native: NonNull<native::rd_kafka_queue_t>,
@@ -68,7 +59,7 @@ impl Queue {
     /// Like [`Self::next`] and cheaper, but it may not count as a sign of life to the group.
     pub fn following(&self) -> Option<Event> {
         // SAFETY: the queue is alive until the drop.
-        NonNull::new(unsafe { wasmhouse_next_record(self.native.as_ptr()) })
+        unsafe { records::next_record(self.native) }
             .map(Event)
             .or_else(|| self.next())
     }
@@ -186,10 +177,6 @@ fn partition(element: &native::rd_kafka_topic_partition_t) -> Partition {
 fn record(message: &native::rd_kafka_message_t) -> Record<'_> {
     // SAFETY: the message was fetched, and owns its topic, key, payload and headers.
     unsafe {
-        let mut length = 0;
-        let mut headers =
-            bytes(wasmhouse_packed_headers(message, &mut length), length).unwrap_or_default();
-        let _count = zigzag::take(&mut headers);
         Record {
             // Kafka allows only ASCII here.
             topic: CStr::from_ptr(native::rd_kafka_topic_name(message.rkt))
@@ -200,7 +187,7 @@ fn record(message: &native::rd_kafka_message_t) -> Record<'_> {
             timestamp_ms: native::rd_kafka_message_timestamp(message, null_mut()).max(0),
             key: bytes(message.key, message.key_len),
             value: bytes(message.payload, message.len),
-            headers: Headers(headers),
+            headers: records::headers(message),
         }
     }
 }

@@ -9,6 +9,7 @@ mod lag;
 mod oauth;
 mod offsets;
 mod read_position;
+mod records;
 mod source;
 mod topic_ids;
 mod topics;

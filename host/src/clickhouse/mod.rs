@@ -5,6 +5,7 @@ mod ddl;
 mod describe;
 mod error;
 mod failover;
+mod http;
 mod insert;
 mod node;
 mod survey;
@@ -14,10 +15,10 @@ pub use describe::Fed;
 pub use error::{Error, ErrorClass};
 pub use insert::{Insert, InsertKind};
 
-use crate::https;
 use bytes::Bytes;
 use failover::Request;
-use node::{Http, Node};
+use http::set_all;
+use node::Node;
 use secrecy::ExposeSecret;
 use serde::de::DeserializeOwned;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
@@ -67,7 +68,7 @@ impl Client {
             .as_ref()
             .or(config.url.user.as_ref())
             .map_or("default", String::as_str);
-        let http = Http::with_http_client(https::client(&config.tls, "clickhouse")?);
+        let http = http::new(&config.tls)?;
         let mut http = http
             .with_user(user)
             .with_product_info("wasmhouse", env!("CARGO_PKG_VERSION"));
@@ -143,11 +144,5 @@ impl Client {
             .await?
             .pop()
             .ok_or_else(|| Error::unreadable("no rows", &self.url))
-    }
-}
-
-fn set_all(http: &mut Http, settings: &[(&str, &str)]) {
-    for (name, value) in settings {
-        http.set_setting(*name, *value);
     }
 }

@@ -14,7 +14,7 @@ use wasmhouse_core::schema::account::Account;
 use wasmhouse_core::schema::server::Windows;
 use wasmhouse_core::schema::{Server, server, sql};
 
-pub type Http = ::clickhouse::Client;
+pub use super::http::{Http, fetch, with_room_for};
 
 /// A question that takes longer is asked again, since a balancer may have given it to a frozen replica.
 const ASK_AGAIN_AFTER: Duration = Duration::from_secs(1);
@@ -67,21 +67,6 @@ impl State {
         self.lost = Some(Instant::now());
         self.admitted = None;
     }
-}
-
-pub async fn fetch(http: Http, query: &str, format: &str) -> Result<Bytes, Raw> {
-    with_room_for(query, http)
-        .query_raw(query)
-        .fetch_bytes(format)?
-        .collect()
-        .await
-}
-
-pub fn with_room_for(statement: &str, mut http: Http) -> Http {
-    if statement.len() > 100_000 {
-        http.set_setting("max_query_size", (statement.len() + 1000).to_string());
-    }
-    http
 }
 
 /// Reads an answer in JSONEachRow.

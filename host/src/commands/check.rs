@@ -85,7 +85,7 @@ pub fn main(options: &Options, runtime: &Handle) -> Result<()> {
         },
     }
     if let Some(registry) = &preview.config().registry {
-        match Registry::new(registry, runtime.clone())?.check() {
+        match Registry::new(registry)?.check() {
             Ok(urls) => report.line("ok", "registry", urls),
             Err(problem) => report.fail("registry", problem),
         }

@@ -53,7 +53,7 @@ impl Shared {
         let registry = config
             .registry
             .as_ref()
-            .map(|it| Registry::new(it, runtime.clone()).map(Arc::new))
+            .map(|it| Registry::new(it).map(Arc::new))
             .transpose()?;
         let status = catalog.status.clone();
         let changes = Default::default();

@@ -1,12 +1,13 @@
-//! Runs DDL and deletes so that they go on while a replica is away.
+//! Runs DDL and deletes so that they succeed while a replica is down.
 //!
 //! A statement for a cluster goes into a queue in Keeper, which each replica works through when it can. So it is sent
-//! once, with a short wait, and then its effect is looked for. Sending it again would only lengthen that queue.
+//! once, with a short wait, and then we poll for its effect. Sending it again would only lengthen that queue.
 
-use super::failover::Request;
-use super::{Client, Error, ErrorClass, node};
+use super::client::Client;
+use super::error::{Error, ErrorClass};
+use super::failover::{self, Request};
+use super::{http, json_rows};
 use serde::Deserialize;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use wasmhouse_core::problem::Problem;
 use wasmhouse_core::record::TableName;
@@ -14,7 +15,7 @@ use wasmhouse_core::schema::ddl::{ShardColumns, Step};
 use wasmhouse_core::schema::topology::Topology;
 use wasmhouse_core::schema::{ColumnDescription, Description, DistributedTarget, sql};
 
-/// An error on any replica still fails the statement, if it comes within that second.
+/// Waits one second for the replicas. An error on any of them within that time still fails the statement.
 const WITHOUT_WAITING_FOR_ALL: [(&str, &str); 3] = [
     (
         "distributed_ddl_output_mode",
@@ -25,12 +26,14 @@ const WITHOUT_WAITING_FOR_ALL: [(&str, &str); 3] = [
 ];
 /// After this long with no effect, a statement is taken to have failed.
 const DDL_WAIT: Duration = Duration::from_secs(60);
-/// A delete is sure to happen once it is queued. This wait is only so that it usually has when a run ends.
+/// A delete is sure to happen once it is queued. We wait only so that it is usually done when a run ends.
 const DELETE_WAIT: Duration = Duration::from_secs(3);
-const LOOK_EVERY: Duration = Duration::from_millis(100);
+const POLL_EVERY: Duration = Duration::from_millis(100);
 
-/// Whether `is_done` came true in time. An error that passes counts as "not yet".
-async fn wait_until<F>(limit: Duration, is_done: impl Fn() -> F) -> Result<bool, Error>
+/// Polls, at growing intervals, until `is_done` holds. A transient error counts as "not yet".
+///
+/// False if it still does not hold after [`DDL_WAIT`]. A poll that has begun is not cut short.
+async fn wait_until<F>(is_done: impl Fn() -> F) -> Result<bool, Error>
 where
     F: Future<Output = Result<bool, Error>>,
 {
@@ -39,30 +42,33 @@ where
         match is_done().await {
             Ok(true) => return Ok(true),
             Err(error) if error.class != ErrorClass::Transient => return Err(error),
-            _ if started.elapsed() >= limit => return Ok(false),
-            _ => tokio::time::sleep(LOOK_EVERY.max(started.elapsed() / 10)).await,
+            Ok(false) | Err(_) => {}
         }
+        if started.elapsed() >= DDL_WAIT {
+            return Ok(false);
+        }
+        tokio::time::sleep(POLL_EVERY.max(started.elapsed() / 10)).await;
     }
 }
 
 impl Client {
-    /// On a cluster, it may return before the statement has had its effect.
+    /// Runs a statement that is safe to repeat. On a cluster, it may return before the statement has had its effect.
     pub async fn execute(&self, statement: &str) -> Result<(), Error> {
-        let execute = |http, _| {
+        let send = |http, _| {
             let mut http =
-                node::with_room_for(statement, http).with_setting("wait_end_of_query", "1");
+                http::with_room_for(statement, http).with_setting("wait_end_of_query", "1");
             if self.is_replicated() {
-                super::set_all(&mut http, &WITHOUT_WAITING_FOR_ALL);
+                http::set_all(&mut http, &WITHOUT_WAITING_FOR_ALL);
             }
             http.query_raw(statement).execute()
         };
-        self.call(Request::Repeatable, execute).await
+        failover::call(&self.nodes, Request::Repeatable, send).await
     }
 
     /// Returns once the replica in use has the change. On a cluster that can take a minute or two.
     pub async fn apply(&self, step: &Step) -> Result<(), Error> {
         if let Some(shards) = &step.after
-            && !wait_until(DDL_WAIT, || self.are_alike(shards)).await?
+            && !wait_until(|| self.shards_have_columns(shards)).await?
         {
             return Err(not_applied(&shards.table, "every shard"));
         }
@@ -73,7 +79,7 @@ impl Client {
                 !names_and_types(&now.columns).eq(names_and_types(&step.before))
             }))
         };
-        if self.is_replicated() && !wait_until(DDL_WAIT, has_changed).await? {
+        if self.is_replicated() && !wait_until(has_changed).await? {
             return Err(not_applied(&step.table, "the replica in use"));
         }
         if let Some(cluster) = &step.created_on
@@ -87,8 +93,8 @@ impl Client {
         Ok(())
     }
 
-    /// A replica that is away through both a CREATE and an ALTER fails the CREATE when it returns, since Keeper has
-    /// other columns by then. This gives it one with the new columns, which changes nothing on the other replicas.
+    /// A replica that is down through both a CREATE and an ALTER fails the CREATE when it returns, since Keeper has
+    /// other columns by then. This queues a CREATE with the new columns for it, which changes nothing on the others.
     async fn queue_creation_again(&self, table: &TableName, cluster: &str) -> Result<(), Error> {
         #[derive(Deserialize)]
         struct Identity {
@@ -101,7 +107,7 @@ impl Client {
             "SELECT toString(uuid) AS uuid FROM system.tables WHERE {}",
             sql::is_table(table, "name")
         );
-        let Identity { uuid } = self.row(&query).await?;
+        let Identity { uuid } = json_rows::single(self.rows(&query).await?, &self.url)?;
         let statement = format!(
             "CREATE TABLE IF NOT EXISTS {} UUID {}{} {}",
             sql::table(table),
@@ -113,27 +119,23 @@ impl Client {
     }
 
     /// Whether every shard has these columns as the replica in use does, and no replica that answers has them narrower.
-    async fn are_alike(
-        &self,
-        ShardColumns {
+    async fn shards_have_columns(&self, wanted: &ShardColumns) -> Result<bool, Error> {
+        let ShardColumns {
             cluster,
             table,
             columns,
-        }: &ShardColumns,
-    ) -> Result<bool, Error> {
+        } = wanted;
         let Some(here) = self.describe_current(table).await? else {
             return Ok(false);
         };
-        let pair = |name: &String| {
-            Some(format!(
-                "({}, {})",
-                sql::text(name),
-                sql::text(&here.column(name)?.type_name)
-            ))
-        };
-        let Some(pairs) = columns.iter().map(pair).collect::<Option<Vec<_>>>() else {
-            return Ok(false);
-        };
+        let mut pairs = Vec::new();
+        for name in columns {
+            let Some(column) = here.column(name) else {
+                return Ok(false);
+            };
+            let type_name = sql::text(&column.type_name);
+            pairs.push(format!("({}, {type_name})", sql::text(name)));
+        }
         let names: Vec<_> = columns.iter().map(|name| sql::text(name)).collect();
         let query = format!(
             "SELECT count() = {count} * (SELECT count() FROM cluster({cluster}, system.one)) \
@@ -146,11 +148,8 @@ impl Client {
             names = names.join(", "),
             pairs = pairs.join(", "),
         );
-        let answer = self
-            .call(Request::SlowRead, |http, _| {
-                node::fetch(http, &query, "TabSeparated")
-            })
-            .await?;
+        let send = |http, _| http::fetch(http, &query, "TabSeparated");
+        let answer = failover::call(&self.nodes, Request::SlowRead, send).await?;
         Ok(answer.starts_with(b"1"))
     }
 
@@ -164,17 +163,15 @@ impl Client {
         let target = DistributedTarget::of(description, name);
         let stored = sql::table(target.as_ref().map_or(name, |target| &target.table));
         if target.is_none() && !description.engine().is_replicated() {
-            return self
-                .execute(&format!(
-                    "ALTER TABLE {stored} DELETE WHERE {condition} SETTINGS mutations_sync = 2"
-                ))
-                .await;
+            let statement = format!(
+                "ALTER TABLE {stored} DELETE WHERE {condition} SETTINGS mutations_sync = 2"
+            );
+            return self.execute(&statement).await;
         }
-        // Within one shard, the table's own log takes the delete to every replica.
+        // ON CLUSTER is needed only across shards. Within one, the replication log takes the delete to every replica.
         let topology = self.topology(&name.database).await?;
-        let may_be_on_shards = target.is_some()
-            || topology.sharded().is_some()
-            || self.inner.lacks_grants.load(Relaxed);
+        let may_be_on_shards =
+            target.is_some() || topology.sharded().is_some() || self.nodes.lacks_grants();
         let on_cluster = if may_be_on_shards {
             topology.on_cluster_of(target.as_ref())
         } else {
@@ -189,32 +186,27 @@ impl Client {
             sql::table(name)
         );
         let is_gone = || async { Ok(self.fetch(&query, "TabSeparated").await?.is_empty()) };
-        let _ = tokio::time::timeout(DELETE_WAIT, wait_until(DELETE_WAIT, is_gone)).await;
+        let _ = tokio::time::timeout(DELETE_WAIT, wait_until(is_gone)).await;
         Ok(())
     }
 
     /// Fails if DDL for this cluster cannot work. What it sends changes nothing.
     pub async fn try_cluster(&self, topology: &Topology) -> Result<(), Error> {
         if matches!(topology, Topology::Cluster(_)) {
-            match self
-                .execute(&format!("KILL QUERY{} WHERE 0", topology.on_cluster()))
-                .await
-            {
-                // The server asks for this right only after all that any ON CLUSTER needs.
+            let statement = format!("KILL QUERY{} WHERE 0", topology.on_cluster());
+            match self.execute(&statement).await {
+                // The server checks the right to KILL QUERY last, so the user has all that ON CLUSTER needs.
                 Err(error) if error.is_denied() && error.problem.text.contains("KILL QUERY") => {}
                 answer => answer?,
             }
         }
         // This needs the same right as creating and altering a Distributed table.
         if let Some(cluster) = topology.sharded() {
-            self.fetch(
-                &format!(
-                    "SELECT 1 FROM cluster({}, system.one)",
-                    sql::text(&cluster.name)
-                ),
-                "Null",
-            )
-            .await?;
+            let query = format!(
+                "SELECT 1 FROM cluster({}, system.one)",
+                sql::text(&cluster.name)
+            );
+            self.fetch(&query, "Null").await?;
         }
         Ok(())
     }

@@ -1,15 +1,19 @@
 //! Reads what the server's system tables say of its databases and tables.
 
-use super::{Client, Error, consistency};
+use super::client::Client;
+use super::error::{Error, LAGS};
+use super::json_rows;
+use super::survey::SHORT_WAIT;
 use serde::Deserialize;
-use std::sync::atomic::Ordering::Relaxed;
+use serde::de::IgnoredAny;
 use std::time::Duration;
+use tokio::time::timeout;
 use wasmhouse_core::record::TableName;
 use wasmhouse_core::schema::engine::Replication;
 use wasmhouse_core::schema::topology::{Cluster, Topology};
 use wasmhouse_core::schema::{Description, DistributedTarget, dedup, order, sql};
 
-/// Views of views are followed this far.
+/// The most tables that are followed through materialized views from one table.
 const MAX_TABLES: usize = 200;
 
 /// Where to read a table's description.
@@ -21,7 +25,7 @@ enum Source<'a> {
     AnyShardOf(&'a str),
 }
 
-/// A table that an insert reaches.
+/// A table that an insert reaches, directly or through materialized views.
 pub struct Fed {
     pub name: TableName,
     /// None if the user may not see it. It may then be a view.
@@ -29,13 +33,15 @@ pub struct Fed {
 }
 
 impl Client {
-    /// Whether the server may have started within this time.
+    /// Whether the server may have restarted within the last `age`. That is measured once the answer has come, so that
+    /// a slow answer cannot hide a restart.
     pub async fn is_younger_than(&self, age: impl Fn() -> Duration) -> Result<bool, Error> {
         #[derive(Deserialize)]
         struct Uptime {
             seconds: u32,
         }
-        let uptime: Uptime = self.row("SELECT uptime() AS seconds").await?;
+        let rows = self.rows("SELECT uptime() AS seconds").await?;
+        let uptime: Uptime = json_rows::single(rows, &self.url)?;
         Ok(Duration::from_secs(uptime.seconds.into()) <= age())
     }
 
@@ -49,19 +55,17 @@ impl Client {
             "SELECT engine FROM system.databases WHERE name = {}",
             sql::text(database)
         );
-        Ok(self
-            .rows::<Database>(&query)
-            .await?
-            .pop()
-            .map(|database| database.engine))
+        let mut found = self.rows::<Database>(&query).await?;
+        Ok(found.pop().map(|database| database.engine))
     }
 
+    /// How tables in this database are replicated and sharded.
     pub async fn topology(&self, database: &str) -> Result<Topology, Error> {
         let engine = self.database_engine(database).await?.unwrap_or_default();
         let is_cloud = self.server().is_cloud || engine == "Shared";
         let assumed = &self.account().topology;
         if is_cloud || engine == "Replicated" || *assumed != Topology::Single {
-            self.inner.is_replicated.store(true, Relaxed);
+            self.nodes.mark_replicated();
         }
         Ok(match assumed {
             _ if is_cloud => Topology::Cloud,
@@ -76,7 +80,7 @@ impl Client {
     async fn cluster(&self, name: &str) -> Result<Cluster, Error> {
         let shards = match self.shard_weights(name).await {
             Err(error) if error.is_denied() => {
-                self.do_without_grants();
+                self.nodes.mark_lacking_grants();
                 1
             }
             weights => weights?.len().max(1),
@@ -97,12 +101,8 @@ impl Client {
             "SELECT any(shard_weight) AS weight FROM system.clusters WHERE cluster = {} GROUP BY shard_num ORDER BY shard_num",
             sql::with_macros(cluster)
         );
-        Ok(self
-            .rows::<Shard>(&query)
-            .await?
-            .into_iter()
-            .map(|shard| shard.weight)
-            .collect())
+        let shards = self.rows::<Shard>(&query).await?;
+        Ok(shards.iter().map(|shard| shard.weight).collect())
     }
 
     /// As the replica in use has it. None where there is no such table, or the user may not see it.
@@ -110,35 +110,67 @@ impl Client {
         let Some(mut description) = self.describe_from(name, Source::ThisServer).await? else {
             return Ok(None);
         };
-        if let Some(target) = DistributedTarget::of(&description, name) {
-            let shard = match self
-                .describe_from(&target.table, Source::ThisServer)
-                .await?
-            {
-                None => self
-                    .describe_from(&target.table, Source::AnyShardOf(&target.cluster))
-                    .await
-                    .unwrap_or_default(),
-                local => local,
-            };
-            if let Some(shard) = shard {
-                description.adopt(shard);
-            }
+        if let Some(target) = DistributedTarget::of(&description, name)
+            && let Some(shard) = self.describe_target(&target).await?
+        {
+            description.adopt(shard);
         }
         Ok(Some(description))
     }
 
-    /// Like [`Self::describe`], but does not take one replica's word that there is no such table.
-    pub async fn describe_anywhere(&self, name: &TableName) -> Result<Option<Description>, Error> {
-        match self.describe(name).await? {
-            None if self.is_replicated() && self.finds_elsewhere(name).await => {
-                self.describe(name).await
-            }
-            described => Ok(described),
+    /// The table behind a Distributed table: from this server if it has it, and else from a shard, if one can be asked.
+    async fn describe_target(
+        &self,
+        target: &DistributedTarget,
+    ) -> Result<Option<Description>, Error> {
+        let local = self
+            .describe_from(&target.table, Source::ThisServer)
+            .await?;
+        if local.is_some() {
+            return Ok(local);
         }
+        let remote = self.describe_from(&target.table, Source::AnyShardOf(&target.cluster));
+        Ok(remote.await.unwrap_or_default())
     }
 
-    /// With every ALTER that has been made through any replica. Fails, as a lag, if no replica has applied them.
+    /// Like [`Self::describe`], but if the replica in use lacks the table, it asks the others too.
+    pub async fn describe_anywhere(&self, name: &TableName) -> Result<Option<Description>, Error> {
+        let description = self.describe(name).await?;
+        if description.is_none() && self.is_replicated() && self.move_to_url_with(name).await {
+            return self.describe(name).await;
+        }
+        Ok(description)
+    }
+
+    /// Moves to a URL that has a table which the replica in use may not have created yet. False if none has it.
+    async fn move_to_url_with(&self, table: &TableName) -> bool {
+        let query = format!(
+            "SELECT name FROM system.tables WHERE {}",
+            sql::is_table(table, "name")
+        );
+        let current = self.nodes.current();
+        for (index, node) in self.nodes.all.iter().enumerate() {
+            let is_worth_asking = {
+                let state = node.state();
+                state.admitted_at.is_some() && (index != current || state.is_balancer)
+            };
+            if !is_worth_asking {
+                continue;
+            }
+            match timeout(SHORT_WAIT, node.rows::<IgnoredAny>(&query)).await {
+                Ok(Ok(found)) if found.is_empty() => {}
+                Ok(Ok(_)) => {
+                    self.nodes.set_current(index);
+                    return true;
+                }
+                Ok(Err(_)) | Err(_) => node.state().mark_lost(),
+            }
+        }
+        false
+    }
+
+    /// The table with every ALTER that has been made through any replica. If no replica has applied them all, it fails
+    /// with an error for which [`Error::is_lag`] holds.
     pub async fn describe_current(&self, name: &TableName) -> Result<Option<Description>, Error> {
         let Some(mut description) = self.describe_anywhere(name).await? else {
             return Ok(None);
@@ -146,9 +178,8 @@ impl Client {
         if description.storage().engine().replication == Replication::Keeper {
             let target = DistributedTarget::of(&description, name);
             let stored = target.as_ref().map_or(name, |target| &target.table);
-            let current = self
-                .if_granted(self.describe_from(stored, Source::CurrentReplica))
-                .await;
+            let current = self.describe_from(stored, Source::CurrentReplica);
+            let current = self.nodes.if_granted(current).await;
             match current.map_err(Error::into_lag)?.flatten() {
                 Some(current) if target.is_some() => description.adopt(current),
                 Some(current) => description = current,
@@ -158,7 +189,7 @@ impl Client {
         let has_defaults = description
             .columns
             .iter()
-            .any(|it| !it.default_kind.is_empty() && !it.is_computed());
+            .any(|column| !column.default_kind.is_empty() && !column.is_computed());
         if has_defaults && description.views().next().is_some() {
             let fed = self.tables_fed_by(name, &description).await?;
             let is_indifferent =
@@ -168,7 +199,7 @@ impl Client {
         Ok(Some(description))
     }
 
-    /// It is one query, so that all of it comes from one replica.
+    /// It sends one query, so that the table and its columns come from the same replica.
     async fn describe_from(
         &self,
         name: &TableName,
@@ -181,7 +212,7 @@ impl Client {
             Source::ThisServer | Source::CurrentReplica => format!("system.{table}"),
         };
         let guard = match source {
-            Source::CurrentReplica => consistency::has_latest_columns(name),
+            Source::CurrentReplica => has_latest_columns(name),
             Source::ThisServer | Source::AnyShardOf(_) => "0".to_owned(),
         };
         let query = format!(
@@ -195,18 +226,16 @@ impl Client {
             system("tables"),
             sql::is_table(name, "name"),
         );
-        let description = self
-            .rows::<Description>(&query)
-            .await?
-            .pop()
-            .filter(|it| !it.columns.is_empty());
-        if description
-            .as_ref()
-            .is_some_and(|description| description.engine().is_replicated())
-        {
-            self.inner.is_replicated.store(true, Relaxed);
+        let Some(description) = self.rows::<Description>(&query).await?.pop() else {
+            return Ok(None);
+        };
+        if description.columns.is_empty() {
+            return Ok(None);
         }
-        Ok(description)
+        if description.engine().is_replicated() {
+            self.nodes.mark_replicated();
+        }
+        Ok(Some(description))
     }
 
     /// The tables that a table's materialized views write to, and those that their views write to.
@@ -223,32 +252,35 @@ impl Client {
         }
         let mut views: Vec<_> = description.views().collect();
         let mut fed = Vec::<Fed>::new();
-        while let Some(view) = views.pop().filter(|_| fed.len() < MAX_TABLES) {
+        while let Some(view) = views.pop()
+            && fed.len() < MAX_TABLES
+        {
             let query = format!(
                 "SELECT engine, create_table_query AS statement, toString(uuid) AS uuid FROM system.tables WHERE {}",
                 sql::is_table(&view, "name")
             );
-            let Some(found) = self
-                .rows::<View>(&query)
-                .await?
-                .pop()
-                .filter(|it| !it.statement.is_empty())
-            else {
+            let found = self.rows::<View>(&query).await?.pop();
+            // The statement is empty for a user who may not see it.
+            let Some(found) = found.filter(|found| !found.statement.is_empty()) else {
                 fed.push(Fed {
                     name: view,
                     description: None,
                 });
                 continue;
             };
-            let target = dedup::view_target(&view, &found.statement, &found.uuid);
-            let Some(target) = target.filter(|_| found.engine == "MaterializedView") else {
+            if found.engine != "MaterializedView" {
+                continue;
+            }
+            let Some(target) = dedup::view_target(&view, &found.statement, &found.uuid) else {
                 continue;
             };
             if target == *name || fed.iter().any(|known| known.name == target) {
                 continue;
             }
             let description = self.describe(&target).await?;
-            views.extend(description.iter().flat_map(Description::views));
+            if let Some(description) = &description {
+                views.extend(description.views());
+            }
             fed.push(Fed {
                 name: target,
                 description,
@@ -267,11 +299,20 @@ impl Client {
             "SELECT toUInt32(total_replicas) AS count FROM system.replicas WHERE {}",
             sql::is_table(name, "table")
         );
-        let found = self.if_granted(self.rows::<Replicas>(&query)).await?;
+        let found = self.nodes.if_granted(self.rows::<Replicas>(&query)).await?;
+        let count = found.unwrap_or_default().pop().map(|row| row.count);
         // A replica that has lost Keeper says 0.
-        Ok(found
-            .and_then(|mut found| found.pop())
-            .map(|found| found.count)
-            .filter(|count| *count > 0))
+        Ok(count.filter(|count| *count > 0))
     }
+}
+
+/// SQL that throws on a replica which has not applied the latest ALTER of a table.
+fn has_latest_columns(table: &TableName) -> String {
+    format!(
+        "(SELECT throwIf(max(metadata_version) < (SELECT max(version) FROM system.zookeeper WHERE name = 'metadata' \
+         AND path IN (SELECT zookeeper_path FROM system.replicas WHERE {} UNION ALL SELECT '/')), '{LAGS}') \
+         FROM system.tables WHERE {})",
+        sql::is_table(table, "table"),
+        sql::is_table(table, "name"),
+    )
 }

@@ -1,33 +1,37 @@
-//! Chooses the URL for each request, and leaves a replica that is away, sick, frozen or behind.
+//! Sends a request to the URL in use, and leaves a replica that is down, failing, frozen or behind.
+//!
+//! A frozen replica cannot always be told from a slow one, least of all behind a load balancer. So an overdue request
+//! is not cancelled: another copy is sent, at growing intervals, and the first success counts.
 
-use super::node::{Http, Node};
-use super::{Client, Error};
+use super::admission;
+use super::error::Error;
+use super::http::Http;
+use super::node::Node;
+use super::nodes::{Choice, Nodes};
 use ::clickhouse::error::Error as Raw;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
-use wasmhouse_core::problem::Problem;
+use tokio::time::{sleep, sleep_until, timeout, timeout_at};
 use wasmhouse_core::schema::Server;
 
-/// A server is asked again what it can do after this long, since a quick restart may go unseen.
-const ADMITTED_FOR: Duration = Duration::from_secs(60);
-/// How often, and how far apart, a request is repeated that may have met a replica which is behind.
-const TRIES_FOR_LAG: usize = 12;
-const WAIT_FOR_LAG: Duration = Duration::from_millis(200);
-/// A replica is usually behind for only some milliseconds, so the first few of those tries stay with it.
-const TRIES_BEFORE_LEAVING: usize = 3;
-/// After so many, a URL that was slow or away a moment ago is tried too.
-const TRIES_BEFORE_ANY: usize = 8;
-/// While a slow request waits, its URL is pinged this often. A ping that takes longer shows a frozen replica.
+/// How often, and how far apart, a request is retried that may have met a replica which is behind.
+const LAG_RETRIES: usize = 12;
+const LAG_RETRY_DELAY: Duration = Duration::from_millis(200);
+/// A replica is usually behind for only milliseconds, so the first of those retries stay with it.
+const LAG_RETRIES_ON_SAME_URL: usize = 3;
+/// After this many, a URL that could not be reached a moment ago is tried too.
+const LAG_RETRIES_ON_REACHABLE_URLS: usize = 8;
+/// While a request waits, its URL is pinged this often. A ping that takes longer shows a frozen replica.
 const PING_EVERY: Duration = Duration::from_secs(2);
-/// A balancer may go on using a frozen replica. For this long after one is seen, a request waits only briefly.
-const WARY_FOR: Duration = Duration::from_secs(20);
-const WARY_PATIENCE: Duration = Duration::from_secs(1);
-/// A request is on its way at most so many times at once.
-const MOST_COPIES: usize = 12;
+/// A load balancer may go on using a frozen replica. For this long after one is seen, copies are sent sooner.
+const SUSPECT_FOR: Duration = Duration::from_secs(20);
+const SUSPECT_RESEND_AFTER: Duration = Duration::from_secs(1);
+/// The most copies of one request that wait for an answer at once.
+const MAX_COPIES: usize = 12;
 
+/// What a request does, which decides how long it may take and when it may be sent again.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Request {
     QuickRead,
@@ -43,8 +47,8 @@ impl Request {
         Duration::from_secs(if self == Self::QuickRead { 10 } else { 300 })
     }
 
-    /// After this long with no answer, it is sent to another replica as well, even if pings are answered.
-    fn max_traps(self) -> Duration {
+    /// After this long with no answer another copy is sent, even if the URL answers pings.
+    fn resend_after(self) -> Duration {
         Duration::from_secs(if self == Self::QuickRead { 2 } else { 10 })
     }
 
@@ -53,231 +57,276 @@ impl Request {
     }
 }
 
-/// Which URLs to prefer when leaving one.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Choice {
-    Reachable,
-    Any,
-}
-
-/// What became of one copy of a request.
-struct Answered<T> {
-    /// The index of its URL.
-    at: usize,
-    sent: Instant,
-    answer: Result<T, Error>,
-}
-
-impl Client {
-    /// Sends a request to the current URL. If that fails for a reason of its own, the next request goes to another.
-    ///
-    /// A stuck replica cannot always be told from a slow one, least of all behind a balancer. So an overdue request is
-    /// not given up: it is sent again, at growing intervals, and the first answer counts.
-    pub(super) async fn call<T, F>(
-        &self,
-        request: Request,
-        send: impl Fn(Http, Arc<Server>) -> F,
-    ) -> Result<T, Error>
-    where
-        F: Future<Output = Result<T, Raw>>,
-    {
-        let mut running = FuturesUnordered::new();
-        let mut latest = self.inner.current.load(Relaxed);
-        let mut last_sent = Instant::now();
-        running.push(self.send_to(latest, request, &send, last_sent));
-        let mut max_traps = request.max_traps();
-        let mut overdue = Instant::now() + max_traps;
-        let mut other_urls = self.inner.nodes.len() - 1;
-        let mut tries_for_lag = 0;
-        let mut lag: Option<Error> = None;
-        loop {
-            let mut delay = Duration::ZERO;
-            tokio::select! {
-                Some(Answered { at, sent, answer }) = running.next() => {
-                    let Err(error) = answer else {
-                        // A copy was answered at once, so what holds up the earlier one is not the request.
-                        if !running.is_empty() && sent == last_sent && sent.elapsed() < WARY_PATIENCE / 2 {
-                            self.inner.nodes[at].state().froze = Some(Instant::now());
-                        }
-                        return answer;
-                    };
-                    // While looking for a replica that is not behind, one that is away is no reason to stop.
-                    if error.may_be_lag() && self.is_replicated() || lag.is_some() && error.code.is_none() {
-                        if error.code.is_some() {
-                            lag = Some(error.clone());
-                        }
-                        tries_for_lag += 1;
-                        if let Some(lag) = lag.take_if(|_| tries_for_lag > TRIES_FOR_LAG) {
-                            return Err(lag);
-                        }
-                        delay = WAIT_FOR_LAG;
-                        if tries_for_lag > TRIES_BEFORE_ANY && error.code.is_some() {
-                            self.move_on(at, &error, Choice::Any);
-                        } else if tries_for_lag > TRIES_BEFORE_LEAVING || error.code.is_none() {
-                            self.leave(at, &error);
-                        }
-                    } else if !error.is_of_the_server() {
-                        return Err(error);
-                    } else {
-                        self.leave(at, &error);
-                        if request.is_read() && other_urls > 0 {
-                            other_urls -= 1;
-                        } else if running.is_empty() || error.is_of_the_disk() {
-                            // The caller repeats a write, since it may have to choose a new token first. After a disk
-                            // error, another copy could be acknowledged as a repeat of rows that were never stored.
-                            return Err(error);
-                        } else {
-                            continue;
-                        }
+/// Runs `send`, once for each copy of the request, until one succeeds or there is no point in going on.
+///
+/// A read that fails is retried on the other URLs. A write is retried only for replica lag. For any other error the
+/// caller retries it, since it may need a new deduplication token first; by then another URL is in use.
+pub async fn call<T, F>(
+    nodes: &Nodes,
+    request: Request,
+    send: impl Fn(Http, Arc<Server>) -> F,
+) -> Result<T, Error>
+where
+    F: Future<Output = Result<T, Raw>>,
+{
+    let mut retries = Retries::new(nodes, request);
+    let mut latest = Attempt::after(Duration::ZERO, nodes);
+    let mut running = FuturesUnordered::new();
+    running.push(latest.run(nodes, request, &send));
+    loop {
+        let stuck = until_stuck(nodes, latest.node, request, retries.overdue_at);
+        let next = tokio::select! {
+            Some((attempt, answer)) = running.next() => match answer {
+                Ok(value) => {
+                    if !running.is_empty() && attempt.start == latest.start {
+                        attempt.note_overtaking(nodes);
                     }
+                    return Ok(value);
                 }
-                () = self.until_stuck(latest, request, overdue), if running.len() < MOST_COPIES => {
-                    // Behind a balancer, the URL itself is well.
-                    if self.inner.nodes.len() > 1 {
-                        self.leave(latest, &self.inner.nodes[latest].error(&Raw::TimedOut));
-                    }
-                    if overdue <= Instant::now() {
-                        overdue = Instant::now() + max_traps;
-                        max_traps *= 2;
-                    }
-                }
-            }
-            latest = self.inner.current.load(Relaxed);
-            last_sent = Instant::now() + delay;
-            running.push(self.send_to(latest, request, &send, last_sent));
-        }
-    }
-
-    /// Returns when a request should go to another replica as well. With one server, that is never.
-    async fn until_stuck(&self, at: usize, request: Request, overdue: Instant) {
-        if self.inner.nodes.len() == 1 && !self.is_replicated() {
-            return std::future::pending().await;
-        }
-        let node = &self.inner.nodes[at];
-        let is_frozen = async {
-            loop {
-                tokio::time::sleep(PING_EVERY).await;
-                if tokio::time::timeout(PING_EVERY, node.ping()).await.is_err() {
-                    node.state().froze = Some(Instant::now());
-                    return;
-                }
-            }
+                Err(error) => retries.after_error(attempt.node, error, running.len()),
+            },
+            () = stuck, if running.len() < MAX_COPIES => retries.after_stuck(latest.node),
         };
-        let is_wary = self.inner.nodes.len() == 1
-            && node
-                .state()
-                .froze
-                .is_some_and(|froze| froze.elapsed() < WARY_FOR);
-        match request {
-            // A second copy would be stored too, so a server that is only slow is waited for.
-            Request::Unrepeatable => is_frozen.await,
-            _ if is_wary => tokio::time::sleep(WARY_PATIENCE).await,
-            _ => _ = tokio::time::timeout_at(overdue.into(), is_frozen).await,
+        match next {
+            Next::Fail(error) => return Err(error),
+            Next::AwaitOtherCopies => {}
+            Next::SendAfter(delay) => {
+                latest = Attempt::after(delay, nodes);
+                running.push(latest.run(nodes, request, &send));
+            }
+        }
+    }
+}
+
+/// One copy of a request.
+#[derive(Clone, Copy)]
+struct Attempt {
+    /// The index of its URL.
+    node: usize,
+    start: Instant,
+}
+
+impl Attempt {
+    /// A copy for the URL that is in use now.
+    fn after(delay: Duration, nodes: &Nodes) -> Self {
+        Self {
+            node: nodes.current(),
+            start: Instant::now() + delay,
         }
     }
 
-    async fn send_to<T, F>(
-        &self,
-        at: usize,
+    async fn run<T, F>(
+        self,
+        nodes: &Nodes,
         request: Request,
         send: &impl Fn(Http, Arc<Server>) -> F,
-        sent: Instant,
-    ) -> Answered<T>
+    ) -> (Self, Result<T, Error>)
     where
         F: Future<Output = Result<T, Raw>>,
     {
-        if sent > Instant::now() {
-            tokio::time::sleep_until(sent.into()).await;
+        if self.start > Instant::now() {
+            sleep_until(self.start.into()).await;
         }
-        let node = &self.inner.nodes[at];
-        let answer = tokio::time::timeout(request.timeout(), async {
-            let server = self.admit(node).await?;
-            send(node.http.clone(), server)
-                .await
-                .map_err(|raw| node.error(&raw))
-        });
-        Answered {
-            at,
-            sent,
-            answer: answer
-                .await
-                .unwrap_or_else(|_| Err(node.error(&Raw::TimedOut))),
-        }
-    }
-
-    /// Gives what a server can do. Before its first request, and after it was lost, that is asked, and so is whether
-    /// it has the tables that are being written.
-    pub(super) async fn admit(&self, node: &Node) -> Result<Arc<Server>, Error> {
-        let was_admitted = {
-            let mut state = node.state();
-            if let (Some(admitted), Some(server)) = (state.admitted, &state.server) {
-                if admitted.elapsed() < ADMITTED_FOR {
-                    return Ok(server.clone());
-                }
-                // The other requests go on meanwhile.
-                state.admitted = Some(Instant::now());
-            }
-            state.admitted.is_some()
+        let node = &nodes.all[self.node];
+        let exchange = async {
+            let server = admission::admit(nodes, node).await?;
+            let answer = send(node.http.clone(), server).await;
+            answer.map_err(|raw| node.error(&raw))
         };
-        let server = Arc::new(node.ask_server().await?);
-        if !was_admitted && let Some(table) = self.stray_table(node).await? {
-            return Err(Error::unfit(Problem::new(
-                format!("{} and the other URLs do not share {table}", node.url),
-                "take it out of `url` under [clickhouse]; if the table was moved on purpose, restart wasmhouse",
-            )));
+        let answer = match timeout(request.timeout(), exchange).await {
+            Ok(answer) => answer,
+            Err(_) => Err(node.error(&Raw::TimedOut)),
+        };
+        (self, answer)
+    }
+
+    /// For a copy that succeeded while an earlier one still waits. If it was quick, then the request is not slow, and
+    /// the earlier copy must have met a frozen server.
+    fn note_overtaking(self, nodes: &Nodes) {
+        if self.start.elapsed() < SUSPECT_RESEND_AFTER / 2 {
+            nodes.all[self.node].state().frozen_at = Some(Instant::now());
         }
-        let mut state = node.state();
-        state.server = Some(server.clone());
-        state.admitted = Some(Instant::now());
-        drop(state);
-        let known: Vec<_> = self
-            .inner
-            .nodes
-            .iter()
-            .filter_map(|node| node.state().server.clone())
-            .collect();
-        let common = known.iter().fold(Server::clone(&server), |common, other| {
-            common.in_common_with(other)
-        });
-        *self.inner.server.lock().unwrap() = Arc::new(common);
-        Ok(server)
+    }
+}
+
+/// What to do when a copy has failed or is stuck.
+#[derive(Debug)]
+enum Next {
+    Fail(Error),
+    AwaitOtherCopies,
+    SendAfter(Duration),
+}
+
+/// Decides whether one request is sent again, and moves to another URL where that may help.
+struct Retries<'a> {
+    nodes: &'a Nodes,
+    request: Request,
+    /// When another copy is due, if none has been answered.
+    overdue_at: Instant,
+    /// How long the copy after that is given.
+    resend_after: Duration,
+    /// How many more URLs a failed read may try.
+    urls_left: usize,
+    lag_retries: usize,
+    /// The latest answer of a replica that may be behind.
+    lag_error: Option<Error>,
+}
+
+impl<'a> Retries<'a> {
+    fn new(nodes: &'a Nodes, request: Request) -> Self {
+        Self {
+            nodes,
+            request,
+            overdue_at: Instant::now() + request.resend_after(),
+            resend_after: request.resend_after(),
+            urls_left: nodes.all.len() - 1,
+            lag_retries: 0,
+            lag_error: None,
+        }
     }
 
-    /// For an answer that another replica may know better.
-    pub fn try_another_url(&self, why: Problem) {
-        self.leave(self.inner.current.load(Relaxed), &Error::of_ours(why));
+    /// `other_copies` is how many still wait for their answer.
+    fn after_error(&mut self, node: usize, error: Error, other_copies: usize) -> Next {
+        if error.may_be_lag() && self.nodes.is_replicated() {
+            self.lag_error = Some(error.clone());
+            return self.retry_for_lag(node, &error);
+        }
+        // While looking for a replica that has caught up, one that is down is no reason to stop.
+        if self.lag_error.is_some() && error.code.is_none() {
+            return self.retry_for_lag(node, &error);
+        }
+        if !error.is_of_the_server() {
+            return Next::Fail(error);
+        }
+        self.nodes.leave(node, &error, Choice::PreferReachable);
+        if self.request.is_read() && self.urls_left > 0 {
+            self.urls_left -= 1;
+            return Next::SendAfter(Duration::ZERO);
+        }
+        // After a disk error, another copy could be acknowledged as a duplicate of rows that were never stored.
+        if other_copies == 0 || error.is_of_the_disk() {
+            return Next::Fail(error);
+        }
+        Next::AwaitOtherCopies
     }
 
-    /// Moves on to the URL that has been well for longest, unless another request has moved on already.
-    pub(super) fn leave(&self, at: usize, error: &Error) {
-        self.move_on(at, error, Choice::Reachable);
-    }
-
-    fn move_on(&self, at: usize, error: &Error, choice: Choice) {
-        let nodes = &self.inner.nodes;
+    fn retry_for_lag(&mut self, node: usize, error: &Error) -> Next {
+        self.lag_retries += 1;
+        if self.lag_retries > LAG_RETRIES
+            && let Some(lag_error) = self.lag_error.take()
         {
-            let mut state = nodes[at].state();
-            state.left = Some(Instant::now());
-            if error.code.is_none() && error.is_of_the_server() {
-                state.lose();
+            return Next::Fail(lag_error);
+        }
+        let is_down = error.code.is_none();
+        if !is_down && self.lag_retries > LAG_RETRIES_ON_REACHABLE_URLS {
+            self.nodes.leave(node, error, Choice::Any);
+        } else if is_down || self.lag_retries > LAG_RETRIES_ON_SAME_URL {
+            self.nodes.leave(node, error, Choice::PreferReachable);
+        }
+        Next::SendAfter(LAG_RETRY_DELAY)
+    }
+
+    fn after_stuck(&mut self, node: usize) -> Next {
+        // A single URL is a load balancer, which is not at fault itself.
+        if !self.nodes.has_one_url() {
+            let error = self.nodes.all[node].error(&Raw::TimedOut);
+            self.nodes.leave(node, &error, Choice::PreferReachable);
+        }
+        if self.overdue_at <= Instant::now() {
+            self.overdue_at = Instant::now() + self.resend_after;
+            self.resend_after *= 2;
+        }
+        Next::SendAfter(Duration::ZERO)
+    }
+}
+
+/// Returns when a request should go to another replica as well. With one server, that is never.
+async fn until_stuck(nodes: &Nodes, index: usize, request: Request, overdue_at: Instant) {
+    if nodes.has_one_url() && !nodes.is_replicated() {
+        return std::future::pending().await;
+    }
+    let node = &nodes.all[index];
+    let frozen_at = node.state().frozen_at;
+    let froze_lately = frozen_at.is_some_and(|frozen_at| frozen_at.elapsed() < SUSPECT_FOR);
+    if request == Request::Unrepeatable {
+        // A second copy would be stored too, so a server that is only slow is waited for.
+        until_frozen(node).await;
+    } else if nodes.has_one_url() && froze_lately {
+        sleep(SUSPECT_RESEND_AFTER).await;
+    } else {
+        // Frozen or overdue, whichever comes first.
+        let _ = timeout_at(overdue_at.into(), until_frozen(node)).await;
+    }
+}
+
+async fn until_frozen(node: &Node) {
+    loop {
+        sleep(PING_EVERY).await;
+        if timeout(PING_EVERY, node.ping()).await.is_err() {
+            node.state().frozen_at = Some(Instant::now());
+            return;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use wasmhouse_core::schema::account::Account;
+
+    const DOWN: &str = "502 Bad Gateway";
+    const BEHIND: &str = "Code: 395. DB::Exception: this replica lags";
+
+    fn replicas() -> Nodes {
+        let all = ["a", "b", "c"].map(|url| Node::new(url, Http::default(), Account::default()));
+        let nodes = Nodes::new(all.into());
+        nodes.mark_replicated();
+        nodes
+    }
+
+    /// Fails the URL in use with this answer.
+    fn fail(retries: &mut Retries<'_>, answer: &str, other_copies: usize) -> Next {
+        let node = retries.nodes.current();
+        let error = retries.nodes.all[node].error(&Raw::BadResponse(answer.into()));
+        retries.after_error(node, error, other_copies)
+    }
+
+    /// The URLs that a request goes to if each gives this answer.
+    fn urls_tried(request: Request, answer: &str) -> String {
+        let nodes = replicas();
+        let mut retries = Retries::new(&nodes, request);
+        let mut tried = String::new();
+        loop {
+            tried += &nodes.all[nodes.current()].url;
+            if let Next::Fail(_) = fail(&mut retries, answer, 0) {
+                return tried;
             }
         }
-        let preference = |index: &usize| {
-            let state = nodes[*index].state();
-            (
-                choice == Choice::Reachable && state.is_avoided(),
-                state.left,
-            )
-        };
-        let next = (0..nodes.len()).min_by_key(preference).unwrap_or(at);
-        let has_moved = next != at
-            && self
-                .inner
-                .current
-                .compare_exchange(at, next, Relaxed, Relaxed)
-                .is_ok();
-        if has_moved && self.inner.moves.allows("changes of URL") {
-            tracing::warn!("{}; going on with {}", error.problem.text, nodes[next].url);
-        }
+    }
+
+    #[test]
+    fn a_read_tries_each_url_once_and_a_write_is_left_to_its_caller() {
+        assert_eq!(urls_tried(Request::QuickRead, DOWN), "abc");
+        assert_eq!(urls_tried(Request::Repeatable, DOWN), "a");
+    }
+
+    #[test]
+    fn a_fault_of_the_query_is_not_taken_to_another_url() {
+        assert_eq!(urls_tried(Request::QuickRead, "Code: 62. Syntax"), "a");
+    }
+
+    #[test]
+    fn a_replica_that_is_behind_gets_a_few_retries_before_the_others_are_tried() {
+        assert_eq!(urls_tried(Request::SlowRead, BEHIND), "aaaabcabcabca");
+    }
+
+    #[test]
+    fn another_copy_of_a_write_is_awaited_unless_a_disk_failed() {
+        let nodes = replicas();
+        let mut retries = Retries::new(&nodes, Request::Repeatable);
+        let after_outage = fail(&mut retries, DOWN, 1);
+        assert!(matches!(after_outage, Next::AwaitOtherCopies));
+        let after_full_disk = fail(&mut retries, "Code: 243. Cannot reserve", 1);
+        assert!(matches!(after_full_disk, Next::Fail(_)));
     }
 }

@@ -1,8 +1,9 @@
-//! Sends inserts, with the settings that the guarantees rest on.
+//! Sends inserts, with the settings that deduplication and exact values depend on.
 
-use super::failover::Request;
-use super::node::Http;
-use super::{Client, Error, node, set_all};
+use super::client::Client;
+use super::error::Error;
+use super::failover::{self, Request};
+use super::http::{self, Http, set_all};
 use ::clickhouse::Compression;
 use bytes::Bytes;
 use std::sync::Arc;
@@ -25,23 +26,25 @@ const JSON_SETTINGS: [(&str, &str); 2] = [
     ("input_format_try_infer_dates", "0"),
     ("input_format_try_infer_datetimes", "0"),
 ];
+/// For a body in a row format, which starts with the names and types of its columns.
 const ROW_SETTINGS: [(&str, &str); 3] = [
     ("input_format_with_names_use_header", "1"),
     ("input_format_with_types_use_header", "1"),
     ("input_format_binary_read_json_as_string", "1"),
 ];
+/// For [`InsertKind::Converted`].
 const CONVERTING: [(&str, &str); 2] = [
     ("input_format_native_allow_types_conversion", "1"),
     ("input_format_skip_unknown_fields", "1"),
 ];
-/// Makes an `INSERT … SELECT` give the same blocks each time, so that its token means the same.
+/// Makes an `INSERT … SELECT` give the same blocks each time, so that a retry is deduplicated.
 const SELECT_SETTINGS: [(&str, &str); 4] = [
     ("max_threads", "1"),
     ("max_insert_threads", "1"),
     ("max_block_size", "1048449"),
     ("transform_null_in", "1"),
 ];
-/// A quorum that is not reached by then is tried again, with the same token.
+/// An insert that has no quorum after ten seconds fails, and is retried with the same token.
 const QUORUM_SETTINGS: [(&str, &str); 2] = [
     ("insert_quorum_parallel", "1"),
     ("insert_quorum_timeout", "10000"),
@@ -70,64 +73,23 @@ pub enum InsertKind {
 }
 
 impl Client {
-    pub async fn insert(
-        &self,
-        Insert {
-            table,
-            body,
-            token,
-            kind,
-        }: Insert<'_>,
-    ) -> Result<(), Error> {
-        let statement = &sql::insert(
-            table,
-            body.columns.iter().map(String::as_str),
-            body.format(),
-        );
-        let send = |http, _| async move {
-            let mut http = self.for_insert(node::with_room_for(statement, http), token);
-            match body.form {
-                Form::Rows => set_all(&mut http, &ROW_SETTINGS),
-                _ if body.has_null => set_all(&mut http, &[KEEPING_TYPES, KEEPING_NULLS]),
-                _ => set_all(&mut http, &[KEEPING_TYPES]),
-            }
-            if body.form == Form::SeveralBlocks {
-                set_all(&mut http, &JOINING_BLOCKS);
-            }
-            if body.has_json {
-                set_all(&mut http, &JSON_SETTINGS);
-            }
-            if kind == InsertKind::Converted {
-                set_all(&mut http, &CONVERTING);
-            }
-            let http = http.with_compression(if kind == InsertKind::Compressed {
-                Compression::None
-            } else {
-                Compression::Lz4
-            });
-            let mut insert = http
-                .insert_formatted_with(statement)
-                .with_timeouts(Some(SEND_TIMEOUT), None)
-                .buffered();
-            for mut piece in body.bytes.iter().map(|piece| &piece[..]) {
-                while !piece.is_empty() {
-                    piece = &piece[insert.write(piece).await?..];
-                }
-            }
-            insert.end().await
+    /// Returns once the server has stored the rows. On an error the caller decides whether to retry.
+    pub async fn insert(&self, insert: Insert<'_>) -> Result<(), Error> {
+        let body = insert.body;
+        let columns = body.columns.iter().map(String::as_str);
+        let statement = sql::insert(insert.table, columns, body.format());
+        let request = match insert.kind {
+            InsertKind::Unrepeatable => Request::Unrepeatable,
+            _ => Request::Repeatable,
         };
-        self.call(
-            if kind == InsertKind::Unrepeatable {
-                Request::Unrepeatable
-            } else {
-                Request::Repeatable
-            },
-            send,
-        )
-        .await
+        let send = |http, _| {
+            let http = self.for_insert(http::with_room_for(&statement, http), insert.token);
+            send_body(for_body(http, body, insert.kind), &statement, body)
+        };
+        failover::call(&self.nodes, request, send).await
     }
 
-    /// Fails as any insert into the table would that is not the rows' fault.
+    /// Inserts no rows, to find the errors that any insert into the table would meet, such as a missing grant.
     pub async fn insert_nothing(&self, table: &Table) -> Result<(), Error> {
         let body = &table.body(Vec::new());
         self.insert(Insert {
@@ -146,26 +108,24 @@ impl Client {
             set_all(&mut http, &SELECT_SETTINGS);
             http.query_raw(&statement.text).execute()
         };
-        self.call(Request::Repeatable, send).await
+        failover::call(&self.nodes, Request::Repeatable, send).await
     }
 
-    /// The answer in TabSeparated, in the order of the rows.
+    /// Runs a SELECT over rows in its own text. The answer is in TabSeparated, in the order of those rows.
     pub async fn fetch_inline(&self, query: &Inline) -> Result<Bytes, Error> {
-        let fetch = |http, server: Arc<Server>| {
-            node::fetch(
-                for_inline(query, http, &server).with_setting("max_threads", "1"),
-                &query.text,
-                "TabSeparated",
-            )
+        let send = |http, server: Arc<Server>| {
+            let http = for_inline(query, http, &server).with_setting("max_threads", "1");
+            http::fetch(http, &query.text, "TabSeparated")
         };
-        self.call(Request::SlowRead, fetch).await
+        failover::call(&self.nodes, Request::SlowRead, send).await
     }
 
+    /// Adds the settings that every insert has.
     fn for_insert(&self, mut http: Http, token: &str) -> Http {
         set_all(&mut http, &INSERT_SETTINGS);
         http.set_setting("insert_deduplication_token", token);
         http.set_setting("wait_end_of_query", "1");
-        if let Some(quorum) = self.inner.quorum {
+        if let Some(quorum) = self.quorum() {
             http.set_setting("insert_quorum", quorum.to_string());
             set_all(&mut http, &QUORUM_SETTINGS);
         }
@@ -173,9 +133,49 @@ impl Client {
     }
 }
 
-/// With the settings that a statement needs to read the rows in its text.
+/// Adds the settings and the compression that this body needs.
+fn for_body(mut http: Http, body: &Body, kind: InsertKind) -> Http {
+    if body.form == Form::Rows {
+        set_all(&mut http, &ROW_SETTINGS);
+    } else if body.has_null {
+        set_all(&mut http, &[KEEPING_TYPES, KEEPING_NULLS]);
+    } else {
+        set_all(&mut http, &[KEEPING_TYPES]);
+    }
+    if body.form == Form::SeveralBlocks {
+        set_all(&mut http, &JOINING_BLOCKS);
+    }
+    if body.has_json {
+        set_all(&mut http, &JSON_SETTINGS);
+    }
+    if kind == InsertKind::Converted {
+        set_all(&mut http, &CONVERTING);
+    }
+    let compression = match kind {
+        InsertKind::Compressed => Compression::None,
+        _ => Compression::Lz4,
+    };
+    http.with_compression(compression)
+}
+
+async fn send_body(http: Http, statement: &str, body: &Body) -> ::clickhouse::error::Result<()> {
+    let mut insert = http
+        .insert_formatted_with(statement)
+        .with_timeouts(Some(SEND_TIMEOUT), None)
+        .buffered();
+    for piece in &body.bytes {
+        let mut rest = &piece[..];
+        while !rest.is_empty() {
+            let written = insert.write(rest).await?;
+            rest = &rest[written..];
+        }
+    }
+    insert.end().await
+}
+
+/// Adds the settings that a statement needs to read the rows in its text.
 fn for_inline(statement: &Inline, http: Http, server: &Server) -> Http {
-    let mut http = node::with_room_for(&statement.text, http);
+    let mut http = http::with_room_for(&statement.text, http);
     http.set_setting("input_format_defaults_for_omitted_fields", "1");
     for switch in &server.type_switches {
         http.set_setting(switch, "1");

@@ -2,9 +2,12 @@
 
 use std::fmt;
 
+/// A message for the user.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Problem {
+    /// What went wrong, and where.
     pub text: String,
+    /// What to do about it. It may be empty.
     pub help: String,
 }
 
@@ -40,10 +43,11 @@ impl Usage {
     }
 }
 
-/// Matches the parts of a dead letter's cause that differ from record to record. ClickHouse reads it too.
+/// A regex for the parts of a dead letter's message that differ from record to record. Without them, dead letters
+/// can be grouped by cause. It is used in SQL too, so it must be valid in ClickHouse's RE2.
 pub const VALUES: &str = r"(?s) is .*, which |Column values.*|\b[0-9]+\b";
 
-/// The start of a text that may be long, for a message.
+/// Shortens a text for a message: its first `characters`, then its full size.
 pub fn excerpt(text: &str, characters: usize) -> String {
     match text.char_indices().nth(characters) {
         Some((end, _)) => format!("{}… ({} bytes)", &text[..end], text.len()),

@@ -1,10 +1,7 @@
 //! Wording that many messages share.
 
-/// `1,234 rows`, `1 row`.
+/// A count with its noun, such as `1,234 rows` or `1 row`.
 pub fn counted(count: u64, noun: &str) -> String {
-    format!(
-        "{} {noun}{}",
-        indicatif::HumanCount(count),
-        if count == 1 { "" } else { "s" }
-    )
+    let plural = if count == 1 { "" } else { "s" };
+    format!("{} {noun}{plural}", indicatif::HumanCount(count))
 }

@@ -6,22 +6,35 @@ use std::time::{Duration, Instant};
 const LINES: u32 = 10;
 const PERIOD: Duration = Duration::from_secs(10);
 
+/// Lets ten lines through in each period of ten seconds.
 #[derive(Debug, Default)]
-pub struct Throttle(Mutex<Option<(Instant, u32)>>);
+pub struct Throttle(Mutex<Option<Period>>);
+
+#[derive(Debug)]
+struct Period {
+    start: Instant,
+    /// How many lines have been asked for, whether allowed or not.
+    lines: u32,
+}
 
 impl Throttle {
-    /// Whether another line may be logged now. Says so once when `what` starts to be left out.
+    /// Whether another line may be logged now. The first refusal in a period logs that further `what` are left out.
     pub fn allows(&self, what: &str) -> bool {
-        let mut state = self.0.lock().unwrap();
-        state.take_if(|(start, _)| start.elapsed() > PERIOD);
-        let (_, count) = state.get_or_insert_with(|| (Instant::now(), 0));
-        *count = count.saturating_add(1);
-        if *count == LINES + 1 {
+        let mut current = self.0.lock().unwrap();
+        let period = match &mut *current {
+            Some(period) if period.start.elapsed() <= PERIOD => period,
+            ended => ended.insert(Period {
+                start: Instant::now(),
+                lines: 0,
+            }),
+        };
+        period.lines = period.lines.saturating_add(1);
+        if period.lines == LINES + 1 {
             tracing::warn!(
                 "further {what} are left out of the log for up to {} seconds",
                 PERIOD.as_secs()
             );
         }
-        *count <= LINES
+        period.lines <= LINES
     }
 }

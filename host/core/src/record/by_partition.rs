@@ -1,10 +1,11 @@
-//! A map from partitions that is quick to ask for the same one again, as each record of a fetch does.
+//! A map keyed by partition that remembers its last lookup, since the records of one fetch share their partition.
 
-use super::Partition;
+use super::position::Partition;
 
 #[derive(Debug)]
 pub struct ByPartition<T> {
     sorted: Vec<(Partition, T)>,
+    /// The index in `sorted` that was found last. It may be stale, and is checked before use.
     last: usize,
 }
 
@@ -18,37 +19,41 @@ impl<T> Default for ByPartition<T> {
 }
 
 impl<T> ByPartition<T> {
+    /// Like `binary_search`: where the partition is, or else where it would go.
     #[inline]
     fn search(&mut self, topic: &str, index: i32) -> Result<usize, usize> {
-        if self
-            .sorted
-            .get(self.last)
-            .is_some_and(|(it, _)| it.index == index && *it.topic == *topic)
+        if let Some((last, _)) = self.sorted.get(self.last)
+            && last.index == index
+            && *last.topic == *topic
         {
             return Ok(self.last);
         }
-        self.sorted
-            .binary_search_by(|(it, _)| (&*it.topic, it.index).cmp(&(topic, index)))
-            .inspect(|&at| self.last = at)
+        self.last = self.sorted.binary_search_by(|(partition, _)| {
+            (&*partition.topic, partition.index).cmp(&(topic, index))
+        })?;
+        Ok(self.last)
     }
 
     #[inline]
     pub fn get(&mut self, topic: &str, index: i32) -> Option<&mut T> {
-        self.search(topic, index)
-            .ok()
-            .map(|at| &mut self.sorted[at].1)
+        let at = self.search(topic, index).ok()?;
+        Some(&mut self.sorted[at].1)
     }
 
+    /// A partition and its value, which is added with its default if it is new.
     #[inline]
     pub fn entry(&mut self, topic: &str, index: i32) -> (&Partition, &mut T)
     where
         T: Default,
     {
-        let at = self.search(topic, index).unwrap_or_else(|at| {
-            self.sorted
-                .insert(at, (Partition::new(topic, index), T::default()));
-            at
-        });
+        let at = match self.search(topic, index) {
+            Ok(at) => at,
+            Err(at) => {
+                self.sorted
+                    .insert(at, (Partition::new(topic, index), T::default()));
+                at
+            }
+        };
         let (partition, value) = &mut self.sorted[at];
         (partition, value)
     }

@@ -1,17 +1,20 @@
-//! Some hundreds of records of one partition, with their original bytes.
+//! A worker's unit of work: a few hundred records of one partition, with their original bytes.
 
+use super::borrowed::Record;
+use super::headers::Headers;
 use super::memory;
-use super::{Cursor, Headers, Partition, Record};
+use super::position::{Cursor, Partition};
 use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Instant;
 
+/// Stands for "none" in a [`Span`], which keeps entries smaller than an `Option` would.
 const ABSENT: u32 = u32::MAX;
 /// Each chunk costs about 100 µs whatever its size, and a larger one would not stay in a core's cache.
 const FULL_RECORDS: usize = 512;
 const FULL_BYTES: usize = 512 << 10;
 
-/// A key or a value. With schemas, most of each is a prefix that all share, and that is kept once.
+/// A key or a value. With JsonConverter's schemas, most of it is a prefix that many records share, which is stored once.
 #[derive(Debug, Clone, Copy)]
 pub struct Packed<'a> {
     pub prefix: Option<&'a Arc<[u8]>>,
@@ -23,6 +26,7 @@ impl<'a> Packed<'a> {
         self.prefix.map_or(0, |prefix| prefix.len()) + self.rest.len()
     }
 
+    /// The original bytes. This copies them if there is a prefix.
     pub fn whole(self) -> Cow<'a, [u8]> {
         self.prefix.map_or(Cow::Borrowed(self.rest), |prefix| {
             Cow::Owned([prefix, self.rest].concat())
@@ -30,17 +34,22 @@ impl<'a> Packed<'a> {
     }
 }
 
+/// Where a key, a value or the headers are in a chunk's bytes.
 #[derive(Debug, Clone, Copy)]
 struct Span {
     start: u32,
+    /// [`ABSENT`] for a null key or value.
     length: u32,
+    /// An index into the chunk's prefixes, or [`ABSENT`].
     prefix: u32,
 }
 
+/// One record of a chunk.
 #[derive(Debug, Clone, Copy)]
 pub struct Entry {
     pub offset: i64,
     pub timestamp_ms: i64,
+    /// The highest timestamp in the partition up to this record.
     pub high_mark_ms: i64,
     key: Span,
     value: Span,
@@ -48,12 +57,13 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// Rises with every change of a key, which no field of the source does: see docs/tables.md.
+    /// The value of `__version`. It rises with every change of a key, which no field of the source guarantees: see
+    /// docs/tables.md.
     pub fn version(&self) -> u128 {
         (self.high_mark_ms.max(0) as u128) << 64 | self.offset.max(0) as u128
     }
 
-    /// Where reading has to go on for this record to come again.
+    /// Where to resume reading to get this record again.
     pub fn cursor(&self) -> Cursor {
         Cursor {
             offset: self.offset,
@@ -83,7 +93,7 @@ impl Chunk {
         }
     }
 
-    /// Adds a record. `prefixes` are known starts of its key and its value.
+    /// Copies a record in. `prefixes` are the shared starts of its key and of its value, in that order.
     pub fn push(
         &mut self,
         record: &Record<'_>,
@@ -92,21 +102,14 @@ impl Chunk {
     ) {
         let key = self.pack(record.key, prefixes[0]);
         let value = self.pack(record.value, prefixes[1]);
-        // Debezium gives every record the same headers.
-        let same = self
-            .entries
-            .last()
-            .filter(|last| self.headers(last).0 == record.headers.0)
-            .map(|last| last.headers);
-        let headers = same.unwrap_or_else(|| self.pack(Some(record.headers.0), None));
-        let Record {
-            offset,
-            timestamp_ms,
-            ..
-        } = *record;
+        // Debezium gives every record the same headers, so a repeat is stored once.
+        let headers = match self.entries.last() {
+            Some(last) if self.headers(last).0 == record.headers.0 => last.headers,
+            _ => self.pack(Some(record.headers.0), None),
+        };
         self.entries.push(Entry {
-            offset,
-            timestamp_ms,
+            offset: record.offset,
+            timestamp_ms: record.timestamp_ms,
             high_mark_ms,
             key,
             value,
@@ -125,35 +128,41 @@ impl Chunk {
         };
         let rest = &bytes[prefix.map_or(0, |prefix| prefix.len())..];
         self.bytes.extend_from_slice(rest);
-        let prefix = prefix.map_or(ABSENT, |prefix| {
-            self.prefixes
-                .iter()
-                .position(|known| Arc::ptr_eq(known, prefix))
-                .unwrap_or_else(|| {
-                    self.prefixes.push(prefix.clone());
-                    self.prefixes.len() - 1
-                }) as u32
-        });
         Span {
             start,
             length: rest.len() as u32,
-            prefix,
+            prefix: prefix.map_or(ABSENT, |prefix| self.intern(prefix)),
         }
     }
 
+    /// The index of a prefix, which is added if it is new.
+    #[inline]
+    fn intern(&mut self, prefix: &Arc<[u8]>) -> u32 {
+        if let Some(index) = self
+            .prefixes
+            .iter()
+            .position(|known| Arc::ptr_eq(known, prefix))
+        {
+            return index as u32;
+        }
+        self.prefixes.push(prefix.clone());
+        self.prefixes.len() as u32 - 1
+    }
+
     fn unpack(&self, span: Span) -> Option<Packed<'_>> {
-        let rest = (span.length != ABSENT)
-            .then(|| &self.bytes[span.start as usize..][..span.length as usize])?;
+        if span.length == ABSENT {
+            return None;
+        }
         Some(Packed {
             prefix: self.prefixes.get(span.prefix as usize),
-            rest,
+            rest: &self.bytes[span.start as usize..][..span.length as usize],
         })
     }
 
-    /// Gives back room that was expected and not used.
+    /// Finishes the chunk, and frees its spare capacity if that is over a quarter.
     pub fn seal(mut self) -> Arc<Self> {
         if self.bytes.len() < self.bytes.capacity() / 4 * 3 {
-            // The allocator would not move it for `shrink_to_fit`.
+            // `shrink_to_fit` would free nothing, because the allocator keeps the block in place.
             self.bytes = self.bytes.clone();
         }
         Arc::new(self)
@@ -175,12 +184,12 @@ impl Chunk {
         self.unpack(entry.value)
     }
 
-    /// Those that equal the record's before are the same slice.
+    /// Headers that equal those of the record before are the very same slice, so callers can compare pointers.
     pub fn headers(&self, entry: &Entry) -> Headers<'_> {
         Headers(self.unpack(entry.headers).map_or(&[], |packed| packed.rest))
     }
 
-    /// `orders[3]@1042`.
+    /// A record's position for a message, such as `orders[3]@1042`.
     pub fn position(&self, index: u32) -> String {
         format!("{}@{}", self.partition, self.entry(index).offset)
     }
@@ -194,18 +203,17 @@ impl Chunk {
         self.entries().len() >= FULL_RECORDS || self.packed_size() >= FULL_BYTES
     }
 
-    /// What to reserve for its partition's next chunk.
+    /// How many bytes to reserve for the next chunk of the same partition.
     pub fn room_for_next(&self) -> usize {
         let size = self.packed_size().min(2 * FULL_BYTES);
         size + size / 32
     }
 
+    /// The bytes of memory that the chunk takes.
     pub fn memory(&self) -> usize {
         let prefixes: usize = self.prefixes.iter().map(|prefix| prefix.len()).sum();
-        let buffers = [
-            self.bytes.capacity(),
-            self.entries.capacity() * size_of::<Entry>(),
-        ];
-        size_of::<Self>() + buffers.map(memory::taken_by).iter().sum::<usize>() + prefixes
+        let bytes = memory::taken_by(self.bytes.capacity());
+        let entries = memory::taken_by(self.entries.capacity() * size_of::<Entry>());
+        size_of::<Self>() + bytes + entries + prefixes
     }
 }

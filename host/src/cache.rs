@@ -1,13 +1,8 @@
-//! Where fetched tools and compiled plugins are kept.
+//! Where in the cache compiled plugins are kept.
 
 use std::path::PathBuf;
 
-pub fn folder() -> Option<PathBuf> {
-    std::env::var_os("WASMHOUSE_CACHE")
-        .map(PathBuf::from)
-        .or_else(|| Some(dirs::cache_dir()?.join("wasmhouse")))
-}
-
+/// `None` if there is no cache folder. Plugins are then compiled at every start.
 pub fn compiled() -> Option<PathBuf> {
-    Some(folder()?.join("compiled"))
+    Some(wasmhouse_cache::folder()?.join("compiled"))
 }

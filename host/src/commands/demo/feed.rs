@@ -10,6 +10,8 @@ use std::time::Duration;
 pub const TOPIC: &str = "mysql_person.testdb.person";
 /// What Debezium made of three inserts, a delete and an update in MySQL.
 const CAPTURED: &str = include_str!("../../../../tests/cdc/person/events.schema.jsonl");
+/// Generated people have the IDs above this one.
+pub const GENERATED_AFTER: u64 = 100;
 const NAMES: [&str; 8] = [
     "ada", "grace", "linus", "barbara", "dennis", "radia", "ken", "frances",
 ];
@@ -17,8 +19,9 @@ const NAMES: [&str; 8] = [
 pub struct Feed {
     producer: BaseProducer,
     cluster: MockCluster<'static, DefaultProducerContext>,
-    /// The key and value of a captured insert, to make more from.
-    pattern: [Value; 2],
+    /// The key and value of a captured insert, which `send_next` edits and sends again.
+    key: Value,
+    value: Value,
     pub last_id: u64,
 }
 
@@ -29,14 +32,15 @@ impl Feed {
         let producer = ClientConfig::new()
             .set("bootstrap.servers", cluster.bootstrap_servers())
             .create()?;
-        let first: Value =
-            serde_json::from_str(CAPTURED.lines().next().context("no captured changes")?)?;
+        let first = CAPTURED.lines().next().context("no captured changes")?;
+        let first: Value = serde_json::from_str(first)?;
         let parse = |part: &str| serde_json::from_str(first[part].as_str().unwrap_or_default());
         Ok(Self {
             producer,
             cluster,
-            pattern: [parse("key")?, parse("payload")?],
-            last_id: 100,
+            key: parse("key")?,
+            value: parse("payload")?,
+            last_id: GENERATED_AFTER,
         })
     }
 
@@ -44,34 +48,33 @@ impl Feed {
         self.cluster.bootstrap_servers()
     }
 
+    /// Blocks until the broker has the record.
     fn send(&self, key: Option<&str>, value: Option<&str>) -> Result<()> {
-        self.producer
-            .send(BaseRecord {
-                key,
-                payload: value,
-                ..BaseRecord::to(TOPIC)
-            })
-            .map_err(|(error, _)| error)?;
+        let record = BaseRecord {
+            key,
+            payload: value,
+            ..BaseRecord::to(TOPIC)
+        };
+        self.producer.send(record).map_err(|(error, _)| error)?;
         Ok(self.producer.flush(Duration::from_secs(10))?)
     }
 
     pub fn send_captured(&self) -> Result<()> {
-        CAPTURED.lines().try_for_each(|line| {
+        for line in CAPTURED.lines() {
             let event: Value = serde_json::from_str(line)?;
-            self.send(event["key"].as_str(), event["payload"].as_str())
-        })
+            self.send(event["key"].as_str(), event["payload"].as_str())?;
+        }
+        Ok(())
     }
 
     /// Sends the insert of one more person.
     pub fn send_next(&mut self) -> Result<()> {
         self.last_id += 1;
-        let [key, value] = &mut self.pattern;
-        key["payload"]["id"] = self.last_id.into();
-        let name = NAMES[self.last_id as usize % NAMES.len()];
-        value["payload"]["after"] = json!({"created_at": jiff::Timestamp::now().as_second() * 1000, "id": self.last_id, "name": name});
-        self.send(
-            Some(&self.pattern[0].to_string()),
-            Some(&self.pattern[1].to_string()),
-        )
+        let id = self.last_id;
+        let name = NAMES[id as usize % NAMES.len()];
+        let now_ms = jiff::Timestamp::now().as_second() * 1000;
+        self.key["payload"]["id"] = id.into();
+        self.value["payload"]["after"] = json!({"created_at": now_ms, "id": id, "name": name});
+        self.send(Some(&self.key.to_string()), Some(&self.value.to_string()))
     }
 }

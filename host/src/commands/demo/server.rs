@@ -1,6 +1,6 @@
-//! The demo's own ClickHouse: the one on PATH if that can serve it, or else its library.
+//! The demo's own ClickHouse: the `clickhouse` on PATH if it is recent enough and starts, or else the library.
 
-use super::library;
+use super::{download, library};
 use crate::clickhouse::Client;
 use anyhow::{Result, anyhow, bail};
 use std::net::TcpListener;
@@ -28,11 +28,13 @@ pub struct Server {
 }
 
 impl Server {
+    /// Blocks until the server answers a query.
     pub fn start(folder: &Path, runtime: &Handle) -> Result<Self> {
         if let Some(version) = version_on_path() {
-            let started = match server::is_supported(&version) {
-                true => Self::start_with(installed, &folder.join("installed"), runtime),
-                false => Err(anyhow!("it is version {version}, which is too old")),
+            let started = if server::is_supported(&version) {
+                Self::start_with(installed, &folder.join("installed"), runtime)
+            } else {
+                Err(anyhow!("it is version {version}, which is too old"))
             };
             match started {
                 Ok(server) => return Ok(server),
@@ -61,16 +63,12 @@ impl Server {
         let url = format!("http://127.0.0.1:{port}")
             .parse::<Endpoint>()
             .map_err(anyhow::Error::msg)?;
-        let mut server = Self {
-            child,
-            client: Client::new(
-                &config::ClickHouse {
-                    url,
-                    ..Default::default()
-                },
-                Topology::Single,
-            )?,
+        let settings = config::ClickHouse {
+            url,
+            ..Default::default()
         };
+        let client = Client::new(&settings, Topology::Single)?;
+        let mut server = Self { child, client };
         let deadline = Instant::now() + Duration::from_secs(120);
         while runtime
             .block_on(server.client.fetch("SELECT 1", "TabSeparated"))
@@ -90,6 +88,7 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
+        // Both kinds of server end when their standard input closes.
         drop(self.child.stdin.take());
         let _ = self.child.wait();
     }
@@ -102,13 +101,8 @@ fn version_on_path() -> Option<String> {
         .output();
     let printed = String::from_utf8(output.ok()?.stdout).ok()?;
     let (_, version) = printed.split_once("version ")?;
-    Some(
-        version
-            .split_whitespace()
-            .next()?
-            .trim_end_matches('.')
-            .to_owned(),
-    )
+    let version = version.split_whitespace().next()?;
+    Some(version.trim_end_matches('.').to_owned())
 }
 
 /// The shell ends the server when its standard input closes, which happens even if we are killed.
@@ -127,7 +121,8 @@ fn installed(data: &Path, port: u16) -> Result<Command> {
 }
 
 fn from_library(data: &Path, port: u16) -> Result<Command> {
-    library::fetch()?;
+    // Downloaded here, where the user sees the progress bar. The child writes to a log file.
+    download::library()?;
     let mut command = Command::new(std::env::current_exe()?);
     command
         .args([library::COMMAND, "--http-port", &port.to_string(), "--path"])

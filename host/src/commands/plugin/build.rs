@@ -1,4 +1,4 @@
-//! `plugin build`: compiles aside, checks the result, and only then replaces plugin.wasm.
+//! `plugin build`: compiles into a temporary folder, checks the result, and only then replaces plugin.wasm.
 
 use super::compilers;
 use super::project::{GENERATED, OUTPUT, Project};
@@ -8,11 +8,12 @@ use bytesize::ByteSize;
 use std::time::{Duration, Instant};
 use wasmhouse_wasm::Engine;
 
-/// Lets an editor finish saving.
-const SETTLE: Duration = Duration::from_millis(50);
-/// For file systems that send no notice.
-const LOOK_EVERY: Duration = Duration::from_secs(1);
+/// The wait after a change, so that an editor can finish saving.
+const DEBOUNCE: Duration = Duration::from_millis(50);
+/// For file systems that do not report changes.
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
+/// Blocks while the compiler runs. After a failure plugin.wasm is unchanged.
 pub fn build(project: &Project) -> Result<()> {
     let started = Instant::now();
     project.write_sdk()?;
@@ -29,7 +30,8 @@ pub fn build(project: &Project) -> Result<()> {
     loaded.context("what was built does not load as a plugin")?;
     std::fs::rename(&built, project.folder.join(OUTPUT))
         .with_context(|| format!("cannot replace {OUTPUT}"))?;
-    let (file, size) = (project.shown.join(OUTPUT), ByteSize(code.len() as u64));
+    let file = project.shown.join(OUTPUT);
+    let size = ByteSize(code.len() as u64);
     println!(
         "Built {} ({size}) in {:.1} s",
         file.display(),
@@ -41,8 +43,12 @@ pub fn build(project: &Project) -> Result<()> {
 /// Builds now and after each change, until it is interrupted.
 pub fn watch(project: &Project) -> Result<()> {
     let (wake, woken) = crossbeam_channel::bounded(1);
+    // `wake` stays here, so that the wait below still blocks if the watcher drops its sender.
     let waker = wake.clone();
-    let mut watcher = Watcher::new(move || _ = waker.try_send(()));
+    let mut watcher = Watcher::new(move || {
+        // A full channel already holds a wake-up.
+        let _ = waker.try_send(());
+    });
     loop {
         if watcher.has_changed(&project.sources()) {
             // Opened again, since plugin.js may have become plugin.ts.
@@ -51,8 +57,8 @@ pub fn watch(project: &Project) -> Result<()> {
             }
             eprintln!("Watching {} for changes", project.shown.display());
         }
-        if woken.recv_timeout(LOOK_EVERY).is_ok() {
-            std::thread::sleep(SETTLE);
+        if woken.recv_timeout(POLL_INTERVAL).is_ok() {
+            std::thread::sleep(DEBOUNCE);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What a plugin that is tried out changes, in each record and in sum.
+//! Compares the rows that a preview makes with and without a plugin: for each record, and in total.
 
 use super::rows::{canonical, row_line, table_name};
 use crate::runtime::Previewed;
@@ -9,15 +9,41 @@ use wasmhouse_core::text::counted;
 use wasmhouse_values::json::Value;
 
 const SHOWN_CHARACTERS: usize = 120;
-/// Fields' names may come from the data, so the summary's kinds of change are bounded.
+/// A kind of change names a field, and field names can come from the data. This keeps the summary finite.
 const MAX_KINDS: usize = 100;
 
 #[derive(Default)]
 pub struct Changes {
     records: u64,
     changed: u64,
-    /// For each kind of change, the number of records and the first example.
-    kinds: BTreeMap<String, (u64, String)>,
+    kinds: BTreeMap<String, Tally>,
+}
+
+/// How often one kind of change was seen.
+struct Tally {
+    records: u64,
+    first_example: String,
+}
+
+/// One thing that the plugin does to one record.
+struct Difference {
+    /// What the summary groups by, such as `sets "email"`.
+    kind: String,
+    detail: String,
+}
+
+impl Difference {
+    fn new(kind: impl Into<String>, detail: impl Into<String>) -> Self {
+        Self {
+            kind: kind.into(),
+            detail: detail.into(),
+        }
+    }
+
+    /// For a detail that comes from the data, and can be of any length.
+    fn shortened(kind: impl Into<String>, detail: &str) -> Self {
+        Self::new(kind, excerpt(detail, SHOWN_CHARACTERS))
+    }
 }
 
 impl Changes {
@@ -30,91 +56,91 @@ impl Changes {
     ) -> Vec<String> {
         let differences = differences(before, after, database);
         self.records += 1;
-        self.changed += u64::from(!differences.is_empty());
-        let mut seen = BTreeSet::new();
-        for (kind, detail) in differences.iter().filter(|(kind, _)| seen.insert(kind)) {
-            if self.kinds.len() < MAX_KINDS || self.kinds.contains_key(kind) {
-                self.kinds
-                    .entry(kind.clone())
-                    .or_insert_with(|| (0, detail.clone()))
-                    .0 += 1;
-            }
+        if !differences.is_empty() {
+            self.changed += 1;
         }
-        differences
-            .iter()
-            .map(|(kind, detail)| format!("{kind}: {detail}"))
-            .collect()
+        let mut seen = BTreeSet::new();
+        let mut lines = Vec::new();
+        for difference in &differences {
+            // A record with several rows counts once for each kind.
+            if seen.insert(&difference.kind) {
+                self.count(difference);
+            }
+            lines.push(format!("{}: {}", difference.kind, difference.detail));
+        }
+        lines
+    }
+
+    fn count(&mut self, difference: &Difference) {
+        if let Some(tally) = self.kinds.get_mut(&difference.kind) {
+            tally.records += 1;
+        } else if self.kinds.len() < MAX_KINDS {
+            let tally = Tally {
+                records: 1,
+                first_example: difference.detail.clone(),
+            };
+            self.kinds.insert(difference.kind.clone(), tally);
+        }
     }
 }
 
 impl fmt::Display for Changes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(
-            f,
-            "The plugin changes {} of {}",
-            indicatif::HumanCount(self.changed),
-            counted(self.records, "record")
-        )?;
-        self.kinds.iter().try_for_each(|(kind, (count, example))| {
-            writeln!(
-                f,
-                "  {kind} in {}, such as {example}",
-                counted(*count, "record")
-            )
-        })
+        let changed = indicatif::HumanCount(self.changed);
+        let all = counted(self.records, "record");
+        writeln!(f, "The plugin changes {changed} of {all}")?;
+        for (kind, tally) in &self.kinds {
+            let records = counted(tally.records, "record");
+            writeln!(f, "  {kind} in {records}, such as {}", tally.first_example)?;
+        }
+        Ok(())
     }
 }
 
-/// Each as its kind and its detail. Rows are paired in their order.
+/// What differs between the results of one record. Rows are paired by their position.
 fn differences(
     before: &[Previewed<'_>],
     after: &[Previewed<'_>],
     database: &str,
-) -> Vec<(String, String)> {
-    let short = |text: &str| excerpt(text, SHOWN_CHARACTERS);
+) -> Vec<Difference> {
+    let fails_now = matches!(after, [Previewed::DeadLetter { .. }]);
     let mut found = Vec::new();
-    let is_dead = |all: &[Previewed<'_>]| matches!(all, [Previewed::DeadLetter { .. }]);
-    for at in 0..before.len().max(after.len()) {
-        match (before.get(at), after.get(at)) {
+    for index in 0..before.len().max(after.len()) {
+        match (before.get(index), after.get(index)) {
             (Some(Previewed::DeadLetter { .. }), Some(Previewed::DeadLetter { .. })) => {}
             (_, Some(Previewed::DeadLetter { problem, .. })) => {
-                found.push(("fails".into(), problem.text.clone()))
+                found.push(Difference::new("fails", &problem.text));
             }
             (Some(Previewed::DeadLetter { problem, .. }), _) => {
-                found.push(("no longer fails".into(), problem.text.clone()));
+                found.push(Difference::new("no longer fails", &problem.text));
             }
             (
+                Some(&Previewed::Row {
+                    table: old_table,
+                    change: old_change,
+                    json: old_json,
+                }),
                 Some(&Previewed::Row {
                     table,
                     change,
                     json,
                 }),
-                Some(&Previewed::Row {
-                    table: to,
-                    change: now,
-                    json: new,
-                }),
             ) => {
-                if table != to {
-                    found.push((
-                        format!("routes to {}", table_name(to, database)),
-                        short(new),
-                    ));
+                if table != old_table {
+                    let kind = format!("routes to {}", table_name(table, database));
+                    found.push(Difference::shortened(kind, json));
                 }
-                let [old, new] = [(change, json), (now, new)]
-                    .map(|(change, json)| row_line(table, database, change, json));
-                let [old, new] =
-                    [&old, &new].map(|line| Value::trusted(line).get("row").unwrap_or(Value::NULL));
-                found.extend(fields(old, new).map(|(kind, detail)| (kind, short(&detail))));
+                // Compared as they are printed, so that a delete shows as a changed field.
+                let old_line = row_line(old_table, database, old_change, old_json);
+                let new_line = row_line(table, database, change, json);
+                found.extend(changed_fields(row_in(&old_line), row_in(&new_line)));
             }
-            (Some(Previewed::Row { json, .. }), _) if !is_dead(after) => {
-                found.push(("drops".into(), short(json)))
+            (Some(Previewed::Row { json, .. }), _) if !fails_now => {
+                found.push(Difference::shortened("drops", json));
             }
             (_, Some(Previewed::Row { table, json, .. })) => {
-                found.push((
-                    format!("adds a row to {}", table_name(table, database)),
-                    short(json),
-                ));
+                let kind = format!("adds a row to {}", table_name(table, database));
+                found.push(Difference::shortened(kind, json));
             }
             _ => {}
         }
@@ -122,19 +148,33 @@ fn differences(
     found
 }
 
-fn fields<'a>(old: Value<'a>, new: Value<'a>) -> impl Iterator<Item = (String, String)> {
-    let gone = old
-        .fields()
-        .filter(move |field| new.get(&field.name()).is_none());
-    let set = new
-        .fields()
-        .filter_map(move |field| match old.get(&field.name()) {
-            None => Some((format!("adds {}", field.key), field.value.to_string())),
-            Some(was) if was == field.value || canonical(was) == canonical(field.value) => None,
-            Some(was) => Some((
-                format!("sets {}", field.key),
-                format!("{} → {}", excerpt(was.json(), 50), field.value),
-            )),
-        });
-    set.chain(gone.map(|field| (format!("removes {}", field.key), field.value.to_string())))
+fn row_in(line: &str) -> Value<'_> {
+    Value::trusted(line).get("row").unwrap_or(Value::NULL)
+}
+
+fn changed_fields(old: Value<'_>, new: Value<'_>) -> Vec<Difference> {
+    let mut found = Vec::new();
+    for field in new.fields() {
+        match old.get(&field.name()) {
+            None => {
+                let kind = format!("adds {}", field.key);
+                found.push(Difference::shortened(kind, &field.value.to_string()));
+            }
+            Some(was) if was == field.value || canonical(was) == canonical(field.value) => {}
+            Some(was) => {
+                let detail = format!("{} → {}", excerpt(was.json(), 50), field.value);
+                found.push(Difference::shortened(
+                    format!("sets {}", field.key),
+                    &detail,
+                ));
+            }
+        }
+    }
+    for field in old.fields() {
+        if new.get(&field.name()).is_none() {
+            let kind = format!("removes {}", field.key);
+            found.push(Difference::shortened(kind, &field.value.to_string()));
+        }
+    }
+    found
 }

@@ -1,7 +1,8 @@
-//! `wasmhouse plugin`.
+//! The subcommands of `wasmhouse plugin`, and their arguments.
 
-use super::{Language, Project};
-use crate::commands::plugin;
+use super::language::Language;
+use super::project::{self, Project};
+use super::{build, samples};
 use anyhow::Result;
 use std::path::PathBuf;
 use tokio::runtime::Handle;
@@ -35,9 +36,9 @@ pub enum Command {
 
 pub fn main(command: &Command, runtime: &Handle) -> Result<()> {
     match command {
-        Command::New { dir, lang } => plugin::create(dir, *lang),
-        Command::Build { dir, watch: false } => plugin::build(&Project::open(dir)?),
-        Command::Build { dir, watch: true } => plugin::watch(&Project::open(dir)?),
-        Command::Test { dir, update } => plugin::test(dir, *update, runtime),
+        Command::New { dir, lang } => project::create(dir, *lang),
+        Command::Build { dir, watch: false } => build::build(&Project::open(dir)?),
+        Command::Build { dir, watch: true } => build::watch(&Project::open(dir)?),
+        Command::Test { dir, update } => samples::test(dir, *update, runtime),
     }
 }

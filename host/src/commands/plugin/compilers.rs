@@ -1,16 +1,22 @@
-//! For each language, the commands that make WebAssembly of a plugin's folder.
+//! For each language, the commands that compile a plugin's folder to WebAssembly.
 
-use super::project::{GENERATED, Language, Project, shell_word};
-use super::tools;
-use super::tools::{Need, fetched, printed};
-use anyhow::{Context, Result};
+use super::language::Language;
+use super::project::{GENERATED, Project, shell_word};
+use super::tools::{self, Need, fetched, is_installed, printed, succeeds};
+use anyhow::{Context, Result, bail};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use wasmhouse_cache::rust::{self, TARGET as RUST_TARGET};
 use wasmhouse_core::problem::Problem;
 
-const RUST_TARGET: &str = "wasm32-unknown-unknown";
-/// The Rust that is looked for in the cache, for those who have no rustup.
-const CONDA_RUST: &str = "1.96.0";
+/// The same as `[profile.plugin]` in our own Cargo.toml, which an author's project does not have.
+const RUST_PROFILE: [&str; 5] = [
+    "inherits='release'",
+    "codegen-units=1",
+    "lto=true",
+    "panic='abort'",
+    "strip=true",
+];
 const COMPONENTIZE_PY: &str = "0.25.1";
 const COMPONENTIZE_QJS: &str = "0.5.0";
 const ESBUILD: &str = "0.28.2";
@@ -41,6 +47,7 @@ const CLANG: Need = Need {
     brew: "llvm lld wasi-libc wasi-runtimes",
 };
 
+/// Writes the plugin to `output`. Blocks while the compiler runs, and while it is fetched the first time.
 pub fn compile(project: &Project, output: &Path) -> Result<()> {
     match project.language {
         Language::Rust => rust(project, output),
@@ -51,6 +58,7 @@ pub fn compile(project: &Project, output: &Path) -> Result<()> {
     }
 }
 
+/// A command that runs in the plugin's folder.
 fn inside(project: &Project, program: impl AsRef<std::ffi::OsStr>) -> Command {
     let mut command = Command::new(program);
     command.current_dir(&project.folder);
@@ -58,261 +66,206 @@ fn inside(project: &Project, program: impl AsRef<std::ffi::OsStr>) -> Command {
 }
 
 fn rust(project: &Project, output: &Path) -> Result<()> {
-    let conda = tools::cache()?.join(format!("rust-{CONDA_RUST}"));
-    let has_target = |rustc: &PathBuf| {
-        let libraries = printed(inside(project, rustc).args([
-            "--print",
-            "target-libdir",
-            "--target",
-            RUST_TARGET,
-        ]));
-        libraries.is_some_and(|folder| Path::new(&folder).exists())
+    let cache = tools::cache()?;
+    let conda = rust::conda_prefix(&cache);
+    let Some(rustc) = rust::find(&cache, &project.folder) else {
+        bail!(rust_is_missing(&conda));
     };
-    let own = PathBuf::from(std::env::var_os("RUSTC").unwrap_or("rustc".into()));
-    let installed = |program: &str| printed(Command::new(program).arg("--version")).is_some();
-    let Some(rustc) = [own, conda.join("bin/rustc")].into_iter().find(has_target) else {
-        let first = if installed("rustup") {
-            format!("install it: rustup target add {RUST_TARGET}")
-        } else {
-            RUST.missing().help
-        };
-        let packages = format!("rust={CONDA_RUST} rust-std-{RUST_TARGET}={CONDA_RUST}");
-        let help = format!(
-            "{first}\nor: micromamba create -y -c conda-forge -p {} {packages}",
-            shell_word(&conda)
-        );
-        return Err(Problem::new(
-            format!("this plugin needs Rust with the target {RUST_TARGET}"),
-            help,
-        )
-        .into());
+    let mut cargo = if is_installed("cargo") {
+        inside(project, "cargo")
+    } else {
+        inside(project, conda.join("bin/cargo"))
     };
-    let mut cargo = inside(
-        project,
-        if installed("cargo") {
-            "cargo".into()
-        } else {
-            conda.join("bin/cargo")
-        },
-    );
-    cargo.env("RUSTC", rustc).args([
-        "build",
-        "--lib",
-        "--profile=plugin",
-        "--target",
-        RUST_TARGET,
-    ]);
-    for setting in [
-        "inherits='release'",
-        "codegen-units=1",
-        "lto=true",
-        "panic='abort'",
-        "strip=true",
-    ] {
+    cargo.env("RUSTC", rustc);
+    cargo.args(["build", "--lib", "--profile=plugin"]);
+    cargo.args(["--target", RUST_TARGET]);
+    for setting in RUST_PROFILE {
         cargo.arg(format!("--config=profile.plugin.{setting}"));
     }
     cargo.arg(format!(
         "--config=target.{RUST_TARGET}.rustflags=['-Ctarget-feature=+simd128']"
     ));
-    let built = cargo
-        .arg("--message-format=json-render-diagnostics")
-        .stderr(Stdio::inherit())
-        .output();
-    let built = built.map_err(|_| RUST.missing())?;
+    cargo.arg("--message-format=json-render-diagnostics");
+    cargo.stderr(Stdio::inherit());
+    let built = cargo.output().map_err(|_| RUST.missing())?;
     if !built.status.success() {
-        return Err(tools::failed("cargo").into());
+        bail!(tools::failed("cargo"));
     }
-    let messages = serde_json::Deserializer::from_slice(&built.stdout)
-        .into_iter::<serde_json::Value>()
-        .flatten();
-    let files = messages
-        .filter_map(|message| message["filenames"].as_array().cloned())
-        .flatten();
-    let file = files
-        .filter_map(|file| {
-            file.as_str()
-                .filter(|file| file.ends_with(".wasm"))
-                .map(String::from)
-        })
-        .last();
-    std::fs::copy(
-        file.context("cargo made no .wasm file: set crate-type = [\"cdylib\"] under [lib]")?,
-        output,
-    )?;
+    let file = last_wasm_file(&built.stdout)
+        .context("cargo made no .wasm file: set crate-type = [\"cdylib\"] under [lib]")?;
+    std::fs::copy(file, output)?;
     Ok(())
+}
+
+fn rust_is_missing(conda: &Path) -> Problem {
+    let with_rustup = if is_installed("rustup") {
+        format!("install it: rustup target add {RUST_TARGET}")
+    } else {
+        RUST.missing().help
+    };
+    let prefix = shell_word(conda);
+    let packages = rust::conda_packages().join(" ");
+    Problem::new(
+        format!("this plugin needs Rust with the target {RUST_TARGET}"),
+        format!("{with_rustup}\nor: micromamba create -y -c conda-forge -p {prefix} {packages}"),
+    )
+}
+
+/// The plugin's file in cargo's JSON messages. It is the last one, since dependencies are built first.
+fn last_wasm_file(messages: &[u8]) -> Option<PathBuf> {
+    let messages = serde_json::Deserializer::from_slice(messages).into_iter::<serde_json::Value>();
+    let mut last = None;
+    for message in messages.flatten() {
+        let Some(files) = message["filenames"].as_array() else {
+            continue;
+        };
+        for file in files.iter().filter_map(serde_json::Value::as_str) {
+            if file.ends_with(".wasm") {
+                last = Some(file.into());
+            }
+        }
+    }
+    last
 }
 
 fn go(project: &Project, output: &Path) -> Result<()> {
     let version = printed(Command::new("go").args(["env", "GOVERSION"])).unwrap_or_default();
-    let minor = version
-        .strip_prefix("go1.")
-        .and_then(|rest| rest.split('.').next()?.parse::<u32>().ok());
-    // From 1.21 on, Go fetches by itself the version that go.mod asks for.
-    if minor.is_some_and(|minor| minor < 21) {
-        let text = format!("this plugin needs {}, and `go` is {version}", GO.what);
-        return Err(Problem::new(text, "install a later one from https://go.dev/dl").into());
+    // From 1.21 on, Go itself fetches the version that go.mod asks for.
+    if go_minor_version(&version).is_some_and(|minor| minor < 21) {
+        bail!(Problem::new(
+            format!("this plugin needs {}, and `go` is {version}", GO.what),
+            "install a later one from https://go.dev/dl"
+        ));
     }
     let mut go = inside(project, "go");
     go.envs([("GOOS", "wasip1"), ("GOARCH", "wasm"), ("GOWORK", "off")]);
-    GO.run(
-        go.args([
-            "build",
-            "-buildmode=c-shared",
-            "-trimpath",
-            "-buildvcs=false",
-            "-ldflags=-s",
-            "-o",
-        ])
-        .arg(output),
-    )
+    go.args(["build", "-buildmode=c-shared"]);
+    go.args(["-trimpath", "-buildvcs=false", "-ldflags=-s"]);
+    go.arg("-o").arg(output);
+    GO.run(&mut go)
+}
+
+/// The 24 of `go1.24.3`.
+fn go_minor_version(version: &str) -> Option<u32> {
+    version
+        .strip_prefix("go1.")?
+        .split('.')
+        .next()?
+        .parse()
+        .ok()
 }
 
 fn python(project: &Project, output: &Path) -> Result<()> {
-    let tool = fetched(&format!("componentize-py-{COMPONENTIZE_PY}"), |folder| {
-        printed(Command::new("python3").args(["-m", "pip", "--version"]))
-            .ok_or_else(|| PYTHON.missing())?;
-        let mut pip = Command::new("python3");
-        pip.args([
-            "-m",
-            "pip",
-            "install",
-            "--quiet",
-            "--only-binary=:all:",
-            "--target",
-        ])
-        .arg(folder);
-        pip.envs([
-            ("PIP_DISABLE_PIP_VERSION_CHECK", "1"),
-            ("PIP_ROOT_USER_ACTION", "ignore"),
-        ]);
-        PYTHON.run(pip.arg(format!("componentize-py=={COMPONENTIZE_PY}")))
-    })?;
+    let name = format!("componentize-py-{COMPONENTIZE_PY}");
+    let tool = fetched(&name, install_componentize_py)?;
     let mut python = inside(project, "python3");
-    python
-        .env("PYTHONPATH", &tool)
-        .arg(tool.join("bin/componentize-py"));
-    python.args([
-        "--quiet",
-        "-d",
-        &format!("{GENERATED}/wit"),
-        "-w",
-        "plugin",
-        "componentize",
-        "wasmhouse_entry",
-    ]);
-    python
-        .args(["-p", &format!("{GENERATED}/sdk"), "-p", ".", "-o"])
-        .arg(output);
-    // It mounts those two folders as /0 and /1.
-    PYTHON.run_quietly("componentize-py", &mut python, |said| {
-        let own = &said[said.find("  File \"/1/").unwrap_or(0)..];
-        let traceback = own
-            .split_once("Caused by:")
-            .filter(|_| own.len() < said.len())
-            .map_or(own, |parts| parts.0);
-        traceback.replace(
-            "File \"/1/",
-            &format!("File \"{}/", project.shown.display()),
-        )
+    python.env("PYTHONPATH", &tool);
+    python.arg(tool.join("bin/componentize-py")).arg("--quiet");
+    python.args(["-d", &format!("{GENERATED}/wit"), "-w", "plugin"]);
+    python.args(["componentize", "wasmhouse_entry"]);
+    python.args(["-p", &format!("{GENERATED}/sdk"), "-p", "."]);
+    python.arg("-o").arg(output);
+    PYTHON.run_quietly("componentize-py", &mut python, |log| {
+        authors_traceback(log, &project.shown)
     })
 }
 
+fn install_componentize_py(folder: &Path) -> Result<()> {
+    if !succeeds(Command::new("python3").args(["-m", "pip", "--version"])) {
+        bail!(PYTHON.missing());
+    }
+    let mut pip = Command::new("python3");
+    pip.env("PIP_DISABLE_PIP_VERSION_CHECK", "1");
+    pip.env("PIP_ROOT_USER_ACTION", "ignore");
+    pip.args(["-m", "pip", "install", "--quiet", "--only-binary=:all:"]);
+    pip.arg("--target").arg(folder);
+    pip.arg(format!("componentize-py=={COMPONENTIZE_PY}"));
+    PYTHON.run(&mut pip)
+}
+
+/// Cuts componentize-py's log down to the traceback from the author's first file on, with real paths.
+///
+/// It mounts the folders of its `-p` options as /0 and /1, so the author's files appear under /1.
+fn authors_traceback(log: &str, folder: &Path) -> String {
+    let mut traceback = log;
+    if let Some(start @ 1..) = log.find("  File \"/1/") {
+        traceback = &log[start..];
+        if let Some(end) = traceback.find("Caused by:") {
+            traceback = &traceback[..end];
+        }
+    }
+    traceback.replace("File \"/1/", &format!("File \"{}/", folder.display()))
+}
+
 fn javascript(project: &Project, output: &Path) -> Result<()> {
-    printed(Command::new("node").arg("--version")).ok_or_else(|| NODE.missing())?;
-    let tools = fetched(
-        &format!("componentize-qjs-{COMPONENTIZE_QJS}-esbuild-{ESBUILD}"),
-        |folder| {
-            let mut npm = Command::new("npm");
-            npm.args([
-                "install",
-                "--loglevel=error",
-                "--ignore-scripts",
-                "--no-audit",
-                "--no-fund",
-                "--prefix",
-            ])
-            .arg(folder);
-            NODE.run(npm.args([
-                format!("componentize-qjs@{COMPONENTIZE_QJS}"),
-                format!("esbuild@{ESBUILD}"),
-            ]))
-        },
-    )?
-    .join("node_modules/.bin");
+    if !is_installed("node") {
+        bail!(NODE.missing());
+    }
+    let name = format!("componentize-qjs-{COMPONENTIZE_QJS}-esbuild-{ESBUILD}");
+    let programs = fetched(&name, install_javascript_tools)?.join("node_modules/.bin");
+
     let bundle = output.with_file_name("plugin.js");
-    let mut esbuild = inside(project, tools.join("esbuild"));
-    esbuild.args([
-        "--bundle",
-        "--format=esm",
-        "--platform=neutral",
-        "--main-fields=module,main",
-        "--log-level=warning",
-    ]);
+    let mut esbuild = inside(project, programs.join("esbuild"));
+    esbuild.args(["--bundle", "--format=esm", "--platform=neutral"]);
+    esbuild.args(["--main-fields=module,main", "--log-level=warning"]);
     esbuild.args([
         format!("{GENERATED}/sdk/entry.js"),
         format!("--alias:wasmhouse=./{GENERATED}/sdk/index.ts"),
         format!("--alias:wasmhouse-plugin=./{}", project.marker),
         format!("--outfile={}", bundle.display()),
     ]);
-    NODE.run(esbuild.arg("--external:wasmhouse:*"))?;
-    let mut componentize = inside(project, tools.join("componentize-qjs"));
-    componentize
-        .args([
-            "--sync",
-            "--wit",
-            &format!("{GENERATED}/wit"),
-            "--world",
-            "plugin",
-            "--js",
-        ])
-        .arg(bundle);
-    NODE.run_quietly(
-        "componentize-qjs",
-        componentize.arg("--output").arg(output),
-        str::to_owned,
-    )
+    esbuild.arg("--external:wasmhouse:*");
+    NODE.run(&mut esbuild)?;
+
+    let mut componentize = inside(project, programs.join("componentize-qjs"));
+    componentize.args(["--sync", "--wit", &format!("{GENERATED}/wit")]);
+    componentize.args(["--world", "plugin"]);
+    componentize.arg("--js").arg(bundle);
+    componentize.arg("--output").arg(output);
+    NODE.run_quietly("componentize-qjs", &mut componentize, str::to_owned)
+}
+
+fn install_javascript_tools(folder: &Path) -> Result<()> {
+    let mut npm = Command::new("npm");
+    npm.args(["install", "--loglevel=error"]);
+    npm.args(["--ignore-scripts", "--no-audit", "--no-fund"]);
+    npm.arg("--prefix").arg(folder);
+    npm.arg(format!("componentize-qjs@{COMPONENTIZE_QJS}"));
+    npm.arg(format!("esbuild@{ESBUILD}"));
+    NODE.run(&mut npm)
 }
 
 fn c(project: &Project, output: &Path) -> Result<()> {
-    let clang = || {
-        let sdk =
-            std::env::var_os("WASI_SDK_PATH").map(|folder| Path::new(&folder).join("bin/clang"));
-        let mut clang = inside(project, sdk.unwrap_or("clang".into()));
-        clang
-            .args(["--target=wasm32-wasi", "-mexec-model=reactor", "-o"])
-            .arg(output);
-        clang
-    };
-    printed(clang().args(["-x", "c", "-include", "stdlib.h", "-"]))
-        .ok_or_else(|| CLANG.missing())?;
+    // An empty program shows whether clang, its linker and WASI's C library are all installed.
+    if !succeeds(clang(project, output).args(["-x", "c", "-include", "stdlib.h", "-"])) {
+        bail!(CLANG.missing());
+    }
     let sdk = project.folder.join(GENERATED).join("sdk");
-    let mut files: Vec<_> = sdk
-        .read_dir()?
-        .flatten()
-        .map(|entry| entry.path())
-        .chain(project.sources())
-        .collect();
+    let mut files = project.sources();
+    files.extend(sdk.read_dir()?.flatten().map(|entry| entry.path()));
     files.retain(|file| file.extension().is_some_and(|ending| ending == "c"));
     files.sort();
-    let mut clang = clang();
+
+    let mut clang = clang(project, output);
+    clang.args(["-O2", "-flto", "-Wall"]);
+    clang.args(["-msimd128", "-mbulk-memory", "-ftls-model=local-exec"]);
+    clang.arg("-I").arg(sdk);
+    // With the stack below the data, a stack overflow traps and overwrites nothing.
+    clang.arg("-Wl,--stack-first,-z,stack-size=1048576,--strip-all");
+    for file in &files {
+        // The `./` keeps a file's name from being read as an option.
+        let relative = file.strip_prefix(&project.folder).unwrap_or(file);
+        clang.arg(Path::new(".").join(relative));
+    }
+    CLANG.run(&mut clang)
+}
+
+fn clang(project: &Project, output: &Path) -> Command {
+    let mut clang = match std::env::var_os("WASI_SDK_PATH") {
+        Some(wasi_sdk) => inside(project, Path::new(&wasi_sdk).join("bin/clang")),
+        None => inside(project, "clang"),
+    };
+    clang.args(["--target=wasm32-wasi", "-mexec-model=reactor"]);
+    clang.arg("-o").arg(output);
     clang
-        .args([
-            "-O2",
-            "-flto",
-            "-Wall",
-            "-msimd128",
-            "-mbulk-memory",
-            "-ftls-model=local-exec",
-            "-I",
-        ])
-        .arg(sdk);
-    // With the stack below the data, overflowing it traps instead of overwriting them.
-    clang.args(["-Wl,--stack-first,-z,stack-size=1048576,--strip-all"]);
-    CLANG.run(
-        clang.args(
-            files.iter().map(|file| {
-                Path::new(".").join(file.strip_prefix(&project.folder).unwrap_or(file))
-            }),
-        ),
-    )
 }

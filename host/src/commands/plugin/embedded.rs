@@ -1,12 +1,13 @@
 //! The SDKs and the templates, which are part of the binary so that no registry has to carry them.
 
-use super::Language;
+use super::language::Language;
 use std::borrow::Cow;
 
 /// Each file's path in the repository, and its text.
 const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/embedded.rs"));
 
-/// Cargo cuts this down to what the SDK needs, at the versions that it was tested with.
+/// A new Rust plugin starts from our lock file, so it gets the library versions that the SDK was tested with. Cargo
+/// removes the other entries at the first build.
 const CARGO_LOCK: &str = include_str!("../../../../Cargo.lock");
 
 /// The Rust SDK's own manifests inherit from our workspace, which an author does not have.
@@ -21,45 +22,72 @@ wasmhouse-values = { path = "values" }
 const VALUES_MANIFEST: &str =
     "[package]\nname = \"wasmhouse-values\"\nversion = \"0.1.0\"\nedition = \"2024\"\n";
 
-pub type Files = Vec<(String, Cow<'static, str>)>;
+/// A file to write into a plugin's folder.
+pub struct File {
+    pub path: String,
+    pub text: Cow<'static, str>,
+}
 
-fn under(folder: &str) -> impl Iterator<Item = (&'static str, &'static str)> {
-    FILES.iter().filter_map(move |(path, text)| {
-        Some((path.strip_prefix(folder)?.strip_prefix('/')?, *text))
+/// The embedded files under a folder of the repository, with paths relative to it.
+fn under(folder: &str) -> impl Iterator<Item = File> {
+    FILES.iter().filter_map(move |&(path, text)| {
+        let path = path.strip_prefix(folder)?.strip_prefix('/')?;
+        Some(File {
+            path: path.into(),
+            text: text.into(),
+        })
     })
 }
 
 /// What a new plugin's folder starts with.
-pub fn template(language: Language) -> Files {
-    let own = format!("plugins/templates/{}", language.name());
-    let lock = (language == Language::Rust).then_some(("Cargo.lock", CARGO_LOCK));
-    let files = under("plugins/templates/common")
-        .chain(under(&own))
-        .chain(lock);
+pub fn template(language: Language) -> Vec<File> {
+    let mut files: Vec<_> = under("plugins/templates/common").collect();
+    files.extend(under(&format!("plugins/templates/{}", language.name())));
+    for file in &mut files {
+        // It is stored without its dot, so that it does not apply to our own repository.
+        file.path = file.path.replace("gitignore", ".gitignore");
+    }
+    if language == Language::Rust {
+        files.push(File {
+            path: "Cargo.lock".into(),
+            text: CARGO_LOCK.into(),
+        });
+    }
     files
-        .map(|(path, text)| (path.replace("gitignore", ".gitignore"), text.into()))
-        .collect()
 }
 
 /// The SDK in `sdk/`, and the interface in `wit/`.
-pub fn sdk(language: Language) -> Files {
-    let standing_alone = |(path, text): (&str, &'static str)| {
-        let text = match path {
-            "Cargo.toml" => {
-                let libraries = text.lines().filter(|line| line.starts_with("wit-bindgen"));
-                format!("{SDK_MANIFEST}{}\n", libraries.collect::<String>()).into()
-            }
-            "values/Cargo.toml" => VALUES_MANIFEST.into(),
-            "src/bindings.rs" => text.replace("../../../../wit/0.1.0", "../wit").into(),
-            _ => Cow::from(text),
-        };
-        (format!("sdk/{path}"), text)
-    };
-    let folder = format!("plugins/sdk/{}", language.name());
-    let wit = under("wit/0.1.0").map(|(path, text)| (format!("wit/{path}"), text.into()));
-    under(&folder)
-        .filter(|(path, _)| !path.contains("tests/"))
-        .map(standing_alone)
-        .chain(wit)
-        .collect()
+pub fn sdk(language: Language) -> Vec<File> {
+    let mut files = Vec::new();
+    for file in under(&format!("plugins/sdk/{}", language.name())) {
+        if !file.path.contains("tests/") {
+            files.push(File {
+                path: format!("sdk/{}", file.path),
+                text: outside_the_workspace(file),
+            });
+        }
+    }
+    for file in under("wit/0.1.0") {
+        files.push(File {
+            path: format!("wit/{}", file.path),
+            text: file.text,
+        });
+    }
+    files
+}
+
+/// The text of a file of the SDK, changed where the Rust SDK refers to the rest of our repository.
+fn outside_the_workspace(file: File) -> Cow<'static, str> {
+    match file.path.as_str() {
+        "Cargo.toml" => {
+            let lines = file.text.lines();
+            let bindgen: String = lines
+                .filter(|line| line.starts_with("wit-bindgen"))
+                .collect();
+            format!("{SDK_MANIFEST}{bindgen}\n").into()
+        }
+        "values/Cargo.toml" => VALUES_MANIFEST.into(),
+        "src/bindings.rs" => file.text.replace("../../../../wit/0.1.0", "../wit").into(),
+        _ => file.text,
+    }
 }

@@ -1,14 +1,16 @@
 //! A plugin's folder: its language, its sources, and its copy of the SDK.
 
-use super::embedded;
-use super::embedded::Files;
-use anyhow::{Context, Result};
+use super::embedded::{self, File};
+use super::language::Language;
+use anyhow::{Context, Result, bail};
 use clap::ValueEnum;
+use std::fs;
 use std::path::{Path, PathBuf};
+use wasmhouse_core::config::DEFAULT_FILE;
 use wasmhouse_core::problem::Usage;
 
 pub const OUTPUT: &str = "plugin.wasm";
-/// Ours to rewrite.
+/// The folder for the SDK and for temporary files. Any build may overwrite it.
 pub const GENERATED: &str = ".wasmhouse";
 
 const SOURCE_ENDINGS: [&str; 12] = [
@@ -24,122 +26,92 @@ const NOT_SOURCES: [&str; 7] = [
     "wasmhouse.toml",
 ];
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum Language {
-    Rust,
-    #[value(alias = "golang")]
-    Go,
-    #[value(alias = "py")]
-    Python,
-    /// JavaScript or TypeScript
-    #[value(aliases = ["javascript", "ts", "typescript"])]
-    Js,
-    C,
-}
-
-impl Language {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Rust => "rust",
-            Self::Go => "go",
-            Self::Python => "python",
-            Self::Js => "js",
-            Self::C => "c",
-        }
-    }
-
-    /// The files by which a folder is known to hold a plugin in this language.
-    fn markers(self) -> &'static [&'static str] {
-        match self {
-            Self::Rust => &["Cargo.toml"],
-            Self::Go => &["go.mod"],
-            Self::Python => &["plugin.py"],
-            Self::Js => &["plugin.ts", "plugin.js"],
-            Self::C => &["plugin.c"],
-        }
-    }
-}
-
 pub struct Project {
-    /// As the user wrote it.
+    /// The folder as the user wrote it, for messages.
     pub shown: PathBuf,
+    /// The folder's absolute path.
     pub folder: PathBuf,
     pub language: Language,
-    /// The file that told its language.
+    /// The file that shows which language it is in, such as `go.mod`.
     pub marker: &'static str,
 }
 
 impl Project {
+    /// Fails unless `folder` holds exactly one plugin.
     pub fn open(folder: &Path) -> Result<Self> {
-        let all = || {
-            Language::value_variants()
-                .iter()
-                .flat_map(|it| it.markers().iter().map(move |file| (*it, *file)))
-        };
-        let found: Vec<_> = all()
-            .filter(|(_, file)| folder.join(file).is_file())
-            .collect();
-        let files = |of: &mut dyn Iterator<Item = (Language, &str)>| {
-            of.map(|it| it.1).collect::<Vec<_>>().join(", ")
-        };
-        match found[..] {
-            [(language, marker)] => Ok(Self {
-                shown: folder.into(),
-                folder: folder.canonicalize()?,
-                language,
-                marker,
-            }),
-            [] => Err(Usage::new(
-                format!(
-                    "{} holds no plugin: it has none of {}",
-                    folder.display(),
-                    files(&mut all())
-                ),
-                "name the plugin's folder, or start one with `wasmhouse plugin new DIR --lang LANGUAGE`",
-            ))?,
-            _ => Err(Usage::new(
-                format!(
-                    "{} has several plugins: {}",
-                    folder.display(),
-                    files(&mut found.into_iter())
-                ),
-                "keep each in a folder of its own",
-            ))?,
+        let mut all_markers = Vec::new();
+        let mut found = Vec::new();
+        for &language in Language::value_variants() {
+            for &marker in language.markers() {
+                all_markers.push(marker);
+                if folder.join(marker).is_file() {
+                    found.push(Self {
+                        shown: folder.into(),
+                        folder: folder.canonicalize()?,
+                        language,
+                        marker,
+                    });
+                }
+            }
         }
+        let shown = folder.display();
+        if found.len() > 1 {
+            let markers: Vec<_> = found.iter().map(|project| project.marker).collect();
+            bail!(Usage::new(
+                format!("{shown} has several plugins: {}", markers.join(", ")),
+                "keep each in a folder of its own",
+            ));
+        }
+        let Some(project) = found.pop() else {
+            let markers = all_markers.join(", ");
+            bail!(Usage::new(
+                format!("{shown} holds no plugin: it has none of {markers}"),
+                "name the plugin's folder, or start one with `wasmhouse plugin new DIR --lang LANGUAGE`",
+            ));
+        };
+        Ok(project)
     }
 
-    /// Makes its copy of the SDK that of this binary. An unchanged one is left alone, for compilers' caches.
+    /// Writes this binary's SDK into the project. An up-to-date copy is not touched, so that compilers' caches stay valid.
     pub fn write_sdk(&self) -> Result<()> {
-        let (generated, mut files) = (self.folder.join(GENERATED), embedded::sdk(self.language));
-        let names: Vec<_> = files.iter().map(|(name, _)| name.as_str()).collect();
-        files.push(("sdk/FILES".into(), names.join("\n").into()));
-        if files.iter().all(|(name, text)| {
-            std::fs::read_to_string(generated.join(name)).is_ok_and(|it| it == *text)
-        }) {
+        let generated = self.folder.join(GENERATED);
+        let mut files = embedded::sdk(self.language);
+        // The list changes when the SDK loses a file, which comparing the other files would not show.
+        let paths: Vec<_> = files.iter().map(|file| file.path.as_str()).collect();
+        files.push(File {
+            path: "sdk/FILES".into(),
+            text: paths.join("\n").into(),
+        });
+        let is_up_to_date = |file: &File| {
+            fs::read_to_string(generated.join(&file.path)).is_ok_and(|text| text == file.text)
+        };
+        if files.iter().all(is_up_to_date) {
             return Ok(());
         }
-        let _ = std::fs::remove_dir_all(generated.join("sdk"));
-        write(&generated, files)
+        // A new project has no such folder.
+        let _ = fs::remove_dir_all(generated.join("sdk"));
+        write(&generated, &files)
     }
 
+    /// The author's source files, sorted. A folder that cannot be read counts as empty.
     pub fn sources(&self) -> Vec<PathBuf> {
-        let (mut folders, mut files) = (vec![self.folder.clone()], Vec::new());
+        let mut folders = vec![self.folder.clone()];
+        let mut files = Vec::new();
         while let Some(folder) = folders.pop() {
-            for entry in folder.read_dir().into_iter().flatten().flatten() {
-                let (name, path) = (
-                    entry.file_name().to_string_lossy().into_owned(),
-                    entry.path(),
-                );
+            let Ok(entries) = folder.read_dir() else {
+                continue;
+            };
+            for entry in entries.flatten() {
+                let name = entry.file_name().to_string_lossy().into_owned();
                 if name.starts_with('.') || NOT_SOURCES.contains(&name.as_str()) {
                     continue;
                 }
                 if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                    folders.push(path);
-                } else if name
-                    .rsplit_once('.')
-                    .is_some_and(|(_, ending)| SOURCE_ENDINGS.contains(&ending))
+                    folders.push(entry.path());
+                } else if let Some((_, ending)) = name.rsplit_once('.')
+                    && SOURCE_ENDINGS.contains(&ending)
                 {
-                    files.push(path);
+                    files.push(entry.path());
                 }
             }
         }
@@ -148,19 +120,15 @@ impl Project {
     }
 }
 
-/// `plugin new`.
+/// `plugin new`: writes the template and the SDK, and prints the next steps.
 pub fn create(folder: &Path, language: Language) -> Result<()> {
-    let is_taken = folder.is_file()
-        || folder
-            .read_dir()
-            .is_ok_and(|all| all.flatten().any(|it| it.file_name() != ".git"));
-    if is_taken {
-        Err(Usage::new(
+    if is_taken(folder) {
+        bail!(Usage::new(
             format!("{} exists and is not an empty folder", folder.display()),
             "name a new or empty one",
-        ))?;
+        ));
     }
-    write(folder, embedded::template(language))?;
+    write(folder, &embedded::template(language))?;
     let project = Project::open(folder)?;
     project.write_sdk()?;
     let source = match language {
@@ -169,41 +137,56 @@ pub fn create(folder: &Path, language: Language) -> Result<()> {
         _ => project.marker,
     };
     let word = shell_word(folder);
+    let config = shell_word(&folder.join(DEFAULT_FILE));
     println!("Edit {}, then:\n", folder.join(source).display());
-    println!("  wasmhouse plugin build {word}\n  wasmhouse plugin test {word}");
-    println!(
-        "  wasmhouse run -c {} --topic NAME",
-        shell_word(&folder.join(wasmhouse_core::config::DEFAULT_FILE))
-    );
+    println!("  wasmhouse plugin build {word}");
+    println!("  wasmhouse plugin test {word}");
+    println!("  wasmhouse run -c {config} --topic NAME");
     Ok(())
+}
+
+/// A new Git repository still counts as empty.
+fn is_taken(folder: &Path) -> bool {
+    match folder.read_dir() {
+        Ok(entries) => entries.flatten().any(|entry| entry.file_name() != ".git"),
+        Err(_) => folder.is_file(),
+    }
 }
 
 /// A path as it has to be typed into a shell.
 pub fn shell_word(path: &Path) -> String {
-    let text = format!(
-        "{}{}",
-        if path.to_string_lossy().starts_with('-') {
-            "./"
-        } else {
-            ""
-        },
-        path.display()
-    );
-    let is_plain = text
-        .chars()
-        .all(|it| it.is_alphanumeric() || "/._-".contains(it));
-    if is_plain {
+    let mut text = path.display().to_string();
+    // A program would read it as an option.
+    if text.starts_with('-') {
+        text.insert_str(0, "./");
+    }
+    let is_plain = |character: char| character.is_alphanumeric() || "/._-".contains(character);
+    if text.chars().all(is_plain) {
         text
     } else {
         format!("'{}'", text.replace('\'', r"'\''"))
     }
 }
 
-fn write(folder: &Path, files: Files) -> Result<()> {
-    files.into_iter().try_for_each(|(name, text)| {
-        let path = folder.join(name);
-        let written = std::fs::create_dir_all(path.parent().unwrap_or(folder))
-            .and_then(|()| std::fs::write(&path, &*text));
-        written.with_context(|| format!("cannot write {}", path.display()))
-    })
+fn write(folder: &Path, files: &[File]) -> Result<()> {
+    for file in files {
+        let path = folder.join(&file.path);
+        let failure = || format!("cannot write {}", path.display());
+        fs::create_dir_all(path.parent().unwrap_or(folder)).with_context(failure)?;
+        fs::write(&path, &*file.text).with_context(failure)?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_in_a_suggested_command_stays_one_word_and_is_no_option() {
+        let word = |path: &str| shell_word(Path::new(path));
+        assert_eq!(word("plugins/mask-2"), "plugins/mask-2");
+        assert_eq!(word("-x"), "./-x");
+        assert_eq!(word("Ada's $HOME"), r"'Ada'\''s $HOME'");
+    }
 }

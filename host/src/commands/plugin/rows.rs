@@ -3,7 +3,7 @@
 use wasmhouse_core::record::{Change, TableName};
 use wasmhouse_values::json::{Kind, Object, ToJson, Value};
 
-/// A table's name, with its database unless that is the usual one.
+/// A table's name, with its database unless that is `database`, the configured one.
 pub fn table_name(table: &TableName, database: &str) -> String {
     if *table.database == *database {
         table.table.to_string()
@@ -12,19 +12,22 @@ pub fn table_name(table: &TableName, database: &str) -> String {
     }
 }
 
-/// `{"table":…,"row":{…}}`.
+/// A row as `{"table":…,"row":{…}}`. A delete is shown as the field `__deleted`.
 pub fn row_line(table: &TableName, database: &str, change: Change, json: &str) -> String {
-    let (mut text, row) = (String::new(), Value::trusted(json));
+    let row = Value::trusted(json);
+    let mut text = String::new();
     let mut line = Object::new(&mut text);
     line.field("table", table_name(table, database));
     if change == Change::Delete && row.is_object() && row.get("__deleted").is_none() {
         let mut flagged = Object::new(line.name("row"));
-        row.fields()
-            .for_each(|field| _ = flagged.field(field.key, field.value));
+        for field in row.fields() {
+            flagged.field(field.key, field.value);
+        }
         flagged.field("__deleted", 1);
     } else {
         line.field("row", row);
     }
+    // Dropping an `Object` writes its closing brace.
     drop(line);
     text
 }
@@ -33,10 +36,10 @@ pub fn row_line(table: &TableName, database: &str, change: Change, json: &str) -
 pub fn canonical(value: Value<'_>) -> String {
     match value.kind() {
         Kind::String => value.text().to_json(),
-        Kind::Array => format!(
-            "[{}]",
-            value.items().map(canonical).collect::<Vec<_>>().join(",")
-        ),
+        Kind::Array => {
+            let items: Vec<_> = value.items().map(canonical).collect();
+            format!("[{}]", items.join(","))
+        }
         Kind::Object => {
             let mut fields: Vec<_> = value
                 .fields()

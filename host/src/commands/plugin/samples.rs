@@ -1,11 +1,13 @@
-//! `plugin test`: sample records through the chain, against the rows that they should make.
+//! `plugin test`: runs sample records through the chain, and compares the rows with the expected ones.
 
 use super::project::{OUTPUT, Project, shell_word};
 use super::rows::{canonical, row_line, table_name};
+use super::spec::spec_for;
+use crate::config_file;
 use crate::runtime::{Preview, Previewed};
 use crate::source::EventsFile;
-use anyhow::{Context, Result};
-use similar::{Algorithm, ChangeTag};
+use anyhow::{Context, Result, bail};
+use similar::{Algorithm, DiffTag};
 use std::ops::ControlFlow;
 use std::path::Path;
 use tokio::runtime::Handle;
@@ -18,52 +20,18 @@ use wasmhouse_values::json::{ToJson, Value};
 const RECORDS: &str = ".records.jsonl";
 const EXPECTED: &str = ".expected.jsonl";
 
+/// Runs every sample in `folder`. With `update`, a difference rewrites the expected file and is no failure.
 pub fn test(folder: &Path, update: bool, runtime: &Handle) -> Result<()> {
-    let (plugin, tests, word) = (
-        folder.join(OUTPUT),
-        folder.join("tests"),
-        shell_word(folder),
-    );
-    let built = plugin
-        .metadata()
-        .and_then(|file| file.modified())
-        .map_err(|error| {
-            Usage::new(
-                format!("cannot read {}: {error}", plugin.display()),
-                format!("run `wasmhouse plugin build {word}`"),
-            )
-        })?;
-    let sources = Project::open(folder)
-        .map(|project| project.sources())
-        .unwrap_or_default();
-    if let Some(newer) = sources.iter().find(|file| {
-        file.metadata()
-            .and_then(|it| it.modified())
-            .is_ok_and(|at| at > built)
-    }) {
-        tracing::warn!(
-            "{} is newer than {OUTPUT}: run `wasmhouse plugin build {word}`",
-            newer.display()
-        );
-    }
-    let files = tests
-        .read_dir()
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter_map(|it| it.file_name().into_string().ok());
-    let mut names: Vec<_> = files
-        .filter_map(|file| file.strip_suffix(RECORDS).map(String::from))
-        .collect();
-    names.sort();
+    check_built(folder)?;
+    let tests = folder.join("tests");
+    let names = sample_names(&tests);
     if names.is_empty() {
-        let help = format!(
-            "write one JSON value a line, or what `kcat -C -J` prints, to tests/NAME{RECORDS}"
-        );
-        Err(Usage::new(
+        bail!(Usage::new(
             format!("{} has no sample records", tests.display()),
-            help,
-        ))?;
+            format!(
+                "write one JSON value a line, or what `kcat -C -J` prints, to tests/NAME{RECORDS}"
+            ),
+        ));
     }
     let mut failed = 0;
     for name in &names {
@@ -76,93 +44,152 @@ pub fn test(folder: &Path, update: bool, runtime: &Handle) -> Result<()> {
         };
         let diff = diff(&expected, &made);
         let lines = counted(made.len() as u64, "line");
+        let shown = file.display();
         if diff.is_empty() && file.exists() {
             println!("ok      {name} ({lines})");
         } else if update {
-            std::fs::write(
-                &file,
-                made.iter()
-                    .map(|line| format!("{line}\n"))
-                    .collect::<String>(),
-            )
-            .with_context(|| format!("cannot write {}", file.display()))?;
+            let text: String = made.iter().map(|line| format!("{line}\n")).collect();
+            std::fs::write(&file, text).with_context(|| format!("cannot write {shown}"))?;
             println!("updated {name} ({lines})\n{diff}");
         } else {
             failed += 1;
-            println!(
-                "FAILED  {name} (- is in {}, + is what came out)\n{diff}",
-                file.display()
-            );
+            println!("FAILED  {name} (- is in {shown}, + is what came out)\n{diff}");
         }
     }
     println!("{} passed, {failed} failed", names.len() - failed);
     if failed > 0 {
-        let help =
-            format!("if the new rows are right, run `wasmhouse plugin test {word} --update`");
-        Err(Problem::new("the rows are not as expected", help))?;
+        let word = shell_word(folder);
+        bail!(Problem::new(
+            "the rows are not as expected",
+            format!("if the new rows are right, run `wasmhouse plugin test {word} --update`")
+        ));
     }
     Ok(())
 }
 
-/// The rows and dead letters of one sample, as lines. No server is asked, so no table exists.
+/// Fails if there is no plugin.wasm, and warns if a source file is newer.
+fn check_built(folder: &Path) -> Result<()> {
+    let modified = |file: &Path| file.metadata()?.modified();
+    let plugin = folder.join(OUTPUT);
+    let help = format!("run `wasmhouse plugin build {}`", shell_word(folder));
+    let built = match modified(&plugin) {
+        Ok(time) => time,
+        Err(error) => {
+            let text = format!("cannot read {}: {error}", plugin.display());
+            bail!(Usage::new(text, help));
+        }
+    };
+    // A plugin.wasm can be tested without its sources.
+    let Ok(project) = Project::open(folder) else {
+        return Ok(());
+    };
+    for source in project.sources() {
+        if modified(&source).is_ok_and(|time| time > built) {
+            tracing::warn!("{} is newer than {OUTPUT}: {help}", source.display());
+            break;
+        }
+    }
+    Ok(())
+}
+
+/// The NAME of each `NAME.records.jsonl` in `tests`, sorted.
+fn sample_names(tests: &Path) -> Vec<String> {
+    let Ok(entries) = tests.read_dir() else {
+        return Vec::new();
+    };
+    let mut names = Vec::new();
+    for entry in entries.flatten() {
+        if let Some(file) = entry.file_name().to_str()
+            && let Some(name) = file.strip_suffix(RECORDS)
+        {
+            names.push(name.to_owned());
+        }
+    }
+    names.sort();
+    names
+}
+
+/// The rows and dead letters of one sample, as lines. It runs without ClickHouse, as if no table existed.
 fn run(folder: &Path, name: &str, runtime: &Handle) -> Result<Vec<String>> {
-    let (plugin, records) = (
-        folder.join(OUTPUT),
-        folder.join(format!("tests/{name}{RECORDS}")),
-    );
-    let files = [
-        folder.join(format!("tests/{name}.toml")),
-        folder.join(DEFAULT_FILE),
-    ];
-    let config = files.iter().find(|file| file.exists()).map_or_else(
-        || Ok(Config::default()),
-        |path| crate::config_file::load(path),
-    )?;
+    let plugin = folder.join(OUTPUT);
+    let config = config_for(folder, name)?;
     let mut chain = config.chain()?;
-    let is_ours = |code: &Code| matches!(code, Code::File(file) if file.canonicalize().ok() == plugin.canonicalize().ok());
-    let is_named = chain.iter().any(|spec| is_ours(&spec.code));
+    let is_in_chain = chain.iter().any(|spec| is_file(&spec.code, &plugin));
     let mut preview = Preview::new(config, None, runtime)?;
-    if !is_named {
-        chain.push(wasmhouse_core::config::PluginSpec {
-            name: OUTPUT.into(),
-            ..super::spec_for(&plugin)?
-        });
+    if !is_in_chain {
+        let mut spec = spec_for(&plugin)?;
+        spec.name = OUTPUT.into();
+        chain.push(spec);
         preview.try_out(&chain)?;
     }
-    let text = read(&records)?;
-    let first = text
-        .lines()
-        .find(|line| !line.trim().is_empty())
-        .and_then(|line| Value::parse(line).ok());
-    let is_events =
-        first.is_some_and(|line| line.get("topic").is_some() && line.get("payload").is_some());
-    let mut source = EventsFile::open(&records, (!is_events).then_some(name), preview.wake())?;
-    let (database, mut lines) = (preview.config().database().to_owned(), Vec::new());
+
+    let records = folder.join(format!("tests/{name}{RECORDS}"));
+    // Bare values name no topic, so they get the sample's name.
+    let topic = if is_from_kcat(&read(&records)?) {
+        None
+    } else {
+        Some(name)
+    };
+    let mut source = EventsFile::open(&records, topic, preview.wake())?;
+    let database = preview.config().database().to_owned();
+    let mut lines = Vec::new();
     preview.run(&mut source, &mut |previewed| {
-        lines.extend(match previewed {
-            Previewed::Row {
-                table,
-                change: Change::Truncate,
-                ..
-            } => Some(format!(
-                r#"{{"truncate":{}}}"#,
-                table_name(table, &database).to_json()
-            )),
-            Previewed::Row {
-                table,
-                change,
-                json,
-            } => Some(row_line(table, &database, change, json)),
-            Previewed::DeadLetter { position, problem } => Some(format!(
-                r#"{{"dead_letter":{},"cause":{}}}"#,
-                position.to_json(),
-                problem.text.to_json()
-            )),
-            _ => None,
-        });
+        lines.extend(line_for(previewed, &database));
         ControlFlow::Continue(())
     })?;
     Ok(lines)
+}
+
+/// The sample's own config, or else the plugin's, or else the defaults.
+fn config_for(folder: &Path, name: &str) -> Result<Config> {
+    let own = folder.join(format!("tests/{name}.toml"));
+    for file in [own, folder.join(DEFAULT_FILE)] {
+        if file.exists() {
+            return Ok(config_file::load(&file)?);
+        }
+    }
+    Ok(Config::default())
+}
+
+fn is_file(code: &Code, path: &Path) -> bool {
+    match code {
+        Code::File(file) => file.canonicalize().ok() == path.canonicalize().ok(),
+        _ => false,
+    }
+}
+
+/// Whether the first line is a whole record as `kcat -J` prints it, and not a bare value.
+fn is_from_kcat(records: &str) -> bool {
+    let Some(first) = records.lines().find(|line| !line.trim().is_empty()) else {
+        return false;
+    };
+    Value::parse(first)
+        .is_ok_and(|record| record.get("topic").is_some() && record.get("payload").is_some())
+}
+
+/// A result as an expected file holds it. `None` for what such a file leaves out.
+fn line_for(previewed: Previewed<'_>, database: &str) -> Option<String> {
+    match previewed {
+        Previewed::Row {
+            table,
+            change: Change::Truncate,
+            ..
+        } => {
+            let table = table_name(table, database).to_json();
+            Some(format!(r#"{{"truncate":{table}}}"#))
+        }
+        Previewed::Row {
+            table,
+            change,
+            json,
+        } => Some(row_line(table, database, change, json)),
+        Previewed::DeadLetter { position, problem } => {
+            let position = position.to_json();
+            let cause = problem.text.to_json();
+            Some(format!(r#"{{"dead_letter":{position},"cause":{cause}}}"#))
+        }
+        _ => None,
+    }
 }
 
 fn read(file: &Path) -> Result<String> {
@@ -177,17 +204,42 @@ fn diff(expected: &str, made: &[String]) -> String {
         .map(str::trim)
         .filter(|line| !line.is_empty())
         .collect();
-    let logical_type = |line: &str| Value::parse(line).map_or_else(|_| line.to_owned(), canonical);
-    let old: Vec<_> = expected.iter().map(|line| logical_type(line)).collect();
-    let new: Vec<_> = made.iter().map(|line| logical_type(line)).collect();
-    let operations = similar::capture_diff_slices(Algorithm::Myers, &old, &new);
-    let changes = operations
-        .iter()
-        .flat_map(|operation| operation.iter_changes(&old, &new));
-    let lines = changes.filter_map(|change| match change.tag() {
-        ChangeTag::Equal => None,
-        ChangeTag::Delete => Some(format!("- {}\n", expected[change.old_index()?])),
-        ChangeTag::Insert => Some(format!("+ {}\n", made[change.new_index()?])),
-    });
-    lines.collect()
+    let old: Vec<_> = expected.iter().map(|line| comparable(line)).collect();
+    let new: Vec<_> = made.iter().map(|line| comparable(line)).collect();
+    let mut text = String::new();
+    for operation in similar::capture_diff_slices(Algorithm::Myers, &old, &new) {
+        if operation.tag() == DiffTag::Equal {
+            continue;
+        }
+        for index in operation.old_range() {
+            text += &format!("- {}\n", expected[index]);
+        }
+        for index in operation.new_range() {
+            text += &format!("+ {}\n", made[index]);
+        }
+    }
+    text
+}
+
+/// A line that is not JSON is compared as it is.
+fn comparable(line: &str) -> String {
+    match Value::parse(line) {
+        Ok(value) => canonical(value),
+        Err(_) => line.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_diff_shows_changed_digits_and_ignores_spacing_escapes_and_field_order() {
+        let expected = "{\"a\": 1, \"b\": \"\\u0078\"}\n\n{\"a\":1.0}\n";
+        let made = [r#"{"b":"x","a":1}"#, r#"{"a":1}"#, r#"{"a":2}"#].map(String::from);
+        assert_eq!(
+            diff(expected, &made),
+            "- {\"a\":1.0}\n+ {\"a\":1}\n+ {\"a\":2}\n"
+        );
+    }
 }

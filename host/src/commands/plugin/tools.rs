@@ -1,12 +1,12 @@
 //! Runs compilers, fetches componentizers, and says how to install what is missing.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use wasmhouse_core::problem::Problem;
 
-/// A program that the user has to have.
+/// A program that the user has to install, and its packages.
 pub struct Need {
     pub what: &'static str,
     pub apt: &'static str,
@@ -14,6 +14,7 @@ pub struct Need {
 }
 
 impl Need {
+    /// The error that says how to install it.
     pub fn missing(&self) -> Problem {
         let command = if cfg!(target_os = "macos") {
             format!("brew install {}", self.brew)
@@ -26,43 +27,32 @@ impl Need {
         )
     }
 
-    /// Runs `command`, which leaves standard output to our own result.
+    /// Runs `command` to its end. Its output goes to standard error, since standard output is for our own result.
     pub fn run(&self, command: &mut Command) -> Result<()> {
-        let program = Path::new(command.get_program())
-            .file_name()
-            .unwrap_or_default()
-            .display()
-            .to_string();
-        match command
-            .stdin(Stdio::null())
-            .stdout(std::io::stderr())
-            .status()
-        {
-            Err(error) if error.kind() == ErrorKind::NotFound => Err(self.missing())?,
-            Err(error) => Err(error).context(format!("cannot run {program}")),
+        let path = Path::new(command.get_program());
+        let program = path.file_name().unwrap_or_default().display().to_string();
+        command.stdin(Stdio::null()).stdout(std::io::stderr());
+        match command.status() {
             Ok(status) if status.success() => Ok(()),
-            Ok(_) => Err(failed(&program))?,
+            Ok(_) => bail!(failed(&program)),
+            Err(error) if error.kind() == ErrorKind::NotFound => bail!(self.missing()),
+            Err(error) => Err(error).context(format!("cannot run {program}")),
         }
     }
 
-    /// Runs a componentizer. What it says matters only when it fails, and `tidy` cuts that down to the author's part.
+    /// Runs `command` to its end, and shows its output only if it fails. `shorten` picks the part to show.
     pub fn run_quietly(
         &self,
         name: &str,
         command: &mut Command,
-        tidy: impl FnOnce(&str) -> String,
+        shorten: impl FnOnce(&str) -> String,
     ) -> Result<()> {
-        let said = command
-            .env("RUST_BACKTRACE", "0")
-            .stdin(Stdio::null())
-            .output()
-            .map_err(|_| self.missing())?;
-        if !said.status.success() {
-            eprintln!(
-                "{}",
-                tidy(&String::from_utf8_lossy(&said.stderr)).trim_end()
-            );
-            Err(failed(name))?;
+        command.env("RUST_BACKTRACE", "0").stdin(Stdio::null());
+        let output = command.output().map_err(|_| self.missing())?;
+        if !output.status.success() {
+            let log = shorten(&String::from_utf8_lossy(&output.stderr));
+            eprintln!("{}", log.trim_end());
+            bail!(failed(name));
         }
         Ok(())
     }
@@ -77,35 +67,34 @@ pub fn failed(program: &str) -> Problem {
 
 /// What a command prints, if it runs and succeeds.
 pub fn printed(command: &mut Command) -> Option<String> {
-    let output = command
-        .stdin(Stdio::null())
-        .output()
-        .ok()
-        .filter(|output| output.status.success())?;
+    let output = command.stdin(Stdio::null()).output().ok()?;
+    if !output.status.success() {
+        return None;
+    }
     Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 
+pub fn succeeds(command: &mut Command) -> bool {
+    printed(command).is_some()
+}
+
+pub fn is_installed(program: &str) -> bool {
+    succeeds(Command::new(program).arg("--version"))
+}
+
+/// The cache as an absolute path, since compilers run in the plugin's folder.
 pub fn cache() -> Result<PathBuf> {
-    let folder = crate::cache::folder()
+    let folder = wasmhouse_cache::folder()
         .context("there is no cache folder for compilers: set WASMHOUSE_CACHE")?;
     Ok(std::path::absolute(folder)?)
 }
 
-/// The cache's folder of this name. The first time, `install` fills one that then takes its place whole.
+/// The cache's folder of this name, which `install` fills the first time.
 pub fn fetched(name: &str, install: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
-    let cache = cache()?;
-    let folder = cache.join(name);
-    if !folder.exists() {
-        std::fs::create_dir_all(&cache)
-            .with_context(|| format!("cannot create {}", cache.display()))?;
-        let partial = tempfile::Builder::new()
-            .prefix("partial-")
-            .tempdir_in(&cache)?;
+    let folder = cache()?.join(name);
+    wasmhouse_cache::fetch_once(&folder, |partial| {
         eprintln!("Fetching {name} once, into {}", folder.display());
-        install(partial.path()).with_context(|| format!("cannot fetch {name}"))?;
-        // Another build may have got there first.
-        std::fs::rename(partial.path(), &folder)
-            .or_else(|error| if folder.exists() { Ok(()) } else { Err(error) })?;
-    }
+        install(partial).with_context(|| format!("cannot fetch {name}"))
+    })?;
     Ok(folder)
 }

@@ -1,8 +1,6 @@
 //! The `wasmhouse` binary.
 
-#![cfg_attr(feature = "fuzz", no_main, allow(dead_code))]
-
 fn main() {
-    // Threads that wait for a server that is away must not hold up the end.
+    // `exit` does not wait for other threads, which may be blocked on an unreachable server.
     std::process::exit(wasmhouse::run());
 }

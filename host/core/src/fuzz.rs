@@ -1,5 +1,6 @@
-//! Fuzz targets for the parsers that are ours. The tests give each seeded mutations of its samples, and
-//! `cargo xtask fuzz` gives one to libFuzzer.
+//! What must hold for any input to our parsers.
+//!
+//! The test below runs each target on seeded mutations of its samples. The crate in `fuzz/` runs them under libFuzzer.
 
 use crate::config::{Format, OutOfRange};
 use crate::decode::{Decoder, Language, Lookup, Miss, Prefixes, Registered, SchemaId};
@@ -9,127 +10,113 @@ use crate::formats::letters;
 use crate::formats::outbox::{Item, Outbox, StagedInsert};
 use crate::record::{Change, Chunk, Cursor, Headers, Partition, Record, Shape, TableName};
 use crate::schema::types::Type;
-use crate::schema::{ColumnDescription, Description, Server, Table, dedup};
+use crate::schema::{ColumnDescription, Description, Server, Table, dedup, sql};
+use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 use wasmhouse_values::json::{self, Value};
 use wasmhouse_values::time;
 
-/// A name, the function, and inputs that get far into it.
-type Target = (&'static str, fn(&[u8]), fn() -> Vec<Vec<u8>>);
-
-fn texts(samples: &[&str]) -> Vec<Vec<u8>> {
-    samples
-        .iter()
-        .map(|sample| sample.as_bytes().to_vec())
-        .collect()
+pub struct Target {
+    /// The name of its file in `fuzz/fuzz_targets`.
+    pub name: &'static str,
+    /// Panics if it finds a bug.
+    pub check: fn(&[u8]),
+    /// Inputs to start from, which reach deep into the parser.
+    pub samples: fn() -> Vec<Vec<u8>>,
 }
 
-const TARGETS: [Target; 7] = [
-    ("json", scan, || {
+fn texts(samples: &[&str]) -> Vec<Vec<u8>> {
+    samples.iter().map(|&sample| sample.into()).collect()
+}
+
+/// Our JSON scanner accepts what serde_json accepts, and finds the same values.
+pub const JSON: Target = Target {
+    name: "json",
+    check: check_json,
+    samples: || {
         texts(&[
             r#"{"a":[1,-2.5e3,{"b\"":null}], "é\ud83d\ude42\n":"a long text that fills a block \\"}"#,
         ])
-    }),
-    ("time", times, || {
+    },
+};
+
+fn check_json(bytes: &[u8]) {
+    let Ok(text) = str::from_utf8(bytes) else {
+        return;
+    };
+    match (Value::parse(text), serde_json::from_str(text)) {
+        (Ok(ours), Ok(theirs)) => assert_same(ours, &theirs),
+        // serde_json builds no value from a number beyond a float or from deep nesting, but it can still skip one.
+        (Ok(_), Err(_)) => assert!(serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok()),
+        (Err(error), Ok(_)) => panic!("valid JSON was refused: {error}"),
+        // Invalid JSON that was wrongly trusted may give any fields, but no panic.
+        (Err(_), Err(_)) => for _field in Value::trusted(text).fields() {},
+    }
+}
+
+fn assert_same(ours: Value<'_>, theirs: &serde_json::Value) {
+    assert_eq!(ours.as_str().as_deref(), theirs.as_str());
+
+    assert_eq!(ours.items().count(), theirs.as_array().map_or(0, Vec::len));
+    for (index, item) in ours.items().enumerate() {
+        assert_same(item, &theirs[index]);
+    }
+
+    // Of fields with the same name, serde_json keeps the last, and so does this map.
+    let fields: BTreeMap<_, _> = ours
+        .fields()
+        .map(|field| (field.name(), field.value))
+        .collect();
+    assert_eq!(
+        fields.len(),
+        theirs.as_object().map_or(0, serde_json::Map::len)
+    );
+    for (name, value) in fields {
+        assert_same(value, &theirs[&*name]);
+    }
+}
+
+/// No text makes a time parser panic, and a parsed time survives being printed and parsed again.
+pub const TIME: Target = Target {
+    name: "time",
+    check: check_time,
+    samples: || {
         texts(&[
             "2024-03-15T12:00:00.123456+09:00",
             "-0043-03-15 12:00",
             "-838:59:59.5Z",
         ])
-    }),
-    ("sql", sql, || {
+    },
+};
+
+fn check_time(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    let _ = time::parse_duration(&text);
+    let _ = time::parse_offset(&text);
+    if let Some(parsed) = time::parse_date_time(&text) {
+        let mut printed = String::new();
+        time::push_date_time(&mut printed, parsed.wall, 9);
+        let again = time::parse_date_time(&printed).expect("what we print can be parsed");
+        assert_eq!(again.wall, parsed.wall);
+    }
+}
+
+/// No text makes a parser of ClickHouse's SQL panic, and any text survives being quoted and read back.
+pub const SQL: Target = Target {
+    name: "sql",
+    check: check_sql,
+    samples: || {
         texts(&[
             "Map(String, Tuple(`a b` Enum8('x\\'' = 1), c DateTime64(3, 'UTC')))",
             "CREATE MATERIALIZED VIEW a.`b` TO c.d AS",
         ])
-    }),
-    ("encode", encode, || {
-        let point = r#"{"wkb":"AQEAAAAAAAAAAAD4PwAAAAAAAABA","srid":1}"#;
-        texts(&[
-            "-12.5e1",
-            r#""2024-03-15 12:00:00.5""#,
-            r#""-1:02:03""#,
-            r#"[{"a":1},[2,3]]"#,
-            point,
-            r#"{"scale":3,"value":"MDk="}"#,
-        ])
-    }),
-    (
-        "record",
-        |bytes| decode(bytes, None),
-        || {
-            let field = r#"{"field":"d","type":"bytes","name":"org.apache.kafka.connect.data.Decimal","parameters":{"scale":"2"}}"#;
-            texts(&[&format!(
-                r#"{{"schema":{{"type":"struct","fields":[{field}]}},"payload":{{"d":"BNI="}}}}"#
-            )])
-        },
-    ),
-    ("framed", framed, || {
-        let avro = r#"{"type":"record","name":"R","fields":[{"name":"a","type":{"type":"map","values":["null","R","long"]}}]}"#;
-        texts(&[
-            &format!("0{avro}|\x02\x02k\x02\x02\x02j\x04\x05\0\0"),
-            "1syntax='proto3';message M{map<int32,M> a=1;repeated double b=2;}|\0\n\x04\x08\x01\x12\0",
-            r##"2{"type":"object","properties":{"a":{"oneOf":[{"type":"null"},{"$ref":"#"}]}}}|{"a":null}"##,
-        ])
-    }),
-    ("stored", stored, staged),
-];
+    },
+};
 
-/// What we accept, a peer accepts, and finds the same values in.
-fn scan(bytes: &[u8]) {
-    fn assert_same(ours: Value<'_>, theirs: &serde_json::Value) {
-        assert_eq!(ours.as_str().as_deref(), theirs.as_str());
-        assert_eq!(ours.items().count(), theirs.as_array().map_or(0, Vec::len));
-        ours.items()
-            .enumerate()
-            .for_each(|(at, item)| assert_same(item, &theirs[at]));
-        let last_of_each: std::collections::BTreeMap<_, _> = ours
-            .fields()
-            .map(|field| (field.name(), field.value))
-            .collect();
-        assert_eq!(
-            last_of_each.len(),
-            theirs.as_object().map_or(0, serde_json::Map::len)
-        );
-        last_of_each
-            .iter()
-            .for_each(|(name, value)| assert_same(*value, &theirs[&**name]));
-    }
-    let Ok(text) = str::from_utf8(bytes) else {
-        return;
-    };
-    match (
-        Value::parse(text),
-        serde_json::from_str::<serde_json::Value>(text),
-    ) {
-        (Ok(ours), Ok(theirs)) => assert_same(ours, &theirs),
-        // The peer refuses numbers beyond a float, and nesting a little sooner.
-        (Ok(_), Err(_)) => assert!(serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok()),
-        (Err(error), Ok(_)) => panic!("valid JSON was refused: {error}"),
-        (Err(_), Err(_)) => Value::trusted(text).fields().for_each(drop),
-    }
-}
-
-fn times(bytes: &[u8]) {
+fn check_sql(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
-    let _ = (time::parse_duration(&text), time::parse_offset(&text));
-    if let Some(written) = time::parse_date_time(&text) {
-        let mut again = String::new();
-        time::push_date_time(&mut again, written.wall, 9);
-        assert_eq!(
-            time::parse_date_time(&again).map(|it| it.wall),
-            Some(written.wall)
-        );
-    }
-}
-
-fn sql(bytes: &[u8]) {
-    use crate::schema::sql;
-    let text = String::from_utf8_lossy(bytes);
-    let _ = (
-        Type::parse(&text, "UTC"),
-        dedup::view_target(&TableName::new("a", "b"), &text, "1"),
-    );
+    let _ = Type::parse(&text, "UTC");
+    let _ = dedup::view_target(&TableName::new("a", "b"), &text, "1");
     for quoted in [sql::name(&text), sql::text(&text)] {
         assert_eq!(
             sql::take_word(&format!("{quoted} rest")),
@@ -138,50 +125,68 @@ fn sql(bytes: &[u8]) {
     }
 }
 
-fn chunk_of(value: &[u8]) -> Chunk {
-    let (mut chunk, headers) = (Chunk::new(Partition::new("t", 0), 0), Headers::default());
-    let record = Record {
-        topic: "t",
-        partition: 0,
-        offset: 0,
-        timestamp_ms: 0,
-        key: Some(value),
-        value: Some(value),
-        headers,
+/// Any JSON value is either refused by a column, or encoded to a row that can be sent.
+pub const ENCODE: Target = Target {
+    name: "encode",
+    check: check_encode,
+    samples: || {
+        texts(&[
+            "-12.5e1",
+            r#""2024-03-15 12:00:00.5""#,
+            r#""-1:02:03""#,
+            r#"[{"a":1},[2,3]]"#,
+            r#"{"wkb":"AQEAAAAAAAAAAAD4PwAAAAAAAABA","srid":1}"#,
+            r#"{"scale":3,"value":"MDk="}"#,
+        ])
+    },
+};
+
+const COLUMN_TYPES: &[&str] = &[
+    "Int8",
+    "UInt256",
+    "Bool",
+    "Float32",
+    "Decimal(76, 38)",
+    "FixedString(3)",
+    "UUID",
+    "IPv6",
+    "Enum8('a' = 1)",
+    "Date",
+    "Date32",
+    "DateTime('Asia/Seoul')",
+    "DateTime64(9)",
+    "Time64(6)",
+    "JSON",
+    "Dynamic",
+    "Geometry",
+    "Map(Int8, Tuple(a Nullable(Int8)))",
+    "Array(Variant(Date, Float64, String))",
+    "Array(LowCardinality(Nullable(String)))",
+    "QBit(Float32, 2)",
+];
+
+static TABLES: LazyLock<Vec<Table>> =
+    LazyLock::new(|| COLUMN_TYPES.iter().copied().map(table_with).collect());
+
+/// A table with the one column `v`.
+fn table_with(type_name: &str) -> Table {
+    let column = ColumnDescription {
+        name: "v".into(),
+        type_name: type_name.into(),
+        ..Default::default()
     };
-    chunk.push(&record, 0, [None, Prefixes::default().find(value)]);
-    chunk
+    let description = Description {
+        columns: vec![column],
+        ..Default::default()
+    };
+    Table::new(TableName::new("a", "b"), description, &Server::default())
 }
 
-/// Any JSON into a column of each kind.
-fn encode(bytes: &[u8]) {
-    static TABLES: LazyLock<Vec<Table>> = LazyLock::new(|| {
-        let types = "Int8; UInt256; Bool; Float32; Decimal(76, 38); FixedString(3); UUID; IPv6; Enum8('a' = 1); Date; Date32; \
-                     DateTime('Asia/Seoul'); DateTime64(9); Time64(6); JSON; Dynamic; Geometry; Map(Int8, Tuple(a Nullable(Int8))); \
-                     Array(Variant(Date, Float64, String)); Array(LowCardinality(Nullable(String))); QBit(Float32, 2)";
-        let table = |kind: &str| {
-            let columns = vec![ColumnDescription {
-                name: "v".into(),
-                type_name: kind.into(),
-                ..Default::default()
-            }];
-            Table::new(
-                TableName::new("a", "b"),
-                Description {
-                    columns,
-                    ..Default::default()
-                },
-                &Server::default(),
-            )
-        };
-        types.split("; ").map(table).collect()
-    });
-    let (text, chunk, server) = (
-        format!(r#"{{"v":{}}}"#, String::from_utf8_lossy(bytes)),
-        chunk_of(b""),
-        &Server::default(),
-    );
+fn check_encode(bytes: &[u8]) {
+    let text = format!(r#"{{"v":{}}}"#, String::from_utf8_lossy(bytes));
     let Ok(row) = Value::parse(&text) else { return };
+    let chunk = chunk_of(b"");
+    let server = &Server::default();
     for table in &*TABLES {
         let shape = Shape {
             table: table.name.clone(),
@@ -193,6 +198,7 @@ fn encode(bytes: &[u8]) {
             decimals: None,
             out_of_range: OutOfRange::Clamp,
             server,
+            // The length lets the fuzzer choose either.
             debezium: bytes.len().is_multiple_of(2),
         };
         let stamp = Stamp {
@@ -213,127 +219,171 @@ fn encode(bytes: &[u8]) {
     }
 }
 
-/// Plugins are promised valid JSON.
-fn decode(value: &[u8], registry: Option<Arc<dyn Lookup>>) {
+/// Whatever a record holds, plugins get valid JSON.
+pub const RECORD: Target = Target {
+    name: "record",
+    check: |bytes| check_decoded(bytes, None),
+    samples: || {
+        let field = r#"{"field":"d","type":"bytes","name":"org.apache.kafka.connect.data.Decimal","parameters":{"scale":"2"}}"#;
+        texts(&[&format!(
+            r#"{{"schema":{{"type":"struct","fields":[{field}]}},"payload":{{"d":"BNI="}}}}"#
+        )])
+    },
+};
+
+fn check_decoded(value: &[u8], registry: Option<Arc<dyn Lookup>>) {
     let (flow, _) = Decoder::new(Format::Auto, 1 << 16, registry)
         .decode(&chunk_of(value), &TableName::new("a", "b"));
     for group in flow.groups {
-        assert!(
-            json::validate(group.values.get(0))
-                .and(json::validate(group.keys.get(0)))
-                .is_ok(),
-            "{group:?}"
-        );
+        assert!(json::validate(group.values.get(0)).is_ok(), "{group:?}");
+        assert!(json::validate(group.keys.get(0)).is_ok(), "{group:?}");
     }
 }
 
-/// A digit for the language, a schema, `|` and a record.
-fn framed(bytes: &[u8]) {
-    struct Only(Arc<Registered>);
-    impl Lookup for Only {
-        fn schema(&self, _: SchemaId) -> Result<Arc<Registered>, Miss> {
-            Ok(self.0.clone())
-        }
+/// A chunk of one record, with `value` as its key too.
+fn chunk_of(value: &[u8]) -> Chunk {
+    let record = Record {
+        topic: "t",
+        partition: 0,
+        offset: 0,
+        timestamp_ms: 0,
+        key: Some(value),
+        value: Some(value),
+        headers: Headers::default(),
+    };
+    let mut chunk = Chunk::new(Partition::new("t", 0), 0);
+    chunk.push(&record, 0, [None, Prefixes::default().find(value)]);
+    chunk
+}
+
+/// The same as [`RECORD`], with any schema from the registry.
+///
+/// An input is one byte that picks Avro, Protobuf or JSON Schema, then the schema, `|` and the record.
+pub const FRAMED: Target = Target {
+    name: "framed",
+    check: check_framed,
+    samples: || {
+        let avro = r#"{"type":"record","name":"R","fields":[{"name":"a","type":{"type":"map","values":["null","R","long"]}}]}"#;
+        texts(&[
+            &format!("0{avro}|\x02\x02k\x02\x02\x02j\x04\x05\0\0"),
+            "1syntax='proto3';message M{map<int32,M> a=1;repeated double b=2;}|\0\n\x04\x08\x01\x12\0",
+            r##"2{"type":"object","properties":{"a":{"oneOf":[{"type":"null"},{"$ref":"#"}]}}}|{"a":null}"##,
+        ])
+    },
+};
+
+/// A registry that answers every ID with the same schema.
+struct OneSchema(Arc<Registered>);
+
+impl Lookup for OneSchema {
+    fn schema(&self, _: SchemaId) -> Result<Arc<Registered>, Miss> {
+        Ok(self.0.clone())
     }
-    let Some(bar @ 1..) = bytes.iter().position(|byte| *byte == b'|') else {
+}
+
+fn check_framed(bytes: &[u8]) {
+    /// Confluent's magic byte, and the schema ID 1.
+    const HEADER: &[u8] = &[0, 0, 0, 0, 1];
+    const LANGUAGES: [Language; 3] = [Language::Avro, Language::Protobuf, Language::Json];
+
+    let Some(separator @ 1..) = bytes.iter().position(|byte| *byte == b'|') else {
         return;
     };
-    let language = [Language::Avro, Language::Protobuf, Language::Json][usize::from(bytes[0] % 3)];
-    let registered = Registered {
-        language,
-        text: String::from_utf8_lossy(&bytes[1..bar]).into(),
+    let schema = Registered {
+        language: LANGUAGES[usize::from(bytes[0]) % LANGUAGES.len()],
+        text: String::from_utf8_lossy(&bytes[1..separator]).into(),
         references: Default::default(),
     };
-    decode(
-        &[&[0, 0, 0, 0, 1], &bytes[bar + 1..]].concat(),
-        Some(Arc::new(Only(Arc::new(registered)))),
-    );
+    let record = [HEADER, &bytes[separator + 1..]].concat();
+    check_decoded(&record, Some(Arc::new(OneSchema(Arc::new(schema)))));
 }
 
-fn stored(bytes: &[u8]) {
+/// A damaged outbox or dead-letter table causes no panic.
+pub const STORED: Target = Target {
+    name: "stored",
+    check: check_stored,
+    samples: outbox_answers,
+};
+
+fn check_stored(bytes: &[u8]) {
     let _ = letters::Page::read(&Partition::new("t", 0), bytes);
-    for staged_insert in Outbox::read(&bytes.to_vec().into())
-        .unwrap_or_default()
-        .inserts
-    {
-        let _ = Body::new(
-            &staged_insert.rows_of(staged_insert.items.len() / 2..staged_insert.items.len()),
-            &RowOrder::STRICT,
-        );
+    let Some(outbox) = Outbox::read(&bytes.to_vec().into()) else {
+        return;
+    };
+    for insert in outbox.inserts {
+        let second_half = insert.items.len() / 2..insert.items.len();
+        let _ = Body::new(&insert.rows_of(second_half), &RowOrder::STRICT);
     }
 }
 
-/// A batch as the outbox would answer it, in each format.
-fn staged() -> Vec<Vec<u8>> {
-    let mut staged_insert = StagedInsert::new(
-        TableName::new("a", "b"),
-        binary::header([("v", "UInt8")].into_iter()),
-        None,
-    );
-    let source = staged_insert.source(&Partition::new("t", 0), 1);
-    (staged_insert.items, staged_insert.rows) = (
-        vec![
-            Item {
-                source,
-                at: Cursor::default(),
-                rows: 1,
-                bytes: 2
-            };
-            2
-        ],
-        vec![vec![0; 4].into()],
-    );
-    let (frame, mut plain) = (&staged_insert.compress().unwrap()[..], Vec::new());
-    std::io::copy(&mut lz4_flex::frame::FrameDecoder::new(frame), &mut plain).unwrap();
-    let answer = |(entry, body): (&str, &[u8])| {
-        let mut answer = Vec::new();
-        binary::push_string(&mut answer, entry.as_bytes());
-        answer.extend(0_u32.to_le_bytes());
-        binary::push_string(&mut answer, body);
-        answer
+/// A staged batch as a query of the outbox returns it: once plain, and once compressed.
+fn outbox_answers() -> Vec<Vec<u8>> {
+    let header = binary::header([("v", "UInt8")].into_iter());
+    let mut insert = StagedInsert::new(TableName::new("a", "b"), header, None);
+    let item = Item {
+        source: insert.source(&Partition::new("t", 0), 1),
+        at: Cursor::default(),
+        rows: 1,
+        bytes: 2,
     };
-    [("parcel 000000", &plain[..]), ("parcel 000000 lz4", frame)]
-        .map(answer)
-        .into()
+    insert.items = vec![item; 2];
+    insert.rows = vec![vec![0; 4].into()];
+
+    let compressed = &insert.compress().unwrap()[..];
+    let mut plain = Vec::new();
+    std::io::copy(
+        &mut lz4_flex::frame::FrameDecoder::new(compressed),
+        &mut plain,
+    )
+    .unwrap();
+    vec![
+        outbox_row("parcel 000000", &plain),
+        outbox_row("parcel 000000 lz4", compressed),
+    ]
 }
 
-#[cfg(feature = "fuzz")]
-static CHOSEN: LazyLock<Target> = LazyLock::new(|| {
-    let name = std::env::var("WASMHOUSE_FUZZ").unwrap_or_default();
-    let found = TARGETS.into_iter().find(|target| target.0 == name);
-    found.unwrap_or_else(|| panic!("the targets are {:?}", TARGETS.map(|target| target.0)))
-});
+fn outbox_row(entry: &str, body: &[u8]) -> Vec<u8> {
+    let mut row = Vec::new();
+    binary::push_string(&mut row, entry.as_bytes());
+    row.extend(0_u32.to_le_bytes());
+    binary::push_string(&mut row, body);
+    row
+}
 
-#[cfg(feature = "fuzz")]
-libfuzzer_sys::fuzz_target!(
-    init: CHOSEN.2().iter().enumerate().for_each(|(at, sample)| std::fs::write(format!("corpus/{at}"), sample).unwrap()),
-    |bytes: &[u8]| CHOSEN.1(bytes)
-);
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use fastrand::Rng;
 
-#[test]
-fn no_parser_panics_or_disagrees_on_mutated_samples() {
-    let mut random = fastrand::Rng::with_seed(1);
-    for (name, target, samples) in TARGETS {
-        let samples = samples();
-        for sample in samples.iter().cycle().take(3000) {
-            let mut bytes = sample.clone();
-            for _ in 0..random.usize(..4) {
-                let (at, from) = (random.usize(..=bytes.len()), random.usize(..sample.len()));
-                let (copied, any) = (
-                    &sample[from..sample.len().min(from + random.usize(1..9))],
-                    [random.u8(..)],
-                );
-                let new = [copied, &any, b"", b"9999999999"][random.usize(..4)];
-                bytes.splice(
-                    at..bytes.len().min(at + random.usize(..3)),
-                    new.iter().copied(),
-                );
+    const INPUTS_PER_TARGET: usize = 3000;
+
+    /// Makes up to three edits. Each replaces up to two bytes with a piece of the sample, a random byte, nothing, or a
+    /// long number.
+    fn mutate(sample: &[u8], random: &mut Rng) -> Vec<u8> {
+        let mut bytes = sample.to_vec();
+        for _ in 0..random.usize(..4) {
+            let start = random.usize(..=bytes.len());
+            let piece_start = random.usize(..sample.len());
+            let piece_end = sample.len().min(piece_start + random.usize(1..9));
+            let piece = &sample[piece_start..piece_end];
+            let any_byte = [random.u8(..)];
+            let replacement = [piece, &any_byte, b"", b"9999999999"][random.usize(..4)];
+            let end = bytes.len().min(start + random.usize(..3));
+            bytes.splice(start..end, replacement.iter().copied());
+        }
+        bytes
+    }
+
+    #[test]
+    fn no_parser_panics_or_disagrees_on_mutated_samples() {
+        let mut random = Rng::with_seed(1);
+        for target in [JSON, TIME, SQL, ENCODE, RECORD, FRAMED, STORED] {
+            let samples = (target.samples)();
+            for sample in samples.iter().cycle().take(INPUTS_PER_TARGET) {
+                let bytes = mutate(sample, &mut random);
+                let outcome = std::panic::catch_unwind(|| (target.check)(&bytes));
+                assert!(outcome.is_ok(), "{}: {}", target.name, bytes.escape_ascii());
             }
-            assert!(
-                std::panic::catch_unwind(|| target(&bytes)).is_ok(),
-                "{name}: {}",
-                bytes.escape_ascii()
-            );
         }
     }
 }

@@ -5,8 +5,8 @@ pub mod decode;
 pub mod delivery;
 pub mod encode;
 pub mod formats;
-#[cfg(any(test, feature = "fuzz"))]
-mod fuzz;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 pub mod problem;
 pub mod record;
 pub mod schema;

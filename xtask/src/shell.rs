@@ -1,41 +1,30 @@
-//! Runs programs, and knows the folders that they work in.
+//! Runs programs.
 
+use crate::folders::root;
 use anyhow::{Context, Result, ensure};
-use std::path::{Path, PathBuf};
+use std::ffi::OsStr;
 use std::process::{Command, Stdio};
 
-pub fn root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
-        .parent()
-        .expect("xtask is inside the workspace")
-}
-
-pub fn target_folder() -> PathBuf {
-    root().join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
-}
-
-/// Where fetched things are kept, outside the checkout.
-pub fn cache() -> Result<PathBuf> {
-    let chosen = std::env::var_os("WASMHOUSE_CACHE").map(PathBuf::from);
-    chosen
-        .or_else(|| Some(dirs::cache_dir()?.join("wasmhouse")))
-        .context("no cache folder: set WASMHOUSE_CACHE")
+/// A command that runs at the top of the repository.
+pub fn command(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(root());
+    command
 }
 
 pub fn cargo() -> Command {
-    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
-    // Build scripts watch some of what `cargo run` set for us, and would run again if it came and went.
+    let mut cargo = command(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+    // `cargo run` set these for xtask. Some build scripts watch them, and would run again after a plain `cargo build`.
     for (name, _) in std::env::vars_os() {
-        if name.to_str().is_some_and(|name| {
-            name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")
-        }) {
-            cargo.env_remove(name);
+        let text = name.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            cargo.env_remove(&name);
         }
     }
-    cargo.current_dir(root());
     cargo
 }
 
+/// Runs a program to its end. It is an error if the program fails.
 pub fn run(command: &mut Command) -> Result<()> {
     let program = command.get_program().display().to_string();
     let status = command
@@ -45,39 +34,31 @@ pub fn run(command: &mut Command) -> Result<()> {
     Ok(())
 }
 
-/// What a program writes to standard output.
+/// Like [`run`], but gives the program's standard output.
 pub fn printed(command: &mut Command) -> Result<String> {
     let program = command.get_program().display().to_string();
     let output = command
+        .stderr(Stdio::inherit())
         .output()
         .with_context(|| format!("cannot run {program}"))?;
     ensure!(
         output.status.success(),
-        "{program} failed: {}",
-        String::from_utf8_lossy(&output.stderr)
+        "{program} failed ({})",
+        output.status
     );
     Ok(String::from_utf8(output.stdout)?)
 }
 
-/// The folders in which cargo unpacks crates.
-pub fn cargo_sources() -> Vec<PathBuf> {
-    let home = std::env::var_os("CARGO_HOME")
-        .map(PathBuf::from)
-        .or(dirs::home_dir().map(|it| it.join(".cargo")));
-    let registries = home.and_then(|home| home.join("registry/src").read_dir().ok());
-    registries
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|registry| registry.path())
-        .collect()
+/// The standard output of a command line that may well fail, split at spaces. `None` if it does. Shows nothing.
+pub fn probe(command_line: &str) -> Option<String> {
+    let mut words = command_line.split_whitespace();
+    let output = command(words.next()?).args(words).output().ok()?;
+    if !output.status.success() {
+        return None;
+    }
+    Some(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
-pub fn is_installed(program: &str) -> bool {
-    Command::new(program)
-        .arg("--version")
-        .stdout(Stdio::null())
-        .stderr(Stdio::null())
-        .status()
-        .is_ok()
+pub fn succeeds(command_line: &str) -> bool {
+    probe(command_line).is_some()
 }

@@ -1,0 +1,37 @@
+//! `cargo xtask lint`.
+
+mod guests;
+
+use crate::build::Profile;
+use crate::setup::{self, Need};
+use crate::shell::{cargo, command, run};
+use crate::{fuzz, plugins};
+use anyhow::Result;
+
+/// Runs every linter, the quick ones first, and stops at the first that fails.
+pub fn all() -> Result<()> {
+    let environment = setup::provide([
+        Need::Compilers,
+        Need::Python,
+        Need::Node,
+        Need::Go,
+        Need::Clang,
+        Need::CargoDeny,
+    ])?;
+    for manifest in ["Cargo.toml", "fuzz/Cargo.toml"] {
+        run(cargo().args(["fmt", "--all", "--check", "--manifest-path", manifest]))?;
+    }
+    plugins::check()?;
+
+    let mut deny = environment.apply(command("cargo-deny"));
+    run(deny.args(["--workspace", "--locked", "check", "licenses", "sources"]))?;
+
+    guests::c()?;
+    guests::go(&environment)?;
+    guests::python()?;
+    guests::javascript()?;
+
+    let mut clippy = Profile::Quick.cargo("clippy");
+    run(clippy.args(["--all-targets", "--", "-D", "warnings"]))?;
+    fuzz::clippy()
+}

@@ -1,0 +1,9 @@
+//! Runs the tests and the benchmark, with the servers that they need.
+
+mod needs;
+mod passes;
+mod request;
+mod run;
+mod sources;
+
+pub use run::{bench, test, test_archive};

@@ -1,0 +1,30 @@
+//! What each module of tests/e2e needs. A filtered run sets up only what its modules are listed with here.
+
+use crate::setup::Need;
+
+/// Besides these, every module gets the binary, ClickHouse 26.7 and the test plugin `probe`.
+pub const OF_EVERY_MODULE: [Need; 3] = [Need::Compilers, Need::Kafka, Need::RustForWasm];
+
+const PLUGIN_COMPILERS: &[Need] = &[Need::Go, Need::Python, Need::Node, Need::Clang];
+
+pub const OF_MODULES: [(&str, &[Need]); 8] = [
+    ("authoring", PLUGIN_COMPILERS),
+    // Some of its tests start 24.8 themselves.
+    ("clusters", &[Need::ClickHouse24_8]),
+    ("deploy", &[Need::Prometheus]),
+    ("languages", PLUGIN_COMPILERS),
+    ("live", &[Need::Debezium, Need::MySql, Need::Postgres]),
+    ("security", &[Need::OpenSsl, Need::Nginx]),
+    ("status", &[Need::Chromium]),
+    ("swaps", PLUGIN_COMPILERS),
+];
+
+pub fn of_module(module: &str) -> Vec<Need> {
+    let mut needs = OF_EVERY_MODULE.to_vec();
+    for (listed, more) in OF_MODULES {
+        if listed == module {
+            needs.extend(more);
+        }
+    }
+    needs
+}

@@ -1,0 +1,154 @@
+//! Which end-to-end tests run on which release of ClickHouse.
+//!
+//! Most run on the newest release only. Those that depend on the server run again on each long-term release.
+
+use crate::setup::Need;
+use anyhow::{Result, ensure};
+
+pub const RELEASE_VARIABLE: &str = "WASMHOUSE_TEST_RELEASE";
+
+/// One run of the end-to-end test program.
+pub struct Pass {
+    pub name: &'static str,
+    pub release: &'static str,
+    /// What the release needs, besides the needs of the tests' modules.
+    pub needs: &'static [Need],
+    scope: Scope,
+}
+
+enum Scope {
+    AllButClusters,
+    ReleaseDependent,
+    /// These share eight servers until their process ends, which would slow all the tests after them.
+    Clusters,
+}
+
+static PASSES: [Pass; 4] = [
+    Pass {
+        name: "ClickHouse 26.7",
+        release: "26.7",
+        needs: &[],
+        scope: Scope::AllButClusters,
+    },
+    Pass {
+        name: "ClickHouse 25.8",
+        release: "25.8",
+        needs: &[Need::ClickHouse25_8, Need::ZooKeeper],
+        scope: Scope::ReleaseDependent,
+    },
+    Pass {
+        name: "ClickHouse 24.8",
+        release: "24.8",
+        needs: &[Need::ClickHouse24_8, Need::ZooKeeper],
+        scope: Scope::ReleaseDependent,
+    },
+    Pass {
+        name: "replicas and shards",
+        release: "25.8",
+        needs: &[Need::ClickHouse25_8, Need::ZooKeeper],
+        scope: Scope::Clusters,
+    },
+];
+
+const CLUSTERS: &str = "clusters";
+
+/// The modules of tests/e2e that run on every release.
+const ON_EVERY_RELEASE: &[&str] = &[
+    "chaos",
+    "column_types",
+    "dead_letters",
+    "exactly_once",
+    "mirror",
+    "native",
+    "replay",
+    "scenarios",
+    "tables",
+    "upgrade",
+    "values",
+];
+
+/// The tests in those modules that another release would add nothing to.
+const ON_THE_NEWEST_ONLY: &[&str] = &[
+    // It shows that the chaos run can fail.
+    "chaos::without_its_tokens_the_same_run_stores_some_twice",
+    // It starts an unreplicated server of its own, and takes a part off its disk.
+    "exactly_once::a_token_that_outlives_its_part_loses_no_rows",
+];
+
+/// It is in no pass, since it needs the release archive. `cargo xtask dist --test` runs it.
+pub const ARCHIVE_TEST: &str =
+    "install::the_archive_holds_a_program_that_runs_anywhere_with_its_licences_and_completions";
+
+/// All passes, or those of the release that the user has chosen.
+pub fn chosen() -> Result<Vec<&'static Pass>> {
+    let mut passes: Vec<_> = PASSES.iter().collect();
+    if let Ok(release) = std::env::var(RELEASE_VARIABLE) {
+        passes.retain(|pass| pass.release == release);
+    }
+    ensure!(
+        !passes.is_empty(),
+        "{RELEASE_VARIABLE} has to be 24.8, 25.8 or 26.7"
+    );
+    Ok(passes)
+}
+
+impl Pass {
+    pub fn has_module(&self, module: &str) -> bool {
+        match self.scope {
+            Scope::AllButClusters => module != CLUSTERS,
+            Scope::ReleaseDependent => ON_EVERY_RELEASE.contains(&module),
+            Scope::Clusters => module == CLUSTERS,
+        }
+    }
+
+    /// `test` is a full name, such as `module::test`.
+    pub fn has_test(&self, test: &str) -> bool {
+        let is_repeat = matches!(self.scope, Scope::ReleaseDependent);
+        if test == ARCHIVE_TEST || (is_repeat && ON_THE_NEWEST_ONLY.contains(&test)) {
+            return false;
+        }
+        let module = test.split("::").next().unwrap_or(test);
+        self.has_module(module)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::needs::OF_MODULES;
+    use super::super::sources::{self, Program};
+    use super::*;
+
+    fn passes_of(test: &str) -> Vec<&'static str> {
+        let passes = PASSES.iter().filter(|pass| pass.has_test(test));
+        passes.map(|pass| pass.name).collect()
+    }
+
+    #[test]
+    fn a_test_runs_on_older_releases_only_if_its_module_depends_on_the_release() {
+        assert_eq!(passes_of("import::a"), ["ClickHouse 26.7"]);
+        assert_eq!(
+            passes_of("replay::a"),
+            ["ClickHouse 26.7", "ClickHouse 25.8", "ClickHouse 24.8"]
+        );
+        assert_eq!(passes_of(ON_THE_NEWEST_ONLY[0]), ["ClickHouse 26.7"]);
+        assert_eq!(passes_of("clusters::replay::a"), ["replicas and shards"]);
+    }
+
+    /// A module that was renamed would otherwise stop running on the older releases, unnoticed.
+    #[test]
+    fn every_listed_module_and_test_exists() {
+        let mut names = vec![CLUSTERS, ARCHIVE_TEST];
+        names.extend(ON_EVERY_RELEASE);
+        names.extend(ON_THE_NEWEST_ONLY);
+        names.extend(OF_MODULES.map(|(module, _)| module));
+        for name in names {
+            let module = name.split("::").next().unwrap().to_owned();
+            let program = Program::EndToEnd { module };
+            let files = sources::matching(&[name]).unwrap();
+            assert!(
+                files.iter().any(|file| file.program == program),
+                "tests/e2e has no {name}"
+            );
+        }
+    }
+}

@@ -1,17 +1,24 @@
-//! How rows are held until their insert, and staged in the outbox: RowBinary with a marker before each value.
+//! The row format: RowBinary with a marker before each value. Rows are held in it until their insert, and are staged in
+//! it in the outbox.
 
 use bytes::Bytes;
 
-/// What the servers that can read such rows call them.
+/// ClickHouse's name for this format. Not every release can read it.
 pub const FORMAT: &str = "RowBinaryWithNamesAndTypesAndDefaults";
 
 /// The marker before a value.
 pub const PRESENT: u8 = 0;
 /// The marker that stands for the column's DEFAULT, with no value after it.
 pub const ABSENT: u8 = 1;
+/// The discriminator that stands for NULL in a Variant.
+pub(super) const NO_VARIANT: u8 = u8::MAX;
+/// The default value of a JSON column: the string `{}`.
+pub(super) const EMPTY_JSON: &[u8] = b"\x02{}";
 
 /// ClickHouse's binary codes for the types that a Dynamic is given. Each value starts with one.
 pub mod type_code {
+    use crate::schema::types::Int;
+
     pub const NOTHING: u8 = 0x00;
     pub const UINT64: u8 = 0x04;
     pub const INT64: u8 = 0x0a;
@@ -20,17 +27,25 @@ pub mod type_code {
     pub const DECIMAL256: u8 = 0x1c;
     pub const ARRAY: u8 = 0x1e;
     pub const MAP: u8 = 0x27;
-    /// With its `max_types`.
+    /// The code, followed by its `max_types`.
     pub const DYNAMIC: [u8; 2] = [0x2b, 32];
     pub const BOOL: u8 = 0x2d;
-    /// Each with whether it is signed, and its bytes.
-    pub const INTEGERS: [(u8, bool, usize); 5] = [
-        (INT64, true, 8),
-        (UINT64, false, 8),
-        (0x0b, true, 16),
-        (0x0c, true, 32),
-        (0x06, false, 32),
+    pub const INT128: u8 = 0x0b;
+    pub const INT256: u8 = 0x0c;
+    pub const UINT256: u8 = 0x06;
+
+    /// The integer types, in the order in which they are tried.
+    pub const INTEGERS: [(u8, Int); 5] = [
+        (INT64, int(true, 8)),
+        (UINT64, int(false, 8)),
+        (INT128, int(true, 16)),
+        (INT256, int(true, 32)),
+        (UINT256, int(false, 32)),
     ];
+
+    const fn int(signed: bool, bytes: usize) -> Int {
+        Int { signed, bytes }
+    }
 }
 
 /// Encoded rows, with the [`header`] of the columns that they were encoded for.
@@ -42,12 +57,13 @@ pub struct Rows {
 }
 
 impl Rows {
-    /// Names and types.
+    /// Each column's name and type.
     pub fn columns(&self) -> Vec<(&str, &str)> {
         Reader(&self.header).header().unwrap_or_default()
     }
 }
 
+/// Appends a length as an unsigned varint.
 #[inline]
 pub fn push_length(out: &mut Vec<u8>, mut length: usize) {
     while length >= 0x80 {
@@ -57,6 +73,7 @@ pub fn push_length(out: &mut Vec<u8>, mut length: usize) {
     out.push(length as u8);
 }
 
+/// Appends bytes after their length.
 #[inline]
 pub fn push_string(out: &mut Vec<u8>, bytes: &[u8]) {
     push_length(out, bytes.len());
@@ -67,10 +84,12 @@ pub fn push_string(out: &mut Vec<u8>, bytes: &[u8]) {
 pub fn header<'a>(columns: impl Iterator<Item = (&'a str, &'a str)> + Clone) -> Bytes {
     let mut out = Vec::new();
     push_length(&mut out, columns.clone().count());
-    columns
-        .clone()
-        .for_each(|(name, _)| push_string(&mut out, name.as_bytes()));
-    columns.for_each(|(_, kind)| push_string(&mut out, kind.as_bytes()));
+    for (name, _) in columns.clone() {
+        push_string(&mut out, name.as_bytes());
+    }
+    for (_, type_name) in columns {
+        push_string(&mut out, type_name.as_bytes());
+    }
     out.into()
 }
 
@@ -102,7 +121,7 @@ impl<'a> Reader<'a> {
         self.0.split_off(..length)
     }
 
-    /// What has been read since the rest was `start`.
+    /// The bytes that have been read since `self.0` was `start`.
     #[inline]
     pub fn since(&self, start: &'a [u8]) -> &'a [u8] {
         &start[..start.len() - self.0.len()]
@@ -112,6 +131,7 @@ impl<'a> Reader<'a> {
         str::from_utf8(self.bytes()?).ok()
     }
 
+    /// A Nullable(String). The inner None is NULL.
     pub fn nullable(&mut self) -> Option<Option<&'a [u8]>> {
         if self.array()? == [0] {
             self.bytes().map(Some)
@@ -122,12 +142,13 @@ impl<'a> Reader<'a> {
 
     /// The names and types of a [`header`].
     pub fn header(&mut self) -> Option<Vec<(&'a str, &'a str)>> {
-        let names: Vec<_> = (0..self.length()?)
-            .map(|_| self.text())
-            .collect::<Option<_>>()?;
-        names
-            .into_iter()
-            .map(|name| Some((name, self.text()?)))
-            .collect()
+        let mut columns = Vec::new();
+        for _ in 0..self.length()? {
+            columns.push((self.text()?, ""));
+        }
+        for (_, type_name) in &mut columns {
+            *type_name = self.text()?;
+        }
+        Some(columns)
     }
 }

@@ -1,7 +1,8 @@
-//! Arrays, maps and tuples.
+//! Writes arrays, maps and tuples.
 
+use super::binary::push_length;
+use super::error::{ConversionError, WriteResult};
 use super::value::Writer;
-use super::{ConversionError, Fit, push_length};
 use crate::schema::logical_type::LogicalType;
 use crate::schema::types::Type;
 use wasmhouse_values::json::{self, Kind, Value};
@@ -15,86 +16,127 @@ const OTHER_LENGTH: ConversionError = ConversionError {
     help: "make the column an Array",
 };
 
-/// Calls `write` with the value, or with the JSON that it holds as a string.
-fn opened(value: Value<'_>, write: impl FnOnce(Value<'_>) -> Fit) -> Fit {
+/// Calls `write` with the value. If that is a string, it is parsed first: a container may come as JSON text.
+fn with_parsed(value: Value<'_>, write: impl FnOnce(Value<'_>) -> WriteResult) -> WriteResult {
     match value.as_str() {
         Some(text) => write(Value::parse(&text).map_err(|_| ConversionError::KIND)?),
         None => write(value),
     }
 }
 
+/// The keys and values of a map. Connect writes one whose keys are not strings as an array of pairs.
+fn map_entries(map: Value<'_>) -> Option<Vec<(Value<'_>, Value<'_>)>> {
+    match map.kind() {
+        Kind::Object => Some(map.fields().map(|field| (field.key, field.value)).collect()),
+        Kind::Array => map.items().map(as_pair).collect(),
+        _ => None,
+    }
+}
+
+fn as_pair(pair: Value<'_>) -> Option<(Value<'_>, Value<'_>)> {
+    let mut items = pair.items();
+    match (items.next(), items.next(), items.next()) {
+        (Some(key), Some(value), None) => Some((key, value)),
+        _ => None,
+    }
+}
+
 impl Writer<'_> {
-    pub fn array(&mut self, kind: &Type, logical_type: &LogicalType, value: Value<'_>) -> Fit {
-        let may_be_set = *logical_type == LogicalType::Unknown
-            && self.rules.debezium
-            && !value.json().starts_with("\"[");
-        if let Some(set) = value
-            .as_str()
-            .filter(|_| *logical_type == LogicalType::Set || may_be_set)
-        {
-            let labels: Vec<_> = set
-                .split(',')
-                .filter(|_| !set.is_empty())
-                .map(json::quoted)
-                .collect();
-            push_length(self.out, labels.len());
-            return labels.iter().try_for_each(|label| {
-                self.value(kind, &LogicalType::Plain, Value::trusted(label))
-            });
+    /// Writes an Array whose items have the type `items`.
+    pub fn array(
+        &mut self,
+        items: &Type,
+        logical_type: &LogicalType,
+        value: Value<'_>,
+    ) -> WriteResult {
+        let is_set = match logical_type {
+            LogicalType::Set => true,
+            // With no schema, a string from Debezium is taken for a SET unless it holds a JSON array.
+            LogicalType::Unknown => self.rules.debezium && !value.json().starts_with("\"["),
+            _ => false,
+        };
+        if is_set && let Some(set) = value.as_str() {
+            return self.set(items, &set);
         }
-        opened(value, |array| {
+        with_parsed(value, |array| {
             if array.kind() != Kind::Array {
                 return Err(ConversionError::KIND);
             }
             push_length(self.out, array.items().count());
-            array
-                .items()
-                .try_for_each(|item| self.value(kind, logical_type.item(), item))
+            for item in array.items() {
+                self.value(items, logical_type.item(), item)?;
+            }
+            Ok(())
         })
     }
 
+    /// Writes MySQL's SET, which is labels with commas between them, as an Array.
+    fn set(&mut self, items: &Type, set: &str) -> WriteResult {
+        if set.is_empty() {
+            push_length(self.out, 0);
+            return Ok(());
+        }
+        push_length(self.out, set.split(',').count());
+        for label in set.split(',') {
+            self.value(
+                items,
+                &LogicalType::Plain,
+                Value::trusted(&json::quoted(label)),
+            )?;
+        }
+        Ok(())
+    }
+
+    /// Writes a QBit, which in a row is an Array of exactly `length` items.
     pub fn vector(
         &mut self,
-        kind: &Type,
+        items: &Type,
         length: usize,
         logical_type: &LogicalType,
         value: Value<'_>,
-    ) -> Fit {
-        opened(value, |array| {
+    ) -> WriteResult {
+        with_parsed(value, |array| {
             if array.kind() == Kind::Array && array.items().count() != length {
                 return Err(OTHER_LENGTH);
             }
-            self.array(kind, logical_type, array)
+            self.array(items, logical_type, array)
         })
     }
 
-    /// Writes one column of a Nested, from an array of objects.
+    /// Writes one column of a Nested, such as `items.price`: that member of each object in an array.
     pub fn member_of_each(
         &mut self,
         kind: &Type,
         member: &str,
         logical_type: &LogicalType,
         array: Value<'_>,
-    ) -> Fit {
+    ) -> WriteResult {
         let Type::Array(kind) = kind else {
             return Err(ConversionError::KIND);
         };
-        if !array.is_null() && (array.kind() != Kind::Array || !array.items().all(Value::is_object))
-        {
+        let is_array_of_objects =
+            array.kind() == Kind::Array && array.items().all(Value::is_object);
+        if !is_array_of_objects && !array.is_null() {
             return Err(ConversionError::KIND);
         }
         push_length(self.out, array.items().count());
-        array.items().try_for_each(|item| {
-            self.member(kind, logical_type.item().field(member), item.get(member))
-        })
-    }
-
-    fn member(&mut self, kind: &Type, logical_type: &LogicalType, value: Option<Value<'_>>) -> Fit {
-        match value {
-            Some(value) => return self.value(kind, logical_type, value),
-            None => self.zero(kind),
+        for item in array.items() {
+            self.value_or_zero(kind, logical_type.item().field(member), item.get(member))?;
         }
         Ok(())
+    }
+
+    fn value_or_zero(
+        &mut self,
+        kind: &Type,
+        logical_type: &LogicalType,
+        value: Option<Value<'_>>,
+    ) -> WriteResult {
+        let Some(value) = value else {
+            self.zero(kind);
+            return Ok(());
+        };
+        self.value(kind, logical_type, value)
     }
 
     pub fn map(
@@ -103,56 +145,51 @@ impl Writer<'_> {
         values: &Type,
         logical_type: &LogicalType,
         value: Value<'_>,
-    ) -> Fit {
-        let (key_meaning, value_meaning) = logical_type.entry();
-        opened(value, |map| {
-            // Connect writes a map whose keys are not strings as an array of pairs.
-            let pair = |pair| match Value::items(pair).collect::<Vec<_>>()[..] {
-                [key, value] => Some((key, value)),
-                _ => None,
-            };
-            let entries: Option<Vec<_>> = match map.kind() {
-                Kind::Object => map
-                    .fields()
-                    .map(|field| Some((field.key, field.value)))
-                    .collect(),
-                Kind::Array => map.items().map(pair).collect(),
-                _ => None,
-            };
-            let entries = entries.ok_or(ConversionError::KIND)?;
+    ) -> WriteResult {
+        let (logical_keys, logical_values) = logical_type.entry();
+        with_parsed(value, |map| {
+            let entries = map_entries(map).ok_or(ConversionError::KIND)?;
             push_length(self.out, entries.len());
-            entries.into_iter().try_for_each(|(key, value)| {
-                let by_name = matches!(logical_type, LogicalType::Struct(_))
-                    .then(|| logical_type.field(&key.text()));
-                self.value(keys, key_meaning, key)?;
-                self.value(values, by_name.unwrap_or(value_meaning), value)
-            })
+            for (key, value) in entries {
+                // A struct can go into a Map too, and then each field has a logical type of its own.
+                let logical_value = match logical_type {
+                    LogicalType::Struct(_) => logical_type.field(&key.text()),
+                    _ => logical_values,
+                };
+                self.value(keys, logical_keys, key)?;
+                self.value(values, logical_value, value)?;
+            }
+            Ok(())
         })
     }
 
+    /// Writes a Tuple, from an array by position or from an object by name.
     pub fn tuple(
         &mut self,
         elements: &[(String, Type)],
         logical_type: &LogicalType,
         value: Value<'_>,
-    ) -> Fit {
-        opened(value, |tuple| match tuple.kind() {
-            Kind::Array if tuple.items().count() == elements.len() => elements
-                .iter()
-                .zip(tuple.items())
-                .try_for_each(|((_, kind), item)| self.value(kind, logical_type.item(), item)),
-            Kind::Object => {
-                if !tuple
-                    .fields()
-                    .all(|field| elements.iter().any(|(name, _)| field.is(name)))
-                {
-                    return Err(NO_ELEMENT);
+    ) -> WriteResult {
+        with_parsed(value, |tuple| {
+            match tuple.kind() {
+                Kind::Array if tuple.items().count() == elements.len() => {
+                    for ((_, kind), item) in elements.iter().zip(tuple.items()) {
+                        self.value(kind, logical_type.item(), item)?;
+                    }
                 }
-                elements.iter().try_for_each(|(name, kind)| {
-                    self.member(kind, logical_type.field(name), tuple.get(name))
-                })
+                Kind::Object => {
+                    for field in tuple.fields() {
+                        if !elements.iter().any(|(name, _)| field.is(name)) {
+                            return Err(NO_ELEMENT);
+                        }
+                    }
+                    for (name, kind) in elements {
+                        self.value_or_zero(kind, logical_type.field(name), tuple.get(name))?;
+                    }
+                }
+                _ => return Err(ConversionError::KIND),
             }
-            _ => Err(ConversionError::KIND),
+            Ok(())
         })
     }
 }

@@ -1,14 +1,23 @@
-//! Variant and Dynamic, where the value chooses its type.
+//! Writes Variant and Dynamic, for which the encoder picks a type for each value.
 
-use super::binary::type_code as code;
+use super::binary::{push_length, push_string, type_code as code};
+use super::error::{ConversionError, WriteResult};
 use super::number::Number;
 use super::value::Writer;
-use super::{ConversionError, Fit, push_length, push_string};
 use crate::schema::logical_type::LogicalType;
-use crate::schema::types::{Int, Type};
+use crate::schema::types::Type;
 use wasmhouse_values::json::{Kind, Value};
 
-/// How well a type suits a value, lowest first. None for one that would take it only by changing its kind.
+const FITS_NO_VARIANT: ConversionError = ConversionError {
+    why: "fits no variant of",
+    help: "add its type to the column's Variant",
+};
+
+/// The precision of Decimal256.
+const MAX_PRECISION: u8 = 76;
+
+/// The order in which a Variant's types are tried for a value, lowest first. None for a type that must not be tried:
+/// the number 1 must not become `true`.
 fn preference(kind: &Type, logical_type: &LogicalType, value: Value<'_>) -> Option<u8> {
     let is_time = matches!(
         logical_type,
@@ -30,9 +39,11 @@ fn preference(kind: &Type, logical_type: &LogicalType, value: Value<'_>) -> Opti
 }
 
 impl Writer<'_> {
-    /// Writes `tag` and then what `write` does, or if that fails nothing.
-    fn attempt(&mut self, tag: &[u8], write: impl FnOnce(&mut Self) -> Fit) -> bool {
-        let (mark, seen) = (self.out.len(), self.seen);
+    /// Writes `tag`, then calls `write`, and says whether the value fitted. If not, all of that is undone. A date that
+    /// had to be replaced does not count as fitting, since another type may hold it as it is.
+    fn attempt(&mut self, tag: &[u8], write: impl FnOnce(&mut Self) -> WriteResult) -> bool {
+        let mark = self.out.len();
+        let seen = self.seen;
         self.out.extend_from_slice(tag);
         let fits = write(self).is_ok() && self.seen.dates_replaced == seen.dates_replaced;
         if !fits {
@@ -47,29 +58,25 @@ impl Writer<'_> {
         choices: &[Type],
         logical_type: &LogicalType,
         value: Value<'_>,
-    ) -> Fit {
-        let ranked = choices
-            .iter()
-            .enumerate()
-            .filter_map(|(at, kind)| Some((preference(kind, logical_type, value)?, at)));
-        let mut ranked: Vec<_> = ranked.collect();
-        ranked.sort_unstable();
-        let fits = ranked.iter().any(|&(_, at)| {
-            self.attempt(&[at as u8], |it| {
-                it.value(&choices[at], logical_type, value)
-            })
-        });
-        if fits {
-            Ok(())
-        } else {
-            Err(ConversionError {
-                why: "fits no variant of",
-                help: "add its type to the column's Variant",
-            })
+    ) -> WriteResult {
+        let mut ranked = Vec::new();
+        for (index, kind) in choices.iter().enumerate() {
+            if let Some(rank) = preference(kind, logical_type, value) {
+                ranked.push((rank, index));
+            }
         }
+        ranked.sort_unstable();
+        for (_, index) in ranked {
+            let write = |writer: &mut Self| writer.value(&choices[index], logical_type, value);
+            if self.attempt(&[index as u8], write) {
+                return Ok(());
+            }
+        }
+        Err(FITS_NO_VARIANT)
     }
 
-    pub fn dynamic(&mut self, logical_type: &LogicalType, value: Value<'_>) -> Fit {
+    /// Writes a type's code and then the value. Arrays and objects become an Array or a Map of Dynamic.
+    pub fn dynamic(&mut self, logical_type: &LogicalType, value: Value<'_>) -> WriteResult {
         match value.kind() {
             Kind::Null => self.out.push(code::NOTHING),
             Kind::Bool => self
@@ -98,35 +105,32 @@ impl Writer<'_> {
         Ok(())
     }
 
-    fn dynamic_number(&mut self, logical_type: &LogicalType, value: Value<'_>) -> Fit {
-        if !value.json().contains(['.', 'e', 'E']) {
-            let mut sizes = code::INTEGERS.into_iter();
-            let fits = sizes.any(|(tag, signed, bytes)| {
-                self.attempt(&[tag], |it| {
-                    it.integer(Int { signed, bytes }, logical_type, value)
-                })
-            });
-            return if fits {
-                Ok(())
-            } else {
-                Err(ConversionError::RANGE)
-            };
+    fn dynamic_number(&mut self, logical_type: &LogicalType, value: Value<'_>) -> WriteResult {
+        let is_integer = !value.json().contains(['.', 'e', 'E']);
+        if is_integer {
+            for (tag, int) in code::INTEGERS {
+                if self.attempt(&[tag], |writer| writer.integer(int, logical_type, value)) {
+                    return Ok(());
+                }
+            }
+            return Err(ConversionError::RANGE);
         }
-        // A float prints in 17 digits or fewer, so a longer number is a decimal.
-        let long = Number::parse(value.json())
-            .ok()
-            .filter(|number| number.digits >= 10_u128.pow(17));
-        let scale = long
-            .and_then(|number| u8::try_from(-number.exponent).ok())
-            .filter(|&scale| scale <= 76);
-        if scale.is_some_and(|scale| {
-            self.attempt(&[code::DECIMAL256, 76, scale], |it| {
-                it.decimal(76, scale.into(), logical_type, value)
-            })
-        }) {
-            return Ok(());
+        if let Some(scale) = decimal_scale(value.json()) {
+            let write = |writer: &mut Self| {
+                writer.decimal(MAX_PRECISION.into(), scale.into(), logical_type, value)
+            };
+            if self.attempt(&[code::DECIMAL256, MAX_PRECISION, scale], write) {
+                return Ok(());
+            }
         }
         self.out.push(code::FLOAT64);
         self.float(&Type::Float64, logical_type, value)
     }
+}
+
+/// The scale of a number that cannot have been a float, since those print in 17 digits or fewer.
+fn decimal_scale(text: &str) -> Option<u8> {
+    let number = Number::parse(text).ok()?;
+    let scale = u8::try_from(-number.exponent).ok()?;
+    (number.digits >= 10_u128.pow(17) && scale <= MAX_PRECISION).then_some(scale)
 }

@@ -1,8 +1,10 @@
-//! The geo types, from nested arrays of coordinates or from Debezium's geometry, which holds well-known binary (WKB).
+//! Writes the geo types, from nested arrays of coordinates or from Debezium's `{"wkb":…,"srid":…}`.
 
-use super::text::decoded;
+use super::binary::push_length;
+use super::error::{ConversionError, WriteResult};
+use super::text::base64_bytes;
 use super::value::Writer;
-use super::{ConversionError, Fit, push_length};
+use super::wkb;
 use crate::schema::types::Geo;
 use wasmhouse_values::json::{Kind, Value};
 
@@ -12,96 +14,47 @@ const OTHER_GEOMETRY: ConversionError = ConversionError {
 };
 
 impl Writer<'_> {
-    pub fn geo(&mut self, geo: Geo, value: Value<'_>) -> Fit {
-        let Some(wkb) = value.get("wkb").filter(|wkb| !wkb.is_null()) else {
+    pub fn geo(&mut self, geo: Geo, value: Value<'_>) -> WriteResult {
+        let Some(base64) = value.get("wkb").filter(|wkb| !wkb.is_null()) else {
             return self.coordinates(geo.depth(), value);
         };
-        self.seen.srid_left_out |= value
-            .get("srid")
-            .and_then(Value::as_i64)
-            .is_some_and(|srid| srid != 0);
-        let bytes = decoded(wkb)?;
-        let mut wkb = Wkb {
-            rest: &bytes,
-            little_endian: true,
-        };
-        wkb.copy(geo, self.out)
-            .filter(|()| wkb.rest.is_empty())
-            .ok_or(OTHER_GEOMETRY)
+        self.note_srid(value);
+        wkb::convert(&base64_bytes(base64)?, geo, self.out).ok_or(OTHER_GEOMETRY)
     }
 
-    fn coordinates(&mut self, depth: usize, value: Value<'_>) -> Fit {
-        if depth > 0 && value.kind() == Kind::Array {
-            push_length(self.out, value.items().count());
-            return value
-                .items()
-                .try_for_each(|item| self.coordinates(depth - 1, item));
+    /// Notes that a geometry has an SRID, which is not written with it.
+    pub fn note_srid(&mut self, geometry: Value<'_>) {
+        let srid = geometry.get("srid").and_then(Value::as_i64);
+        if srid.is_some_and(|srid| srid != 0) {
+            self.seen.srid_left_out = true;
         }
-        let pair: Vec<_> = value
-            .items()
-            .chain(["x", "y"].iter().filter_map(|axis| value.get(axis)))
-            .collect();
-        if depth > 0 || pair.len() != 2 {
+    }
+
+    /// Writes points that are inside `depth` levels of arrays.
+    fn coordinates(&mut self, depth: usize, value: Value<'_>) -> WriteResult {
+        if depth == 0 {
+            return self.point(value);
+        }
+        if value.kind() != Kind::Array {
             return Err(ConversionError::KIND);
         }
-        for axis in pair {
-            self.out
-                .extend_from_slice(&axis.as_f64().ok_or(ConversionError::KIND)?.to_le_bytes());
+        push_length(self.out, value.items().count());
+        for item in value.items() {
+            self.coordinates(depth - 1, item)?;
         }
         Ok(())
     }
-}
 
-struct Wkb<'a> {
-    rest: &'a [u8],
-    little_endian: bool,
-}
-
-impl Wkb<'_> {
-    /// The next number's bytes, lowest first.
-    fn take<const N: usize>(&mut self) -> Option<[u8; N]> {
-        let (bytes, rest) = self.rest.split_first_chunk::<N>()?;
-        self.rest = rest;
-        let mut bytes = *bytes;
-        if !self.little_endian {
-            bytes.reverse();
+    /// Takes `[x, y]` or `{"x":…,"y":…}`.
+    fn point(&mut self, value: Value<'_>) -> WriteResult {
+        let mut axes = value.items().chain(value.get("x")).chain(value.get("y"));
+        let (Some(x), Some(y), None) = (axes.next(), axes.next(), axes.next()) else {
+            return Err(ConversionError::KIND);
+        };
+        for axis in [x, y] {
+            let number = axis.as_f64().ok_or(ConversionError::KIND)?;
+            self.out.extend_from_slice(&number.to_le_bytes());
         }
-        Some(bytes)
-    }
-
-    fn copy(&mut self, geo: Geo, out: &mut Vec<u8>) -> Option<()> {
-        /// PostGIS sets this in the type when an SRID follows it.
-        const HAS_SRID: u32 = 0x2000_0000;
-        self.little_endian = self.take::<1>()? == [1];
-        let code = u32::from_le_bytes(self.take()?);
-        if code & HAS_SRID != 0 {
-            self.take::<4>()?;
-        }
-        match (geo, code & !HAS_SRID) {
-            (Geo::Point, 1) | (Geo::LineString | Geo::Ring, 2) | (Geo::Polygon, 3) => {
-                self.points(geo.depth(), out)
-            }
-            (Geo::MultiLineString, 5) => {
-                (0..self.count(out)?).try_for_each(|_| self.copy(Geo::LineString, out))
-            }
-            (Geo::MultiPolygon, 6) => {
-                (0..self.count(out)?).try_for_each(|_| self.copy(Geo::Polygon, out))
-            }
-            _ => None,
-        }
-    }
-
-    fn count(&mut self, out: &mut Vec<u8>) -> Option<u32> {
-        self.take()
-            .map(u32::from_le_bytes)
-            .inspect(|&count| push_length(out, count as usize))
-    }
-
-    fn points(&mut self, depth: usize, out: &mut Vec<u8>) -> Option<()> {
-        if depth > 0 {
-            return (0..self.count(out)?).try_for_each(|_| self.points(depth - 1, out));
-        }
-        out.extend([self.take::<8>()?, self.take::<8>()?].as_flattened());
-        Some(())
+        Ok(())
     }
 }

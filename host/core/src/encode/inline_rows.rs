@@ -1,4 +1,7 @@
-//! Statements that carry rows in their own text, to ask the server something about rows that it has not stored.
+//! SQL statements with encoded rows inside their text, as `format(Native, …, unhex(…))`.
+//!
+//! They let the server work on rows that it has not stored: convert them to changed column types, compute their shards,
+//! or find which of them a table lacks.
 
 use super::binary::Rows;
 use super::native::Body;
@@ -15,66 +18,59 @@ pub struct Inline {
 /// Rows that were encoded for some columns, as a table to select from.
 pub struct InlineRows<'a> {
     table: &'a Table,
+    /// The `format(…)` table function that yields the rows.
     from: String,
     has_json: bool,
-    /// The columns that the table still has, each with the expression that gives its type of today.
-    columns: Vec<(&'a ColumnDescription, String)>,
+    /// The rows' columns that the table still has.
+    columns: Vec<Selected<'a>>,
+}
+
+struct Selected<'a> {
+    column: &'a ColumnDescription,
+    /// The expression that gives the rows' value in the column's current type.
+    value: String,
 }
 
 impl<'a> InlineRows<'a> {
-    /// `body` is `rows` in the form in which to send them.
+    /// `body` holds the same rows as `rows`, in the format in which to send them.
     pub fn new(table: &'a Table, rows: &Rows, body: &Body) -> Self {
+        let encoded_columns = rows.columns();
         let mut structure = Vec::new();
         let mut columns = Vec::new();
-        for (name, old_type) in rows.columns() {
-            let now = table
-                .columns
-                .iter()
-                .map(|column| &column.described)
-                .find(|column| column.name == name);
-            structure.push(definition(
-                name,
-                old_type,
-                now.map_or("", |now| &now.default_expression),
-            ));
-            let Some(now) = now else { continue };
+        for &(name, encoded_type) in &encoded_columns {
+            let Some(column) = table.columns.iter().find(|column| column.name() == name) else {
+                structure.push(definition(name, encoded_type, ""));
+                continue;
+            };
+            let column = &column.described;
+            structure.push(definition(name, encoded_type, &column.default_expression));
             let mut value = sql::name(name);
-            if now.type_name != old_type {
+            if column.type_name != encoded_type {
                 // An ordinary cast would wrap a number that does not fit.
-                value = format!("accurateCast({value}, {})", sql::text(&now.type_name));
+                value = format!("accurateCast({value}, {})", sql::text(&column.type_name));
             }
-            columns.push((now, value));
+            columns.push(Selected { column, value });
         }
-        // A DEFAULT or a sharding key may use these.
-        for computed in table
-            .description
-            .columns
-            .iter()
-            .filter(|column| column.is_computed())
-        {
-            if !rows
-                .columns()
-                .iter()
-                .any(|(name, _)| *name == computed.name)
-            {
+        // A DEFAULT or a sharding key may refer to a computed column.
+        for column in &table.description.columns {
+            let is_encoded = encoded_columns.iter().any(|(name, _)| *name == column.name);
+            if column.is_computed() && !is_encoded {
                 structure.push(definition(
-                    &computed.name,
-                    &computed.type_name,
-                    &computed.default_expression,
+                    &column.name,
+                    &column.type_name,
+                    &column.default_expression,
                 ));
             }
         }
-        let mut from = format!(
-            "format({}, {}, unhex('",
-            body.format(),
-            sql::text(&structure.join(", "))
-        );
+        let structure = sql::text(&structure.join(", "));
+        let mut from = format!("format({}, {structure}, unhex('", body.format());
         for byte in body.bytes.iter().flatten() {
             let _ = write!(from, "{byte:02x}");
         }
+        from.push_str("'))");
         Self {
             table,
-            from: from + "'))",
+            from,
             has_json: body.has_json,
             columns,
         }
@@ -87,32 +83,25 @@ impl<'a> InlineRows<'a> {
         }
     }
 
-    /// The start of an insert into the table, and the values to select for it.
-    fn lists(&self) -> (String, String) {
-        let (names, values): (Vec<_>, Vec<_>) = self
-            .columns
-            .iter()
-            .map(|(it, value)| (sql::name(&it.name), value.as_str()))
-            .unzip();
-        (
-            format!(
-                "INSERT INTO {} ({})",
-                sql::table(&self.table.name),
-                names.join(", ")
-            ),
-            values.join(", "),
+    /// `INSERT INTO table (columns)`.
+    fn insert_into(&self) -> String {
+        format!(
+            "INSERT INTO {} ({})",
+            sql::table(&self.table.name),
+            names(&self.columns)
         )
     }
 
     /// Inserts the rows, converted to the types that the table has now.
     pub fn insert(&self) -> Inline {
-        let (start, values) = self.lists();
+        let start = self.insert_into();
+        let values = values(&self.columns);
         self.inline(format!("{start} SELECT {values} FROM {}", self.from))
     }
 
     /// Fails if a value does not fit the type that its column has now.
     pub fn try_converting(&self) -> Inline {
-        let (_, values) = self.lists();
+        let values = values(&self.columns);
         self.inline(format!("SELECT sum(ignore({values})) FROM {}", self.from))
     }
 
@@ -124,43 +113,35 @@ impl<'a> InlineRows<'a> {
         ))
     }
 
-    /// True for a row that the table does not hold, going by the columns whose values are sure to come out the same.
+    /// A condition on the rows of `sent`: true for one that the table does not hold. Rows are compared by a hash of the
+    /// columns whose values are the same on every insert.
     fn is_missing(&self) -> String {
-        let description = &self.table.description;
-        let is_stable = |it: &ColumnDescription| {
-            it.default_kind != "EPHEMERAL"
-                && !dedup::is_volatile(&it.default_expression, description)
+        let is_stable = |column: &ColumnDescription| {
+            column.default_kind != "EPHEMERAL"
+                && !dedup::is_volatile(&column.default_expression, &self.table.description)
         };
-        let stable: Vec<_> = self
+        let stable = self
             .columns
             .iter()
-            .filter(|(column, _)| is_stable(column))
-            .collect();
-        let hash =
-            |values: Vec<String>| format!("sipHash128(toString(tuple({})))", values.join(", "));
-        let ours = hash(stable.iter().map(|(_, value)| value.clone()).collect());
-        let theirs = hash(
-            stable
-                .iter()
-                .map(|(column, _)| sql::name(&column.name))
-                .collect(),
-        );
-        // The sort key keeps this from reading the whole table.
-        let key = stable
-            .iter()
-            .find(|(column, _)| column.in_sort_key && equals_itself(&column.type_name));
-        let near = key.map(|(column, value)| {
-            format!(
-                " AND {} IN (SELECT {value} FROM sent)",
-                sql::name(&column.name)
-            )
-        });
-        let (table, near) = (sql::table(&self.table.name), near.unwrap_or_default());
-        format!(
-            "{ours} NOT IN (SELECT {theirs} FROM {table} WHERE {theirs} IN (SELECT {ours} FROM sent){near})"
-        )
+            .filter(|selected| is_stable(selected.column));
+        let sent_hash = format!("sipHash128(toString(tuple({})))", values(stable.clone()));
+        let stored_hash = format!("sipHash128(toString(tuple({})))", names(stable.clone()));
+        let mut filter = format!("{stored_hash} IN (SELECT {sent_hash} FROM sent)");
+        // A condition on the sort key spares the server from reading the whole table.
+        for Selected { column, value } in stable {
+            if column.in_sort_key && equals_itself(&column.type_name) {
+                filter += &format!(
+                    " AND {} IN (SELECT {value} FROM sent)",
+                    sql::name(&column.name)
+                );
+                break;
+            }
+        }
+        let table = sql::table(&self.table.name);
+        format!("{sent_hash} NOT IN (SELECT {stored_hash} FROM {table} WHERE {filter})")
     }
 
+    /// Counts the rows that the table does not hold.
     pub fn count_missing(&self) -> Inline {
         let is_missing = self.is_missing();
         self.inline(format!(
@@ -169,12 +150,30 @@ impl<'a> InlineRows<'a> {
         ))
     }
 
+    /// Inserts only the rows that the table does not hold.
     pub fn insert_missing(&self) -> Inline {
-        let (start, values) = self.lists();
+        let start = self.insert_into();
+        let values = values(&self.columns);
         let is_missing = self.is_missing();
         let from = &self.from;
         self.inline(format!("{start} WITH sent AS (SELECT * FROM {from}) SELECT {values} FROM sent WHERE {is_missing}"))
     }
+}
+
+fn names<'a>(columns: impl IntoIterator<Item = &'a Selected<'a>>) -> String {
+    let names: Vec<_> = columns
+        .into_iter()
+        .map(|selected| sql::name(&selected.column.name))
+        .collect();
+    names.join(", ")
+}
+
+fn values<'a>(columns: impl IntoIterator<Item = &'a Selected<'a>>) -> String {
+    let values: Vec<_> = columns
+        .into_iter()
+        .map(|selected| selected.value.as_str())
+        .collect();
+    values.join(", ")
 }
 
 fn definition(name: &str, type_name: &str, default: &str) -> String {
@@ -182,7 +181,7 @@ fn definition(name: &str, type_name: &str, default: &str) -> String {
     format!("{} {type_name}{keyword}{default}", sql::name(name))
 }
 
-/// NULL and NaN do not.
+/// Whether every value of a type equals itself in SQL. NULL and NaN do not.
 fn equals_itself(type_name: &str) -> bool {
     match Type::parse(type_name, "UTC") {
         Some(Type::Float32 | Type::Float64 | Type::BFloat16) | None => false,

@@ -1,71 +1,45 @@
-//! JSON rows as RowBinary. ClickHouse checks no ranges in binary input, so everything is checked here.
+//! Encodes JSON rows for a table. ClickHouse checks no ranges in binary input, so every value is checked here.
+//!
+//! [`RowEncoder`] matches a row's fields to columns (`fields.rs`), writes each value (`value.rs`), and fills the
+//! metadata columns (`metadata.rs`). The result is RowBinary ([`binary`]), in which rows can be split, retried and
+//! staged in the outbox. Just before an insert, [`native`] turns those rows into columns.
+//!
+//! # Adding a column type
+//!
+//! 1. In `schema/types.rs`, add a variant to `Type` and parse its name in `Type::parse`. If all its values have the
+//!    same size, give that in `Type::width`.
+//! 2. Write a method of `Writer` that appends one value as RowBinary, or returns a `ConversionError`. Put it with its
+//!    family: `numeric.rs`, `text.rs`, `time.rs`, `container.rs`, `geo.rs` or `dynamic.rs`.
+//! 3. In `value.rs`, call it from `Writer::any_type`. If the type's default value is not all zero bytes, add it to
+//!    `Writer::zero`.
+//! 4. A type with a `width` needs nothing more. For any other, add its columnar layout to `Column` in
+//!    `native/column.rs`.
+//! 5. Add its refusals to `tests.rs`, its values to tests/e2e/column_types.rs, and a row to docs/types.md.
 
 pub mod binary;
 mod container;
 mod dynamic;
+mod error;
+mod fields;
 mod geo;
 pub mod inline_rows;
 mod literal;
+mod metadata;
 pub mod native;
+mod notes;
 mod number;
+mod numeric;
 mod row;
+mod rules;
 mod table;
 mod text;
 mod time;
+mod time_input;
 mod value;
+mod wkb;
 
-pub use row::{RowEncoder, Stamp, not_an_object};
-
-use crate::config::{Decimals, OutOfRange};
-use crate::schema::Server;
-use binary::{push_length, push_string};
-
-use std::collections::BTreeSet;
-
-/// The settings that decide how values are read.
-#[derive(Debug, Clone, Copy)]
-pub struct Rules<'a> {
-    pub decimals: Option<Decimals>,
-    pub out_of_range: OutOfRange,
-    pub server: &'a Server,
-    /// Whether the rows are known to come from Debezium.
-    pub debezium: bool,
-}
-
-/// What happened to values that the user should know of, though their rows were stored.
-#[derive(Debug, Default)]
-pub struct Notes {
-    /// Each of these is to be logged once.
-    pub warnings: BTreeSet<String>,
-    pub fields_without_column: u64,
-    /// Dates that `out_of_range` clamped or made NULL.
-    pub dates_replaced: u64,
-}
-
-impl Notes {
-    pub fn add(&mut self, mut other: Self) {
-        self.warnings.append(&mut other.warnings);
-        self.fields_without_column += other.fields_without_column;
-        self.dates_replaced += other.dates_replaced;
-    }
-}
-
-/// Why a value cannot go into a column. `why` reads on into the column's type.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct ConversionError {
-    why: &'static str,
-    help: &'static str,
-}
-
-impl ConversionError {
-    const RANGE: Self = Self {
-        why: "does not fit",
-        help: "widen the column",
-    };
-    const KIND: Self = Self {
-        why: "cannot be converted to",
-        help: "change the column's type, or convert the field in a plugin",
-    };
-}
-
-type Fit = Result<(), ConversionError>;
+pub use fields::not_an_object;
+pub use metadata::Stamp;
+pub use notes::Notes;
+pub use row::RowEncoder;
+pub use rules::Rules;

@@ -1,8 +1,10 @@
-//! Strings, and the types that are written as strings: UUIDs, addresses, labels and JSON.
+//! Writes strings, and the types that JSON gives as strings: UUIDs, IP addresses, Enum labels and JSON.
 
+use super::binary::push_string;
+use super::error::{ConversionError, WriteResult};
 use super::number::bits;
+use super::time_input;
 use super::value::Writer;
-use super::{ConversionError, Fit, push_string, time};
 use crate::decode::decimal;
 use crate::schema::logical_type::LogicalType;
 use crate::schema::types::Type;
@@ -19,21 +21,26 @@ const NO_LABEL: ConversionError = ConversionError {
     why: "is no label of",
     help: "add the label to the column's Enum",
 };
+const NO_OBJECT: ConversionError = ConversionError {
+    why: "is no object for",
+    help: "make the column a String, which holds any JSON",
+};
 
 /// The bytes that a string in base64 stands for.
-pub fn decoded(value: Value<'_>) -> Result<Vec<u8>, ConversionError> {
+pub fn base64_bytes(value: Value<'_>) -> Result<Vec<u8>, ConversionError> {
     BASE64_STANDARD
         .decode(&*value.text())
         .map_err(|_| NOT_BASE64)
 }
 
 impl Writer<'_> {
+    /// Writes a String, or with `fixed` a FixedString of that length. A value that is no string is written as its JSON.
     pub fn string(
         &mut self,
         fixed: Option<usize>,
         logical_type: &LogicalType,
         value: Value<'_>,
-    ) -> Fit {
+    ) -> WriteResult {
         let converted = match logical_type {
             LogicalType::Plain | LogicalType::Unknown | LogicalType::Json => None,
             _ => self.converted(logical_type, value)?,
@@ -50,18 +57,16 @@ impl Writer<'_> {
         match fixed {
             None => push_string(self.out, bytes),
             Some(length) if bytes.len() > length => return Err(ConversionError::RANGE),
-            Some(length) => self.out.extend(
-                bytes
-                    .iter()
-                    .copied()
-                    .chain(std::iter::repeat(0))
-                    .take(length),
-            ),
+            Some(length) => {
+                let padding = length - bytes.len();
+                self.out.extend_from_slice(bytes);
+                self.zero_bytes(padding);
+            }
         }
         Ok(())
     }
 
-    /// What a String column gets where that is not the value's own text.
+    /// The bytes for a String column, if the logical type calls for something other than the value's own text.
     #[inline(never)]
     fn converted(
         &mut self,
@@ -69,7 +74,7 @@ impl Writer<'_> {
         value: Value<'_>,
     ) -> Result<Option<Vec<u8>>, ConversionError> {
         Ok(Some(match (logical_type, value.kind()) {
-            (LogicalType::Bytes, Kind::String) => decoded(value)?,
+            (LogicalType::Bytes, Kind::String) => base64_bytes(value)?,
             (LogicalType::Bits(length), Kind::String) => {
                 bit_text(&bits(value).ok_or(NOT_BASE64)?, *length)
             }
@@ -92,58 +97,34 @@ impl Writer<'_> {
             (LogicalType::Geometry, _)
                 if let Some(wkb) = value.get("wkb").filter(|wkb| !wkb.is_null()) =>
             {
-                self.seen.srid_left_out |= value
-                    .get("srid")
-                    .and_then(Value::as_i64)
-                    .is_some_and(|srid| srid != 0);
-                decoded(wkb)?
+                self.note_srid(value);
+                base64_bytes(wkb)?
             }
-            _ => return Ok(time::as_text(logical_type, value).map(String::into_bytes)),
+            _ => return Ok(time_input::as_text(logical_type, value).map(String::into_bytes)),
         }))
     }
 
-    pub fn uuid(&mut self, logical_type: &LogicalType, value: Value<'_>) -> Fit {
+    pub fn uuid(&mut self, logical_type: &LogicalType, value: Value<'_>) -> WriteResult {
         let text = value.as_str().ok_or(ConversionError::KIND)?;
-        let number = if *logical_type == LogicalType::Bytes {
-            decoded(value)?.try_into().ok().map(u128::from_be_bytes)
-        } else {
-            let dashed = text.len() == 36
-                && [8, 13, 18, 23]
-                    .iter()
-                    .all(|&at| text.as_bytes()[at] == b'-');
-            let hex = if dashed {
-                Cow::from(text.replace('-', ""))
-            } else {
-                text
-            };
-            u128::from_str_radix(&hex, 16)
+        let uuid = if *logical_type == LogicalType::Bytes {
+            base64_bytes(value)?
+                .try_into()
                 .ok()
-                .filter(|_| hex.len() == 32 && !hex.starts_with('+'))
+                .map(u128::from_be_bytes)
+        } else {
+            parse_uuid(&text)
         };
-        self.out.extend_from_slice(
-            &number
-                .ok_or(ConversionError::KIND)?
-                .rotate_left(64)
-                .to_le_bytes(),
-        );
+        let uuid = uuid.ok_or(ConversionError::KIND)?;
+        // ClickHouse stores two little-endian halves, the high one first.
+        self.out
+            .extend_from_slice(&uuid.rotate_left(64).to_le_bytes());
         Ok(())
     }
 
-    pub fn address(&mut self, kind: &Type, value: Value<'_>) -> Fit {
-        let text = value.text();
-        // PostgreSQL writes a host's address with or without its full mask.
-        let host = text
-            .strip_suffix(if text.contains(':') { "/128" } else { "/32" })
-            .unwrap_or(&text);
-        let numbered = || Some(Ipv4Addr::from_bits(text.parse().ok()?).into());
-        match (
-            kind,
-            host.parse::<IpAddr>()
-                .ok()
-                .or_else(numbered)
-                .ok_or(ConversionError::KIND)?
-                .to_canonical(),
-        ) {
+    /// Writes an IPv4 or an IPv6.
+    pub fn address(&mut self, kind: &Type, value: Value<'_>) -> WriteResult {
+        let address = parse_address(&value.text()).ok_or(ConversionError::KIND)?;
+        match (kind, address.to_canonical()) {
             (Type::Ipv4, IpAddr::V4(address)) => {
                 self.out.extend_from_slice(&address.to_bits().to_le_bytes())
             }
@@ -156,7 +137,13 @@ impl Writer<'_> {
         Ok(())
     }
 
-    pub fn label(&mut self, bytes: usize, labels: &[(String, i16)], value: Value<'_>) -> Fit {
+    /// Writes an Enum, from a label or else from a label's number.
+    pub fn label(
+        &mut self,
+        bytes: usize,
+        labels: &[(String, i16)],
+        value: Value<'_>,
+    ) -> WriteResult {
         let text = value.text();
         let by_number = || {
             labels
@@ -172,28 +159,60 @@ impl Writer<'_> {
         Ok(())
     }
 
-    pub fn json(&mut self, value: Value<'_>) -> Fit {
+    /// Writes a JSON column, from an object or from a string that holds one.
+    pub fn json(&mut self, value: Value<'_>) -> WriteResult {
         let text = value.text();
         if !Value::parse(&text).is_ok_and(Value::is_object) {
-            return Err(ConversionError {
-                why: "is no object for",
-                help: "make the column a String, which holds any JSON",
-            });
+            return Err(NO_OBJECT);
         }
         push_string(self.out, text.as_bytes());
         Ok(())
     }
 }
 
-/// Ones and zeros, highest first. A varying bit string comes without its own length, so it has no leading zeros.
-fn bit_text(bytes: &[u8], length: usize) -> Vec<u8> {
+/// Parses 32 hex digits, with or without the usual dashes.
+fn parse_uuid(text: &str) -> Option<u128> {
+    let has_dashes = text.len() == 36
+        && [8, 13, 18, 23]
+            .iter()
+            .all(|&at| text.as_bytes()[at] == b'-');
+    let hex = if has_dashes {
+        Cow::from(text.replace('-', ""))
+    } else {
+        Cow::from(text)
+    };
+    // `from_str_radix` would accept a plus sign.
+    if hex.len() != 32 || hex.starts_with('+') {
+        return None;
+    }
+    u128::from_str_radix(&hex, 16).ok()
+}
+
+/// Parses an IP address, or an IPv4 address given as a number.
+fn parse_address(text: &str) -> Option<IpAddr> {
+    // PostgreSQL writes a host's address with or without its full mask.
+    let full_mask = if text.contains(':') { "/128" } else { "/32" };
+    let host = text.strip_suffix(full_mask).unwrap_or(text);
+    match host.parse() {
+        Ok(address) => Some(address),
+        Err(_) => Some(Ipv4Addr::from_bits(text.parse().ok()?).into()),
+    }
+}
+
+/// A bit string as ones and zeros, highest first. `declared` is the length in the schema. For a varying bit string that
+/// is only a maximum, and its own length is not sent, so it gets no leading zeros.
+fn bit_text(bytes: &[u8], declared: usize) -> Vec<u8> {
     let bit = |at: usize| bytes.get(at / 8).map_or(0, |byte| byte >> (at % 8) & 1);
-    let used = (0..bytes.len() * 8)
-        .rfind(|&at| bit(at) == 1)
-        .map_or(bytes.len().min(1), |at| at + 1);
-    let is_fixed = length.div_ceil(8) == bytes.len();
-    (0..if is_fixed { length.max(used) } else { used })
-        .rev()
-        .map(|at| b'0' + bit(at))
-        .collect()
+    let significant = match (0..bytes.len() * 8).rfind(|&at| bit(at) == 1) {
+        Some(highest) => highest + 1,
+        None if bytes.is_empty() => 0,
+        None => 1,
+    };
+    let is_fixed = declared.div_ceil(8) == bytes.len();
+    let length = if is_fixed {
+        declared.max(significant)
+    } else {
+        significant
+    };
+    (0..length).rev().map(|at| b'0' + bit(at)).collect()
 }

@@ -1,36 +1,33 @@
-//! Writes one value as one type.
+//! Writes one JSON value as one ClickHouse type. This file handles NULL and picks the method for the type; those
+//! methods are in the files for each family of types.
 
-use super::{ConversionError, Fit, Rules, push_length, time};
+use super::binary::{EMPTY_JSON, NO_VARIANT, push_length};
+use super::error::{ConversionError, WriteResult};
+use super::notes::Seen;
+use super::rules::Rules;
 use crate::config::OutOfRange;
 use crate::schema::logical_type::LogicalType;
 use crate::schema::types::{Geo, Type};
 use wasmhouse_values::json::Value;
 
+/// Appends values to `out` as RowBinary.
 pub struct Writer<'a> {
     pub out: &'a mut Vec<u8>,
     pub rules: &'a Rules<'a>,
-    /// For unescaped text.
+    /// A buffer that is reused for unescaped text and for digits.
     pub scratch: &'a mut String,
     pub seen: Seen,
 }
 
-/// What writing a value gave cause to say.
-#[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
-pub struct Seen {
-    pub dates_replaced: u32,
-    pub scale_assumed: bool,
-    pub wall_clock_in_zone: bool,
-    pub srid_left_out: bool,
-}
-
-pub const NULL: ConversionError = ConversionError {
-    why: "cannot be held by",
-    help: "make the column Nullable, or remove the field in a plugin to get its DEFAULT",
-};
-
 impl Writer<'_> {
+    /// Writes `value` for a column of the type `kind`. `logical_type` is what the record's schema says that it means.
     #[inline(always)]
-    pub fn value(&mut self, kind: &Type, logical_type: &LogicalType, value: Value<'_>) -> Fit {
+    pub fn value(
+        &mut self,
+        kind: &Type,
+        logical_type: &LogicalType,
+        value: Value<'_>,
+    ) -> WriteResult {
         if value.is_null() {
             return self.null(kind);
         }
@@ -41,22 +38,28 @@ impl Writer<'_> {
     }
 
     #[inline]
-    fn null(&mut self, kind: &Type) -> Fit {
+    fn null(&mut self, kind: &Type) -> WriteResult {
         match kind {
             Type::Nullable(_) => self.out.push(1),
             Type::Array(_) | Type::Map(..) | Type::Variant(_) | Type::Dynamic => self.zero(kind),
-            _ => return Err(NULL),
+            _ => return Err(ConversionError::NULL),
         }
         Ok(())
     }
 
-    fn nullable(&mut self, inner: &Type, logical_type: &LogicalType, value: Value<'_>) -> Fit {
+    /// Writes a value that is not null for a Nullable column. `out_of_range = "null"` may still make it NULL.
+    fn nullable(
+        &mut self,
+        inner: &Type,
+        logical_type: &LogicalType,
+        value: Value<'_>,
+    ) -> WriteResult {
         let mark = self.out.len();
         self.out.push(0);
         match self.present(inner, logical_type, value) {
-            Err(conversion_error)
+            Err(error)
                 if self.rules.out_of_range == OutOfRange::Null
-                    && conversion_error == time::OUT_OF_RANGE =>
+                    && error == ConversionError::DATE_RANGE =>
             {
                 self.out.truncate(mark);
                 self.out.push(1);
@@ -67,24 +70,36 @@ impl Writer<'_> {
         }
     }
 
-    /// The commonest types are kept out of the large frame that the others need.
+    /// Writes a value that is not null. The two commonest types are handled inline, which spares them the call to
+    /// `any_type` and its large stack frame.
     #[inline(always)]
-    fn present(&mut self, kind: &Type, logical_type: &LogicalType, value: Value<'_>) -> Fit {
+    fn present(
+        &mut self,
+        kind: &Type,
+        logical_type: &LogicalType,
+        value: Value<'_>,
+    ) -> WriteResult {
         match kind {
             Type::Int(int) => self.integer(*int, logical_type, value),
             Type::String => self.string(None, logical_type, value),
-            _ => self.any(kind, logical_type, value),
+            _ => self.any_type(kind, logical_type, value),
         }
     }
 
-    /// Writes the lowest `bytes` of a number. A copy of a fixed length is much quicker than one of those alone.
+    /// Writes the lowest `bytes` of a little-endian number. It copies all of it and then truncates, because a copy of
+    /// a constant length is much faster than one of a variable length.
     #[inline(always)]
     pub fn low_bytes<const N: usize>(&mut self, number: [u8; N], bytes: usize) {
         self.out.extend_from_slice(&number);
         self.out.truncate(self.out.len() - N + bytes);
     }
 
-    fn any(&mut self, kind: &Type, logical_type: &LogicalType, value: Value<'_>) -> Fit {
+    fn any_type(
+        &mut self,
+        kind: &Type,
+        logical_type: &LogicalType,
+        value: Value<'_>,
+    ) -> WriteResult {
         match kind {
             Type::Int(int) => self.integer(*int, logical_type, value),
             Type::Float32 | Type::Float64 | Type::BFloat16 => self.float(kind, logical_type, value),
@@ -114,26 +129,34 @@ impl Writer<'_> {
         }
     }
 
-    /// Writes what a column holds when it is given nothing.
+    /// Writes the default value of a type.
     pub fn zero(&mut self, kind: &Type) {
-        let zeros = match kind {
-            Type::Nullable(_) => return self.out.push(1),
-            Type::Variant(_) => return self.out.push(u8::MAX),
-            Type::Json => return self.out.extend_from_slice(b"\x02{}"),
-            Type::Tuple(elements) => return elements.iter().for_each(|(_, kind)| self.zero(kind)),
+        match kind {
+            Type::Nullable(_) => self.out.push(1),
+            Type::Variant(_) => self.out.push(NO_VARIANT),
+            Type::Json => self.out.extend_from_slice(EMPTY_JSON),
+            Type::Tuple(elements) => {
+                for (_, kind) in elements {
+                    self.zero(kind);
+                }
+            }
             Type::Vector { items, length } => {
                 push_length(self.out, *length);
-                length * items.width().unwrap_or(1)
+                self.zero_bytes(length * items.width().unwrap_or(1));
             }
-            // Zero may be no label, and one such row makes every SELECT of the column fail.
+            // An Enum may have no label for 0, and one such row makes every SELECT of the column fail.
             Type::Enum { bytes, labels } => {
                 let first = labels.first().map_or(0, |(_, number)| *number);
-                return self.out.extend_from_slice(&first.to_le_bytes()[..*bytes]);
+                self.out.extend_from_slice(&first.to_le_bytes()[..*bytes]);
             }
-            Type::Geo(Geo::Point) => 16,
-            // The others start with their length.
-            other => other.width().unwrap_or(1),
-        };
-        self.out.resize(self.out.len() + zeros, 0);
+            Type::Geo(Geo::Point) => self.zero_bytes(2 * size_of::<f64>()),
+            // A type with no fixed width starts with its length, so a single 0 is an empty value.
+            other => self.zero_bytes(other.width().unwrap_or(1)),
+        }
+    }
+
+    #[inline]
+    pub fn zero_bytes(&mut self, count: usize) {
+        self.out.resize(self.out.len() + count, 0);
     }
 }

@@ -1,94 +1,18 @@
-//! One column of a Native block: takes values in their row form, and writes them in their columnar one.
+//! One column of a Native block: collects values from RowBinary rows, and writes them in Native's columnar layout.
+//!
+//! A method that reads from a row returns None if the bytes are not a value of the column's type.
 
 use super::dictionary::Dictionary;
 use super::dynamic::Dynamic;
-use super::output::Output;
+use super::output::{Output, PLAIN_CHOICES};
 use super::qbit::QBit;
-use crate::encode::binary::Reader;
+use super::scalars::{Scalars, Width};
+use crate::encode::binary::{EMPTY_JSON, NO_VARIANT, Reader};
 use crate::schema::types::{Geo, Type};
 use crate::schema::{sql, types};
 
-/// A value up to this long is copied with a fixed length, which needs no call.
-const SHORT: usize = 32;
-/// A Variant's choice for NULL.
-pub const NO_VARIANT: u8 = u8::MAX;
-/// In a prefix: a Variant has one byte a row for its choice.
-pub const PLAIN_CHOICES: u64 = 0;
-/// In a prefix: JSON comes as one text a row.
+/// In a JSON column's prefix: each row comes as one string.
 const JSON_AS_TEXT: u64 = 1;
-
-/// How long a scalar is. Both forms write it the same way.
-#[derive(Clone, Copy)]
-pub enum Width {
-    Fixed(usize),
-    /// It starts with its length.
-    Text,
-}
-
-impl Width {
-    fn of(kind: &Type) -> Option<Self> {
-        match kind {
-            Type::String => Some(Self::Text),
-            other => other.width().map(Self::Fixed),
-        }
-    }
-
-    #[inline(always)]
-    pub fn read<'a>(self, reader: &mut Reader<'a>) -> Option<&'a [u8]> {
-        match self {
-            Self::Fixed(width) => reader.0.split_off(..width),
-            Self::Text => {
-                let start = reader.0;
-                reader.bytes()?;
-                Some(reader.since(start))
-            }
-        }
-    }
-
-    /// The bytes of a zero, or of an empty text.
-    pub fn of_zero(self) -> usize {
-        match self {
-            Self::Fixed(width) => width,
-            Self::Text => 1,
-        }
-    }
-}
-
-#[derive(Clone)]
-pub struct Scalars {
-    width: Width,
-    values: Vec<u8>,
-}
-
-impl Scalars {
-    fn new(width: Width) -> Self {
-        Self {
-            width,
-            values: Vec::new(),
-        }
-    }
-
-    #[inline(always)]
-    fn take(&mut self, reader: &mut Reader<'_>) -> Option<()> {
-        let start = reader.0;
-        let value = self.width.read(reader)?;
-        match start.first_chunk::<SHORT>() {
-            Some(short) if value.len() <= SHORT => {
-                let end = self.values.len() + value.len();
-                self.values.extend_from_slice(short);
-                self.values.truncate(end);
-            }
-            _ => self.values.extend_from_slice(value),
-        }
-        Some(())
-    }
-
-    #[inline(always)]
-    fn push_zero(&mut self) {
-        self.values
-            .resize(self.values.len() + self.width.of_zero(), 0);
-    }
-}
 
 #[derive(Clone)]
 pub enum Column<'a> {
@@ -97,15 +21,18 @@ pub enum Column<'a> {
         nulls: Vec<u8>,
         inner: Box<Self>,
     },
-    /// Also a Map, which is an array of pairs in both forms. `ends` has the count of items up to each array's end.
+    /// Also a Map, which is an array of pairs in both formats.
     Array {
+        /// How many items all the arrays so far have.
         count: u64,
+        /// For each array, what `count` was at its end, as eight bytes.
         ends: Vec<u8>,
         items: Box<Self>,
     },
     Tuple(Vec<Self>),
     LowCardinality(Dictionary<'a>),
     Variant {
+        /// Each row's discriminator: an index into `variants`, or [`NO_VARIANT`].
         choices: Vec<u8>,
         variants: Vec<Self>,
     },
@@ -135,12 +62,10 @@ impl<'a> Column<'a> {
             ("Array", [items]) => Self::array_of(Self::new(items)?),
             ("Map" | "Nested", elements) => Self::array_of(Self::tuple_of(elements)?),
             ("Tuple", elements) => Self::tuple_of(elements)?,
-            ("Variant", names) => Self::variant_of(
-                names
-                    .iter()
-                    .map(|name| Self::new(name))
-                    .collect::<Option<_>>()?,
-            ),
+            ("Variant", names) => {
+                let variants: Option<_> = names.iter().map(|name| Self::new(name)).collect();
+                Self::variant_of(variants?)
+            }
             ("Geometry", []) => Self::variant_of(Geo::ALL.map(Self::geo).into()),
             ("Dynamic", limit) => Self::Dynamic(Dynamic::new(limit.first().copied())?),
             _ => match Type::parse(type_name, "UTC")? {
@@ -162,13 +87,15 @@ impl<'a> Column<'a> {
 
     /// None for a Tuple of nothing, which holds no value.
     fn tuple_of(elements: &[&str]) -> Option<Self> {
-        let columns: Option<Vec<_>> = elements
-            .iter()
-            .map(|element| Self::new(types::element(element).1))
-            .collect();
-        columns
-            .filter(|columns| !columns.is_empty())
-            .map(Self::Tuple)
+        if elements.is_empty() {
+            return None;
+        }
+        let mut columns = Vec::new();
+        for element in elements {
+            let (_, type_name) = types::element(element);
+            columns.push(Self::new(type_name)?);
+        }
+        Some(Self::Tuple(columns))
     }
 
     fn variant_of(variants: Vec<Self>) -> Self {
@@ -184,10 +111,10 @@ impl<'a> Column<'a> {
         (0..geo.depth()).fold(point, |inner, _| Self::array_of(inner))
     }
 
-    /// Makes room for about so many values of about this length.
+    /// Makes room for about `rows` values of about `length` bytes each.
     pub fn reserve(&mut self, rows: usize, length: usize) {
         match self {
-            Self::Scalars(scalars) => scalars.values.reserve(rows * length + SHORT),
+            Self::Scalars(scalars) => scalars.reserve(rows * length),
             Self::Nullable { nulls, inner } => {
                 nulls.reserve(rows);
                 inner.reserve(rows, length.saturating_sub(1));
@@ -196,7 +123,7 @@ impl<'a> Column<'a> {
         }
     }
 
-    /// Takes the next value of a row. The commonest columns need no call.
+    /// Adds the next value of a row. Scalars, which most columns are, are handled inline.
     #[inline(always)]
     pub fn take(&mut self, reader: &mut Reader<'a>) -> Option<()> {
         match self {
@@ -243,11 +170,11 @@ impl<'a> Column<'a> {
         Some(())
     }
 
-    /// Adds the value that stands under a NULL.
+    /// Adds the placeholder that Native stores where a row is NULL.
     fn push_zero(&mut self) {
         match self {
             Self::Scalars(scalars) => scalars.push_zero(),
-            Self::Json(texts) => texts.values.extend_from_slice(b"\x02{}"),
+            Self::Json(texts) => texts.push(EMPTY_JSON),
             Self::Nullable { nulls, inner } => {
                 nulls.push(1);
                 inner.push_zero();
@@ -265,7 +192,7 @@ impl<'a> Column<'a> {
         }
     }
 
-    /// Gives the next value of a row, without taking it.
+    /// Returns the bytes of the next value of a row, without adding it to the column.
     pub fn read(&self, reader: &mut Reader<'a>) -> Option<&'a [u8]> {
         let start = reader.0;
         match self {
@@ -298,7 +225,7 @@ impl<'a> Column<'a> {
         Some(reader.since(start))
     }
 
-    /// Writes how each nested column is laid out. All of that comes before any of the column's values.
+    /// Writes the prefix, which says how this column and those inside it are laid out. Call it before `write`.
     pub fn write_prefix(&self, output: &mut Output) {
         match self {
             Self::Scalars(_) | Self::QBit(_) => {}
@@ -324,18 +251,14 @@ impl<'a> Column<'a> {
 
     pub fn write(self, output: &mut Output) {
         match self {
-            Self::Scalars(scalars) | Self::Json(scalars) => output.append(scalars.values),
-            Self::Nullable {
-                nulls: first,
-                inner,
-            }
-            | Self::Array {
-                ends: first,
-                items: inner,
-                ..
-            } => {
-                output.append(first);
+            Self::Scalars(scalars) | Self::Json(scalars) => scalars.write(output),
+            Self::Nullable { nulls, inner } => {
+                output.append(nulls);
                 inner.write(output);
+            }
+            Self::Array { ends, items, .. } => {
+                output.append(ends);
+                items.write(output);
             }
             Self::Tuple(elements) => {
                 for element in elements {

@@ -1,7 +1,7 @@
 //! A LowCardinality column: each distinct value once, and an index for each row.
 
-use super::column::Width;
 use super::output::Output;
+use super::scalars::Width;
 use crate::encode::binary::Reader;
 use foldhash::fast::RandomState;
 use std::collections::HashMap;
@@ -67,24 +67,20 @@ impl<'a> Dictionary<'a> {
     }
 
     pub fn write(self, output: &mut Output) {
-        // Inside arrays that are all empty, the server reads nothing.
+        // This happens inside arrays that are all empty. The server then expects no dictionary at all.
         if self.indexes.is_empty() {
             return;
         }
         let highest = self.known.len();
-        let indexes = self.indexes.iter();
-        // The flags give an index's bytes as a power of two.
+        let indexes = self.indexes.iter().copied();
+        // Indexes are as narrow as they can be. The flags give their bytes as a power of two.
         let (power, packed): (u64, Vec<u8>) = if highest <= u8::MAX.into() {
-            (0, indexes.map(|index| *index as u8).collect())
+            (0, indexes.map(|index| index as u8).collect())
         } else if highest <= u16::MAX.into() {
-            (
-                1,
-                indexes
-                    .flat_map(|index| (*index as u16).to_le_bytes())
-                    .collect(),
-            )
+            let narrowed = indexes.map(|index| index as u16);
+            (1, narrowed.flat_map(u16::to_le_bytes).collect())
         } else {
-            (2, indexes.flat_map(|index| index.to_le_bytes()).collect())
+            (2, indexes.flat_map(u32::to_le_bytes).collect())
         };
         output.word(OWN_DICTIONARY | power);
         output.word(highest as u64 + 1);

@@ -1,15 +1,15 @@
-//! A Dynamic column, which a block gives as a Variant of the types that it holds.
+//! A Dynamic column, which Native writes as a Variant of the types that occur in the block.
 
-use super::column::{NO_VARIANT, PLAIN_CHOICES, Width};
-use super::output::Output;
-use crate::encode::binary::{Reader, push_string, type_code as code};
+use super::output::{Output, PLAIN_CHOICES};
+use super::scalars::Width;
+use crate::encode::binary::{NO_VARIANT, Reader, push_string, type_code as code};
 
 /// The first layout, which all releases read.
 const VERSION: u64 = 1;
 const DEFAULT_MAX_TYPES: usize = 32;
 
-/// The variant that takes any value as its type's code and its row form. The server keeps values there when a
-/// column has too many types, and reads them as any others.
+/// The variant that holds any value, as a string of its type's code and its RowBinary. The server itself uses it when a
+/// column has more than `max_types` types, and queries see no difference.
 const SHARED: &str = "SharedVariant";
 
 /// The types that get a variant of their own, as long as the column has room.
@@ -24,10 +24,25 @@ const COMMON: [(u8, &str); 5] = [
 #[derive(Clone)]
 pub struct Dynamic {
     max_types: usize,
-    /// Each type's name and values, in the order in which they came. The first is [`SHARED`].
-    variants: Vec<(&'static str, Vec<u8>)>,
+    /// In the order in which their types first came. The first is [`SHARED`].
+    variants: Vec<Variant>,
     /// For each row, an index into `variants`.
     choices: Vec<u8>,
+}
+
+#[derive(Clone)]
+struct Variant {
+    name: &'static str,
+    values: Vec<u8>,
+}
+
+impl Variant {
+    fn new(name: &'static str) -> Self {
+        Self {
+            name,
+            values: Vec::new(),
+        }
+    }
 }
 
 impl Dynamic {
@@ -39,14 +54,14 @@ impl Dynamic {
         };
         Some(Self {
             max_types,
-            variants: vec![(SHARED, Vec::new())],
+            variants: vec![Variant::new(SHARED)],
             choices: Vec::new(),
         })
     }
 
     /// Passes over one value of the types that the encoder chooses.
     pub fn skip(reader: &mut Reader<'_>) -> Option<()> {
-        // This counts and does not call itself, so that no depth of nesting overflows the stack.
+        // A stack in place of recursion, so that deep nesting cannot overflow the real one.
         let mut open = vec![Open {
             values_left: 1,
             has_keys: false,
@@ -91,24 +106,25 @@ impl Dynamic {
             self.push_null();
         } else if let Some(index) = self.own_variant(type_code) {
             self.choices.push(index as u8);
-            self.variants[index].1.extend_from_slice(value);
+            self.variants[index].values.extend_from_slice(value);
         } else {
             self.choices.push(0);
-            push_string(&mut self.variants[0].1, whole);
+            push_string(&mut self.variants[0].values, whole);
         }
         Some(())
     }
 
+    /// The index of a type's own variant, which is added if there is room. None if the value goes into [`SHARED`].
     fn own_variant(&mut self, type_code: u8) -> Option<usize> {
         let (_, name) = COMMON.iter().find(|(common, _)| *common == type_code)?;
         let known = self
             .variants
             .iter()
-            .position(|(variant, _)| variant == name);
+            .position(|variant| variant.name == *name);
         if known.is_some() || self.variants.len() > self.max_types {
             return known;
         }
-        self.variants.push((name, Vec::new()));
+        self.variants.push(Variant::new(name));
         Some(self.variants.len() - 1)
     }
 
@@ -118,7 +134,7 @@ impl Dynamic {
 
     /// A Variant numbers its types in the order of their names.
     fn sorted_names(&self) -> Vec<&'static str> {
-        let mut names: Vec<_> = self.variants.iter().map(|(name, _)| *name).collect();
+        let mut names: Vec<_> = self.variants.iter().map(|variant| variant.name).collect();
         names.sort_unstable();
         names
     }
@@ -127,30 +143,26 @@ impl Dynamic {
         output.word(VERSION);
         output.length(self.max_types);
         output.length(self.variants.len() - 1);
-        for name in self
-            .sorted_names()
-            .into_iter()
-            .filter(|name| *name != SHARED)
-        {
-            output.text(name);
+        for name in self.sorted_names() {
+            if name != SHARED {
+                output.text(name);
+            }
         }
         output.word(PLAIN_CHOICES);
     }
 
     pub fn write(mut self, output: &mut Output) {
         let names = self.sorted_names();
-        for choice in self
-            .choices
-            .iter_mut()
-            .filter(|choice| **choice != NO_VARIANT)
-        {
-            let (chosen, _) = self.variants[usize::from(*choice)];
-            *choice = names.partition_point(|name| *name < chosen) as u8;
+        for choice in &mut self.choices {
+            if *choice != NO_VARIANT {
+                let chosen = self.variants[usize::from(*choice)].name;
+                *choice = names.partition_point(|name| *name < chosen) as u8;
+            }
         }
         output.append(self.choices);
-        self.variants.sort_unstable_by_key(|(name, _)| *name);
-        for (_, values) in self.variants {
-            output.append(values);
+        self.variants.sort_unstable_by_key(|variant| variant.name);
+        for variant in self.variants {
+            output.append(variant.values);
         }
     }
 }
@@ -161,7 +173,7 @@ struct Open {
     has_keys: bool,
 }
 
-/// Of what follows a scalar's code.
+/// The width of what follows a scalar's type code.
 fn width(type_code: u8) -> Option<Width> {
     let bytes = match type_code {
         code::STRING => return Some(Width::Text),
@@ -171,10 +183,8 @@ fn width(type_code: u8) -> Option<Width> {
         // Its precision and scale come first.
         code::DECIMAL256 => 2 + 32,
         _ => {
-            code::INTEGERS
-                .iter()
-                .find(|(integer, ..)| *integer == type_code)?
-                .2
+            let (_, int) = code::INTEGERS.iter().find(|(tag, _)| *tag == type_code)?;
+            int.bytes
         }
     };
     Some(Width::Fixed(bytes))

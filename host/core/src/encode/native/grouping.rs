@@ -1,9 +1,9 @@
 //! Sorts rows into blocks by the columns that they leave out.
 //!
 //! A block costs the server as much as a thousand rows, so rows join an earlier block where they can. That changes
-//! their order, which many engines use to break ties.
+//! their order. Many engines break ties by order, so a row never goes into a block before that of the last row with its key.
 
-use super::Layout;
+use super::layout::Layout;
 use crate::encode::binary::Reader;
 use crate::schema::order::RowOrder;
 use bytes::Bytes;
@@ -17,6 +17,7 @@ pub(super) fn into_blocks<'a>(
     is_wanted: impl Fn(usize) -> bool,
 ) -> Option<Vec<Vec<&'a [u8]>>> {
     let mut blocks: Vec<Vec<&[u8]>> = Vec::new();
+    // The last block for each set of given columns, and the last that has a row of each key.
     let mut latest_with_columns = HashMap::<Vec<bool>, usize>::new();
     let mut latest_with_key = HashMap::<Vec<Option<&[u8]>>, usize>::new();
     let mut index = 0;
@@ -28,6 +29,7 @@ pub(super) fn into_blocks<'a>(
             let row = layout.read_row(&mut reader, &mut cells)?;
             given.clear();
             given.extend(cells.iter().map(Option::is_some));
+            // The first block that this row may join.
             let mut unordered = 0;
             let earliest = match order {
                 RowOrder::Free => &mut unordered,

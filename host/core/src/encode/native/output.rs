@@ -6,9 +6,13 @@ use bytes::Bytes;
 /// A shorter run is cheaper to copy than to send by itself.
 const LONG: usize = 4096;
 
+/// In a Variant's prefix: each row's discriminator is one byte.
+pub const PLAIN_CHOICES: u64 = 0;
+
 #[derive(Default)]
 pub struct Output {
     finished: Vec<Bytes>,
+    /// Short runs since the last long one.
     open: Vec<u8>,
 }
 

@@ -36,7 +36,8 @@ impl QBit {
             // The first eight elements are in a row's last byte.
             let last = plane.len().checked_sub(1)?;
             for (index, element) in elements.chunks_exact(self.element_bytes).enumerate() {
-                plane[last - index / 8] |= (element[bit / 8] >> (bit % 8) & 1) << (index % 8);
+                let digit = element[bit / 8] >> (bit % 8) & 1;
+                plane[last - index / 8] |= digit << (index % 8);
             }
         }
         Some(())

@@ -1,6 +1,11 @@
 //! How rows are grouped into blocks. The bytes of each type are tested against real servers.
 
-use super::*;
+use super::body::Body;
+use super::grouping;
+use super::layout::{Layout, row_lengths};
+use crate::encode::binary::{self, ABSENT, PRESENT, Rows};
+use crate::schema::order::RowOrder;
+use bytes::Bytes;
 use std::collections::HashMap;
 
 /// A key, a serial number, and two columns that may be left out.
@@ -13,7 +18,7 @@ fn random_rows(seed: u64, count: u8) -> Rows {
             bytes.extend(if random.bool() {
                 &[PRESENT, 7][..]
             } else {
-                &[1]
+                &[ABSENT]
             });
         }
     }

@@ -1,0 +1,265 @@
+//! Matches the fields of a row to the columns of a table.
+
+use super::notes::Notes;
+use crate::problem::{Problem, excerpt};
+use crate::schema::logical_type::LogicalType;
+use crate::schema::{MetadataColumn, Table};
+use std::sync::atomic::Ordering::Relaxed;
+use wasmhouse_values::json::{self, Field, Value};
+use wasmhouse_values::schema::Schema;
+
+/// How a field is related to a column.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Match {
+    SameName,
+    /// The names differ only in case.
+    OtherCase,
+    /// The column takes something from inside the field: a member for a Nested, or a geometry's SRID.
+    Inner,
+}
+
+/// The field that a column gets from the current row.
+#[derive(Clone, Copy)]
+pub struct Slot<'a> {
+    pub field: Field<'a>,
+    pub matched: Match,
+}
+
+/// Where the field with a certain key goes.
+struct Target<'a> {
+    key: Value<'a>,
+    /// The column that takes the whole field.
+    column: Option<usize>,
+    /// How the field matches `column`.
+    matched: Match,
+    /// The columns that take something from inside the field.
+    inner_columns: Vec<usize>,
+    /// Whether the field is named like a metadata column, such as `__deleted`. Those need no column.
+    is_metadata: bool,
+}
+
+/// Matches rows of one shape to one table.
+pub struct FieldMatcher<'a> {
+    table: &'a Table,
+    pub schema: Option<&'a Schema>,
+    /// For each column, its field in the row that was matched last.
+    pub slots: Vec<Option<Slot<'a>>>,
+    /// For each column, the logical type of that field.
+    pub logical_types: Vec<LogicalType>,
+    /// A cache by position in the row. Rows nearly always have their fields in the same order, so most fields cost one
+    /// comparison of keys and no lookup.
+    targets: Vec<Target<'a>>,
+}
+
+impl<'a> FieldMatcher<'a> {
+    pub fn new(table: &'a Table, schema: Option<&'a Schema>) -> Self {
+        let count = table.columns.len();
+        Self {
+            table,
+            schema,
+            slots: vec![None; count],
+            logical_types: vec![LogicalType::Unknown; count],
+            targets: Vec::new(),
+        }
+    }
+
+    /// Puts the row's fields into `slots`, and returns how many of them have no column.
+    #[inline]
+    pub fn match_row(&mut self, row: Value<'a>, notes: &mut Notes) -> Result<u64, Problem> {
+        self.slots.fill(None);
+        let mut has_match = false;
+        let mut left_out = 0;
+        let mut fields = row.fields();
+        for position in 0.. {
+            let field = if let Some(expected) = self.targets.get(position)
+                && let Some(field) = fields.next_if_key(expected.key)
+            {
+                field
+            } else {
+                let Some(field) = fields.next() else { break };
+                self.cache_target(position, field, notes)?;
+                field
+            };
+            let target = &self.targets[position];
+            for &column in &target.inner_columns {
+                self.slots[column].get_or_insert(Slot {
+                    field,
+                    matched: Match::Inner,
+                });
+            }
+            let Some(column) = target.column else {
+                if !target.inner_columns.is_empty() {
+                    has_match = true;
+                } else if !target.is_metadata {
+                    left_out += 1;
+                }
+                continue;
+            };
+            has_match |= !target.is_metadata;
+            let slot = Slot {
+                field,
+                matched: target.matched,
+            };
+            if let Some(earlier) = self.slots[column].replace(slot)
+                && earlier.matched != Match::Inner
+            {
+                self.resolve_clash(column, earlier, slot, notes)?;
+                left_out += 1;
+            }
+        }
+        if !has_match {
+            return Err(self.no_match(row));
+        }
+        Ok(left_out)
+    }
+
+    /// Two fields go to one column. If just one of them has the column's exact name, that one is kept.
+    #[cold]
+    fn resolve_clash(
+        &mut self,
+        column: usize,
+        earlier: Slot<'a>,
+        later: Slot<'a>,
+        notes: &mut Notes,
+    ) -> Result<(), Problem> {
+        if earlier.matched == later.matched {
+            return Err(Problem::new(
+                format!(
+                    "the fields {} and {} both go to one column of {}",
+                    earlier.field.key, later.field.key, self.table.name
+                ),
+                "remove or rename one of them in a plugin",
+            ));
+        }
+        let (kept, dropped) = match later.matched {
+            Match::SameName => (later, earlier),
+            _ => (earlier, later),
+        };
+        self.slots[column] = Some(kept);
+        self.logical_types[column] = self.logical_type(&kept.field.name(), column);
+        self.warn_of_no_column(&dropped.field.name(), notes);
+        Ok(())
+    }
+
+    /// Makes `targets[position]` the target of `field`.
+    #[cold]
+    fn cache_target(
+        &mut self,
+        position: usize,
+        field: Field<'a>,
+        notes: &mut Notes,
+    ) -> Result<(), Problem> {
+        let mut later = self.targets.iter().skip(position);
+        if let Some(distance) = later.position(|target| target.key == field.key) {
+            self.targets.swap(position, position + distance);
+            return Ok(());
+        }
+        let target = self.find_target(field, notes)?;
+        // Rows whose keys never repeat must not make the cache grow without limit.
+        let limit = (position + 1).max(4 * self.table.columns.len());
+        self.targets.truncate(limit);
+        self.targets.push(target);
+        let last = self.targets.len() - 1;
+        self.targets.swap(position, last);
+        Ok(())
+    }
+
+    /// Looks up the columns for a field, sets their logical types, and marks them as supplied.
+    fn find_target(&mut self, field: Field<'a>, notes: &mut Notes) -> Result<Target<'a>, Problem> {
+        let table = self.table;
+        let name = field.name();
+        if let Some(column) = table.unwritable.iter().find(|column| column.name == name) {
+            return Err(Problem::new(
+                format!(
+                    "{} goes to a column of {}, whose type {} cannot be written",
+                    field.key, table.name, column.type_name
+                ),
+                "give the field a column of a plain type, and fill this one from it with a DEFAULT or a view",
+            ));
+        }
+        let mut target = Target {
+            key: field.key,
+            column: table.find(&name),
+            matched: Match::OtherCase,
+            inner_columns: Vec::new(),
+            is_metadata: MetadataColumn::named(&name).is_some(),
+        };
+        if let Some(column) = target.column {
+            if table.columns[column].name() == name {
+                target.matched = Match::SameName;
+            }
+            let logical_type = self.logical_type(&name, column);
+            if logical_type == LogicalType::Geometry
+                && let Some(srid) = table.find(&format!("{name}_srid"))
+            {
+                target.inner_columns.push(srid);
+                self.supply(srid, LogicalType::Geometry);
+            }
+            self.supply(column, logical_type);
+            return Ok(target);
+        }
+        // The field `items` fills the columns of a Nested, such as `items.price`.
+        for (index, column) in table.columns.iter().enumerate() {
+            let after_name = column.name().strip_prefix(&*name);
+            if after_name.is_some_and(|rest| rest.starts_with('.')) {
+                target.inner_columns.push(index);
+                self.supply(index, self.logical_type(&name, index));
+            }
+        }
+        if target.inner_columns.is_empty() && !target.is_metadata {
+            self.warn_of_no_column(&name, notes);
+        }
+        Ok(target)
+    }
+
+    fn supply(&mut self, column: usize, logical_type: LogicalType) {
+        self.logical_types[column] = logical_type;
+        self.table.columns[column].supplied.store(true, Relaxed);
+    }
+
+    /// The record's schema decides, or else the column's comment. Only the comment can tell PostgreSQL's point from a
+    /// geometry, so for that it overrides the schema.
+    fn logical_type(&self, field: &str, column: usize) -> LogicalType {
+        let from_comment = LogicalType::from_comment(&self.table.columns[column].described.comment);
+        match self.schema.and_then(|schema| schema.field(field)) {
+            Some(schema) if from_comment != LogicalType::Point => LogicalType::of(schema),
+            _ => from_comment,
+        }
+    }
+
+    fn warn_of_no_column(&self, field: &str, notes: &mut Notes) {
+        let field = json::quoted(&excerpt(field, 100));
+        let table = &self.table.name;
+        notes.warnings.insert(format!(
+            "the field {field} has no column in {table} and is left out; add one to keep it"
+        ));
+    }
+
+    fn no_match(&self, row: Value<'_>) -> Problem {
+        let table = &self.table.name;
+        if !row.is_object() {
+            return not_an_object(row.json());
+        }
+        let names: Vec<_> = row
+            .fields()
+            .take(8)
+            .map(|field| excerpt(field.key.json(), 40))
+            .collect();
+        Problem::new(
+            format!(
+                "no field of the record matches a column of {table}; it has [{}]",
+                names.join(", ")
+            ),
+            "check the topic's route and the table's columns; a Debezium envelope needs `unwrap` in the chain",
+        )
+    }
+}
+
+/// The problem with a record whose value is a number, a string or an array.
+pub fn not_an_object(value: &str) -> Problem {
+    let text = format!(
+        "the value {} is not a JSON object, so it is no row",
+        excerpt(value, 60)
+    );
+    Problem::new(text, "make an object of it in a plugin")
+}

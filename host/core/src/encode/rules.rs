@@ -1,0 +1,14 @@
+//! What the encoder needs to know besides the table and the row.
+
+use crate::config::{Decimals, OutOfRange};
+use crate::schema::Server;
+
+/// The settings that decide how values are read.
+#[derive(Debug, Clone, Copy)]
+pub struct Rules<'a> {
+    pub decimals: Option<Decimals>,
+    pub out_of_range: OutOfRange,
+    pub server: &'a Server,
+    /// Whether the rows are known to come from Debezium.
+    pub debezium: bool,
+}

@@ -1,27 +1,31 @@
-//! Gathers each partition's records into chunks, and stamps them with their version.
+//! Gathers each partition's records into chunks, and gives each record its high mark: the latest timestamp
+//! so far in its partition, from which a row's version is made.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use wasmhouse_core::decode::Prefixes;
 use wasmhouse_core::record::{ByPartition, Chunk, Cursor, Partition, Record};
 
-/// A timestamp further ahead of our clock than this is a mistake, which must not freeze the high mark for years.
+/// A timestamp further ahead of our clock than this is a mistake, which must not hold the high mark still for years.
 const FUTURE_MS: i64 = 24 * 3600 * 1000;
 
 #[derive(Default)]
 pub struct PartitionBuffer {
+    /// The chunk that is being filled.
     open: Option<Chunk>,
-    /// After the last record that was taken.
+    /// The position after the last record that was taken.
     next: Cursor,
+    /// How many bytes to reserve for the next chunk, going by the last one.
     room: usize,
+    /// The prefixes that recur in the partition's keys, and those in its values.
     prefixes: [Prefixes; 2],
-    /// The offset that has to come again. Until the source has gone back to it, records are ignored.
+    /// The offset from which the partition has to be read again. Records are ignored while this is set.
     pub rewind: Option<i64>,
     pub is_paused: bool,
     pub is_given_up: bool,
 }
 
-/// A step of a partition, in order: a chunk, or none where offsets without records were passed.
+/// A partition's progress up to `end`. It has no chunk if the offsets held no records.
 pub struct Sealed {
     pub partition: Partition,
     pub chunk: Option<Arc<Chunk>>,
@@ -30,8 +34,10 @@ pub struct Sealed {
 
 pub struct Chunker {
     pub buffers: ByPartition<PartitionBuffer>,
+    /// In the order in which they were sealed. The caller takes them out.
     pub sealed: Vec<Sealed>,
     max_records: usize,
+    /// The latest timestamp that is believed. The clock is read only for a record beyond it.
     latest_ms: i64,
 }
 
@@ -45,13 +51,16 @@ impl Chunker {
         }
     }
 
+    /// Starts a partition at its committed position.
     pub fn assign(&mut self, partition: &Partition, next: Cursor) {
-        *self.buffers.entry(&partition.topic, partition.index).1 = PartitionBuffer {
+        let (_, buffer) = self.buffers.entry(&partition.topic, partition.index);
+        *buffer = PartitionBuffer {
             next,
             ..PartitionBuffer::default()
         };
     }
 
+    /// Adds a record to its partition's chunk, and seals that if it is full.
     #[inline]
     pub fn take(&mut self, record: &Record<'_>) {
         let (partition, buffer) = self.buffers.entry(record.topic, record.partition);
@@ -79,39 +88,46 @@ impl Chunker {
         }
     }
 
+    /// Moves a partition on to `offset`, over offsets that hold no records.
     pub fn pass(&mut self, partition: Partition, offset: i64) {
         let (_, buffer) = self.buffers.entry(&partition.topic, partition.index);
-        if buffer.rewind.is_none() && offset > buffer.next.offset {
-            buffer.next.offset = offset;
-            // An open chunk ends at `next` when it is sealed.
-            self.sealed.extend(buffer.open.is_none().then_some(Sealed {
+        if buffer.rewind.is_some() || offset <= buffer.next.offset {
+            return;
+        }
+        buffer.next.offset = offset;
+        // An open chunk will end at `next` when it is sealed, and so covers these offsets.
+        if buffer.open.is_none() {
+            self.sealed.push(Sealed {
                 partition,
                 chunk: None,
                 end: buffer.next,
-            }));
+            });
         }
     }
 
+    /// Drops the partition's open chunk, and notes that it has to be read again from `to`.
     pub fn rewind(&mut self, partition: &Partition, to: Cursor) {
         let (_, buffer) = self.buffers.entry(&partition.topic, partition.index);
-        (buffer.open, buffer.rewind, buffer.next) = (None, Some(to.offset), to);
+        buffer.open = None;
+        buffer.rewind = Some(to.offset);
+        buffer.next = to;
     }
 
-    /// Seals the chunks that have been open for `linger`, and says when the next one will have been.
+    /// Seals the chunks that have been open for `linger`, and says when the next one is due.
     pub fn seal_older(&mut self, linger: Duration, now: Instant) -> Option<Instant> {
-        let due =
-            |buffer: &PartitionBuffer| buffer.open.as_ref().map(|chunk| chunk.opened + linger);
-        for (_, buffer) in self
-            .buffers
-            .iter_mut()
-            .filter(|(_, buffer)| due(buffer).is_some_and(|due| due <= now))
-        {
-            self.sealed.extend(buffer.seal());
+        let mut next_due = None;
+        for (_, buffer) in self.buffers.iter_mut() {
+            let Some(chunk) = &buffer.open else {
+                continue;
+            };
+            let due = chunk.opened + linger;
+            if due <= now {
+                self.sealed.extend(buffer.seal());
+            } else if next_due.is_none_or(|next_due| due < next_due) {
+                next_due = Some(due);
+            }
         }
-        self.buffers
-            .iter()
-            .filter_map(|(_, buffer)| due(buffer))
-            .min()
+        next_due
     }
 }
 

@@ -1,176 +1,121 @@
-//! Reads records from a file: what `kcat -J` prints, or one value a line.
+//! A file or standard input as a [`Source`]. A thread reads it, so that polling never blocks.
 
-use super::{Polled, Source, Wake};
+use super::event::Event;
+use super::traits::{Polled, Source, Wake};
 use anyhow::Result;
-use crossbeam_channel::{Receiver, TryRecvError};
-use serde::Deserialize;
-use serde_bytes::ByteBuf;
+use crossbeam_channel::{Receiver, Sender, TryRecvError};
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 use wasmhouse_core::config::as_utf8;
 use wasmhouse_core::problem::{Problem, Usage};
-use wasmhouse_core::record::{Headers, Partition, Record};
+use wasmhouse_core::record::{Partition, Record};
 
-#[derive(Deserialize)]
-struct Event {
-    topic: String,
-    #[serde(default)]
-    partition: i32,
-    offset: Option<i64>,
-    ts: Option<i64>,
-    #[serde(default)]
-    headers: serde_json::Value,
-    key: Option<ByteBuf>,
-    /// Required, so that a line of another kind is not taken for a tombstone.
-    #[serde(deserialize_with = "Option::deserialize")]
-    payload: Option<ByteBuf>,
-}
+/// How many events the thread reads ahead.
+const READ_AHEAD: usize = 256;
 
 pub struct EventsFile {
     events: Receiver<Result<Event, Problem>>,
-    /// The event that waits for its partition to be resumed.
+    /// An event of a paused partition. Nothing after it is delivered until that is resumed.
     waiting: Option<Event>,
     paused: Vec<Partition>,
     given_up: Vec<Partition>,
-    ended: bool,
+    has_ended: bool,
 }
 
 impl EventsFile {
     /// `-` is standard input. With a `topic`, each line is a value of that topic.
     pub fn open(path: &Path, topic: Option<&str>, wake: Wake) -> Result<Self> {
         let name = path.display().to_string();
-        let file: Box<dyn Read + Send> = match name.as_str() {
-            "-" => Box::new(std::io::stdin()),
-            _ => Box::new(std::fs::File::open(path).map_err(|error| {
+        let file: Box<dyn Read + Send> = if name == "-" {
+            Box::new(std::io::stdin())
+        } else {
+            let file = std::fs::File::open(path).map_err(|error| {
                 Usage::new(
                     format!("cannot read {name}: {error}"),
                     "give --input a file, or - for standard input",
                 )
-            })?),
+            })?;
+            Box::new(file)
         };
         let topic = topic.map(String::from);
-        let (sender, events) = crossbeam_channel::bounded(256);
+        let (sender, events) = crossbeam_channel::bounded(READ_AHEAD);
+        let read = move || {
+            send_events(file, &name, topic.as_deref(), sender, &wake);
+            // The sender is dropped by now, so the next poll sees the end.
+            wake();
+        };
         std::thread::Builder::new()
             .name("input".into())
-            .spawn(move || {
-                for (index, line) in BufReader::new(as_utf8(file)).split(b'\n').enumerate() {
-                    let event = match line {
-                        Ok(line) if line.trim_ascii().is_empty() => continue,
-                        Ok(line) => parse(line, index as i64, topic.as_deref()),
-                        Err(error) => Err(Problem::new(error.to_string(), "")),
-                    };
-                    let event = event.map_err(|it| {
-                        Problem::new(format!("{name}:{}: {}", index + 1, it.text), it.help)
-                    });
-                    let failed = event.is_err();
-                    if sender.send(event).is_err() || failed {
-                        break;
-                    }
-                    if sender.len() <= 1 {
-                        wake();
-                    }
-                }
-                drop(sender);
-                wake();
-            })?;
+            .spawn(read)?;
         Ok(Self {
             events,
             waiting: None,
             paused: Vec::new(),
             given_up: Vec::new(),
-            ended: false,
+            has_ended: false,
         })
+    }
+
+    /// None if no event is ready.
+    fn next_event(&mut self) -> Result<Option<Event>, Problem> {
+        if let Some(event) = self.waiting.take() {
+            return Ok(Some(event));
+        }
+        match self.events.try_recv() {
+            Ok(event) => event.map(Some),
+            Err(reason) => {
+                self.has_ended = reason == TryRecvError::Disconnected;
+                Ok(None)
+            }
+        }
     }
 }
 
-fn parse(mut line: Vec<u8>, index: i64, topic: Option<&str>) -> Result<Event, Problem> {
-    let mut event = match topic {
-        Some(topic) => {
-            line.pop_if(|last| *last == b'\r');
-            let (topic, payload, headers) = (topic.to_owned(), Some(line.into()), serde_json::Value::Null);
-            Event { topic, partition: 0, offset: None, ts: None, headers, key: None, payload }
+/// Returns at the file's end, after the first bad line, or when the receiver is gone.
+fn send_events(
+    file: Box<dyn Read + Send>,
+    name: &str,
+    topic: Option<&str>,
+    sender: Sender<Result<Event, Problem>>,
+    wake: &Wake,
+) {
+    for (index, line) in BufReader::new(as_utf8(file)).split(b'\n').enumerate() {
+        let mut event = match line {
+            Ok(line) if line.trim_ascii().is_empty() => continue,
+            Ok(line) => Event::parse(line, index as i64, topic),
+            Err(error) => Err(Problem::new(error.to_string(), "")),
+        };
+        if let Err(problem) = &mut event {
+            problem.text = format!("{name}:{}: {}", index + 1, problem.text);
         }
-        None => serde_json::from_slice(&line).map_err(|error| {
-            Problem::new(
-                format!("this is no event: {}", error.to_string().replace("line 1 column", "column")),
-                "an events file is what `kcat -C -J` prints; for one value a line, add --topic NAME",
-            )
-        })?,
-    };
-    event.offset.get_or_insert(index);
-    event
-        .ts
-        .get_or_insert_with(|| jiff::Timestamp::now().as_millisecond());
-    Ok(event)
-}
-
-/// kcat prints headers as a flat array of names and values; other tools print an object.
-fn pack(json: &serde_json::Value, headers: &mut Vec<u8>) {
-    let text = |value: &serde_json::Value| {
-        value
-            .as_str()
-            .map_or_else(|| value.to_string(), String::from)
-    };
-    let mut push = |name: &str, value: &serde_json::Value| {
-        Headers::push(
-            headers,
-            name.as_bytes(),
-            (!value.is_null())
-                .then(|| text(value))
-                .as_deref()
-                .map(str::as_bytes),
-        );
-    };
-    json.as_object()
-        .into_iter()
-        .flatten()
-        .for_each(|(name, value)| push(name, value));
-    json.as_array()
-        .into_iter()
-        .flat_map(|flat| flat.chunks_exact(2))
-        .for_each(|pair| push(&text(&pair[0]), &pair[1]));
+        let is_bad = event.is_err();
+        if sender.send(event).is_err() || is_bad {
+            return;
+        }
+        // The poller can be idle only if the channel was empty.
+        if sender.len() <= 1 {
+            wake();
+        }
+    }
 }
 
 impl Source for EventsFile {
     fn poll(&mut self, take: &mut dyn FnMut(&Record<'_>) -> bool) -> Result<Polled> {
         let mut headers = Vec::new();
-        loop {
-            let event = match self
-                .waiting
-                .take()
-                .map_or_else(|| self.events.try_recv(), |event| Ok(Ok(event)))
-            {
-                Ok(event) => event?,
-                Err(reason) => {
-                    self.ended = reason == TryRecvError::Disconnected;
-                    return Ok(Polled::Idle);
-                }
-            };
-            let is_its = |partition: &Partition| {
-                *partition.topic == event.topic && partition.index == event.partition
-            };
-            if self.given_up.iter().any(is_its) {
+        while let Some(event) = self.next_event()? {
+            if event.is_in(&self.given_up) {
                 continue;
             }
-            if self.paused.iter().any(is_its) {
+            if event.is_in(&self.paused) {
                 self.waiting = Some(event);
-                return Ok(Polled::Idle);
+                break;
             }
-            headers.clear();
-            pack(&event.headers, &mut headers);
-            let more = take(&Record {
-                topic: &event.topic,
-                partition: event.partition,
-                offset: event.offset.unwrap_or_default(),
-                timestamp_ms: event.ts.unwrap_or_default(),
-                key: event.key.as_ref().map(|key| key.as_slice()),
-                value: event.payload.as_ref().map(|value| value.as_slice()),
-                headers: Headers(&headers),
-            });
-            if !more {
+            let wants_more = take(&event.record(&mut headers));
+            if !wants_more {
                 return Ok(Polled::Busy);
             }
         }
+        Ok(Polled::Idle)
     }
 
     fn pause(&mut self, partitions: &[Partition]) -> Result<()> {
@@ -194,6 +139,6 @@ impl Source for EventsFile {
     }
 
     fn is_exhausted(&self) -> bool {
-        self.ended
+        self.has_ended
     }
 }

@@ -1,6 +1,7 @@
 //! Reads records from Kafka or a file, and gathers them into chunks.
 
 pub mod chunker;
+mod event;
 mod file;
 pub mod kafka;
 mod traits;

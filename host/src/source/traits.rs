@@ -1,4 +1,4 @@
-//! Where records come from: Kafka, or a file of events.
+//! What the runtime needs from a source of records, which is Kafka or a file of events.
 
 use anyhow::Result;
 use std::sync::Arc;
@@ -8,10 +8,12 @@ use wasmhouse_core::record::{BatchName, Chunk, Commit, Cursor, Partition, Record
 /// Called from any thread when a source that was idle has something again.
 pub type Wake = Arc<dyn Fn() + Send + Sync>;
 
+/// Why [`Source::poll`] returned.
 #[derive(Debug)]
 pub enum Polled {
-    /// It stopped because it was asked to. There may be more.
+    /// `take` asked it to stop. More records may be ready.
     Busy,
+    /// Nothing is ready. The source calls its [`Wake`] when that changes.
     Idle,
     /// These partitions are ours now, each with what is committed for it.
     Assigned(Vec<(Partition, Commit)>),
@@ -25,18 +27,18 @@ pub enum Polled {
 }
 
 pub trait Source {
-    /// Lends records to `take` until it answers false or none is ready. It waits for brokers at most,
-    /// never for records.
+    /// Lends records to `take` until that returns false or none is ready. It never waits for records, but may block on
+    /// a broker during a rebalance.
     fn poll(&mut self, take: &mut dyn FnMut(&Record<'_>) -> bool) -> Result<Polled>;
 
-    /// Those of all its topics, whoever reads them, as far as they are known at the start.
+    /// The partitions that its topics had at the start, including those that other members read.
     fn partitions(&self) -> &[Partition] {
         &[]
     }
 
     fn pause(&mut self, partitions: &[Partition]) -> Result<()>;
 
-    /// Goes on where it was, or at the offset given.
+    /// Resumes each partition where it was paused, or at the offset given.
     fn resume(&mut self, partitions: &[(Partition, Option<i64>)]) -> Result<()>;
 
     /// Stops reading these partitions for the rest of a run that has an end.
@@ -45,7 +47,7 @@ pub trait Source {
     /// Whether all has been read that this process can read, in a run that has an end.
     fn is_exhausted(&self) -> bool;
 
-    /// After it is exhausted and all is stored, whether the other members of its group are done too.
+    /// Whether the other members of its group are done too. Call it once it is exhausted and all is stored. It blocks.
     fn is_complete(&mut self) -> bool {
         true
     }
@@ -58,13 +60,15 @@ pub trait Source {
         true
     }
 
-    /// Waits for the commits so far.
+    /// Blocks until every commit so far is acknowledged. Fails if one is not by the deadline.
     fn await_commits(&mut self, _deadline: Instant) -> Result<()> {
         Ok(())
     }
 
     /// Lets `revoked` go. Those in `reloaded` stay ours, and are assigned again with what is committed for them.
-    /// False while a commit is on its way, which could otherwise arrive after we have joined the group again.
+    ///
+    /// False, with nothing done, while a commit is in flight, since that must not arrive after we have joined the group
+    /// again. Call it again later.
     fn release(&mut self, _revoked: &[Partition], _reloaded: &[Partition]) -> Result<bool> {
         Ok(true)
     }
@@ -83,6 +87,6 @@ pub trait SourceHistory: Send + Sync {
     /// Whether the commit of any of these partitions names the batch.
     fn names(&self, batch: BatchName, partitions: &[Partition]) -> Result<bool>;
 
-    /// A chunk of the one record at this cursor.
+    /// Reads the record at this cursor again, into a chunk of its own.
     fn read(&self, partition: &Partition, at: Cursor) -> Result<Arc<Chunk>>;
 }

@@ -1,58 +1,19 @@
-//! Sets up librdkafka.
+//! Creates and closes a librdkafka consumer.
 
-use super::oauth;
+use super::consumer::{Consumer, Context};
+use super::{oauth, settings};
 use crate::allocator;
-use crate::source::Wake;
-use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::consumer::{BaseConsumer, Consumer as _, ConsumerContext, RebalanceProtocol};
-use rdkafka::error::{KafkaError, KafkaResult};
-use rdkafka::{ClientConfig, ClientContext, TopicPartitionList};
+use crate::source::traits::Wake;
+use rdkafka::error::KafkaError;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 use wasmhouse_core::config;
 use wasmhouse_core::problem::Usage;
 
-pub type Consumer = BaseConsumer<Closing>;
+/// Leaving the group never ends while the brokers are down, so it is given only this long.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(3);
 
-const DEFAULTS: [(&str, &str); 7] = [
-    ("client.id", "wasmhouse"),
-    ("auto.offset.reset", "earliest"),
-    ("enable.auto.offset.store", "false"),
-    // It limits the size of a fetch too.
-    ("queued.max.messages.kbytes", "8192"),
-    // By default a full queue stops fetching for a second, in which it runs dry.
-    ("fetch.queue.backoff.ms", "5"),
-    ("fetch.wait.max.ms", "100"),
-    ("topic.metadata.refresh.interval.ms", "30000"),
-];
-/// Enough records with schemas for a full chunk, however many partitions take turns.
-const PARTITION_FETCH_BYTES: &str = "4194304";
-/// Kafka's newer group protocol leaves these to the broker.
-const CLASSIC_GROUP_DEFAULTS: [(&str, &str); 3] = [
-    // How long the partitions of a killed process stand still.
-    ("session.timeout.ms", "10000"),
-    ("heartbeat.interval.ms", "1000"),
-    // `range` would give every one-partition topic, which is Debezium's default, to the same member.
-    ("partition.assignment.strategy", "roundrobin,range"),
-];
-
-/// Serves the consumer only while it closes. Until then its events are read directly, and a rebalance waits to be
-/// answered, which leaves time to store and commit what was read.
-#[derive(Default)]
-pub struct Closing {
-    /// Whether the cluster names one of its brokers as the one to ask about topics, which a mock does not.
-    pub has_controller: AtomicBool,
-}
-
-impl ClientContext for Closing {
-    fn log(&self, _: RDKafkaLogLevel, _: &str, _: &str) {}
-
-    fn error(&self, _: KafkaError, _: &str) {}
-}
-
-impl ConsumerContext for Closing {}
-
-/// A client that is signed in. It calls `wake` whenever its empty queue gets an event.
+/// A consumer that calls `wake` whenever its empty queue gets an event. With OAuth, this blocks for the first token.
 pub fn connect(config: &config::Kafka, wake: Option<Wake>) -> anyhow::Result<Arc<Consumer>> {
     let mut consumer = create(config)?;
     if let Some(wake) = wake {
@@ -64,93 +25,72 @@ pub fn connect(config: &config::Kafka, wake: Option<Wake>) -> anyhow::Result<Arc
 }
 
 fn create(config: &config::Kafka) -> Result<Consumer, Usage> {
-    let property = |name: &str| config.properties.get(name).map(|value| value.expose());
-    if property("enable.auto.commit").is_some_and(|value| value != "false") {
-        return Err(Usage::new(
-            "enable.auto.commit would commit records that are not stored yet",
-            "remove it from `properties` under [kafka]",
-        ));
-    }
+    let settings = settings::client_config(config)?;
     allocator::keep_fetch_buffers();
-    let mut client = ClientConfig::new();
-    let is_classic = property("group.protocol") != Some("consumer");
-    for (name, value) in DEFAULTS
-        .iter()
-        .chain(CLASSIC_GROUP_DEFAULTS.iter().filter(|_| is_classic))
-    {
-        client.set(*name, *value);
-    }
-    // Of the two names for this, either could win if both were set.
-    if property("fetch.message.max.bytes").is_none() {
-        client.set("max.partition.fetch.bytes", PARTITION_FETCH_BYTES);
-    }
-    client
-        .set("bootstrap.servers", &config.brokers)
-        .set("group.id", &config.group)
-        .set("enable.auto.commit", "false");
-    for (name, value) in config
-        .properties
-        .iter()
-        .filter(|(name, _)| !oauth::PROPERTIES.contains(&name.as_str()))
-    {
-        client.set(name, value.expose());
-    }
-    client.set("enable.partition.eof", "true");
-    if starts_at_end(config) {
-        client.set("auto.offset.reset", "earliest");
-    }
-    client.set_log_level(if property("debug").is_some() {
-        RDKafkaLogLevel::Debug
-    } else {
-        RDKafkaLogLevel::Warning
-    });
-    client
-        .create_with_context(Closing::default())
-        .map_err(|error| {
-            // The error's own text would show the property's value.
-            let reason = match error {
-                KafkaError::ClientConfig(_, reason, ..) | KafkaError::ClientCreation(reason) => {
-                    reason
-                }
-                other => other.to_string(),
-            };
-            Usage::new(
-                format!("the Kafka client refuses its settings: {reason}"),
-                "correct `properties` under [kafka]",
-            )
-        })
+    settings
+        .create_with_context(Context::default())
+        .map_err(refusal)
 }
 
-/// Whether a partition with no commit is read from its end. librdkafka is not told, since it would also jump there
-/// when a committed offset has aged out.
-pub fn starts_at_end(config: &config::Kafka) -> bool {
-    config
-        .properties
-        .get("auto.offset.reset")
-        .is_some_and(|it| matches!(it.expose(), "latest" | "largest" | "end"))
-}
-
-fn is_cooperative(consumer: &Consumer) -> bool {
-    matches!(
-        consumer.rebalance_protocol(),
-        RebalanceProtocol::Cooperative
+fn refusal(error: KafkaError) -> Usage {
+    let reason = match error {
+        // The error's own text would show the property's value, which may be a secret.
+        KafkaError::ClientConfig(_, reason, ..) | KafkaError::ClientCreation(reason) => reason,
+        other => other.to_string(),
+    };
+    Usage::new(
+        format!("the Kafka client refuses its settings: {reason}"),
+        "correct `properties` under [kafka]",
     )
 }
 
-/// Lets a rebalance that brings partitions go on.
-pub fn assign(consumer: &Consumer, starts: &TopicPartitionList) -> KafkaResult<()> {
-    if is_cooperative(consumer) {
-        consumer.incremental_assign(starts)
-    } else {
-        consumer.assign(starts)
+/// Leaves the group when dropped, so that its other members need not wait for a timeout.
+///
+/// Drop it after every other holder of the consumer: destroying the consumer can block too, and should happen on the
+/// thread that this starts.
+pub struct CloseOnDrop(Option<Arc<Consumer>>);
+
+impl CloseOnDrop {
+    pub fn new(consumer: Arc<Consumer>) -> Self {
+        Self(Some(consumer))
+    }
+
+    pub fn consumer(&self) -> &Arc<Consumer> {
+        self.0.as_ref().expect("it is there until the drop")
     }
 }
 
-/// Lets one that takes partitions go on.
-pub fn unassign(consumer: &Consumer, partitions: &TopicPartitionList) -> KafkaResult<()> {
-    if is_cooperative(consumer) {
-        consumer.incremental_unassign(partitions)
-    } else {
-        consumer.unassign()
+impl Drop for CloseOnDrop {
+    fn drop(&mut self) {
+        let Some(consumer) = self.0.take() else {
+            return;
+        };
+        let (closing, closed) = crossbeam_channel::bounded::<()>(0);
+        std::thread::spawn(move || {
+            if consumer.close_queue().is_ok() {
+                while !consumer.closed() {
+                    consumer.poll(Duration::from_millis(10));
+                }
+            }
+            drop(consumer);
+            drop(closing);
+        });
+        // Nothing is sent: this returns when the thread drops its end.
+        let _ = closed.recv_timeout(CLOSE_TIMEOUT);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_unknown_property_is_named_and_its_value_is_not_shown() {
+        let config = toml::from_str("properties = { 'sasl.pasword' = 'secret' }").unwrap();
+        let Err(refusal) = super::create(&config) else {
+            panic!("it was accepted");
+        };
+        insta::assert_snapshot!(refusal, @r#"
+        the Kafka client refuses its settings: No such configuration property: "sasl.pasword"
+          help: correct `properties` under [kafka]
+        "#);
     }
 }

@@ -1,7 +1,7 @@
 //! librdkafka's queue of events, read directly. rdkafka's own `poll` does not say which topic has reached its end,
 //! and panics on a header's name that is not UTF-8.
 
-use super::client::Consumer;
+use super::consumer::Consumer;
 use super::records;
 use rdkafka::bindings as native;
 use rdkafka::consumer::Consumer as _;
@@ -22,7 +22,7 @@ pub struct Event(NonNull<native::rd_kafka_event_t>);
 
 pub enum ConsumerEvent<'a> {
     Record(Record<'a>),
-    /// Every record below this offset has been given.
+    /// The partition's end was reached: every record below this offset has been delivered.
     End(Partition, i64),
     Assign(Vec<Partition>),
     Revoke(Vec<Partition>),
@@ -41,6 +41,7 @@ pub enum ConsumerEvent<'a> {
 }
 
 impl Queue {
+    /// None for a consumer that has no `group.id`.
     pub fn of(consumer: Arc<Consumer>) -> Option<Self> {
         // SAFETY: the handle is that of a live consumer.
         let native = NonNull::new(unsafe {
@@ -52,11 +53,12 @@ impl Queue {
         })
     }
 
+    /// The next event, if one is ready.
     pub fn next(&self) -> Option<Event> {
         self.next_within(Duration::ZERO)
     }
 
-    /// Like [`Self::next`] and cheaper, but it may not count as a sign of life to the group.
+    /// Like [`Self::next`] and cheaper, but it may not count as a poll for `max.poll.interval.ms`.
     pub fn following(&self) -> Option<Event> {
         // SAFETY: the queue is alive until the drop.
         unsafe { records::next_record(self.native) }
@@ -64,6 +66,7 @@ impl Queue {
             .or_else(|| self.next())
     }
 
+    /// Blocks for up to `time`.
     pub fn next_within(&self, time: Duration) -> Option<Event> {
         // SAFETY: the queue is alive until the drop.
         NonNull::new(unsafe {
@@ -88,64 +91,97 @@ impl Drop for Event {
 }
 
 impl Event {
+    /// Call it once: it takes the record out of the event.
     pub fn read(&mut self) -> ConsumerEvent<'_> {
+        // SAFETY: the event is alive, and each reader is called only for its own type of event.
+        unsafe {
+            match native::rd_kafka_event_type(self.0.as_ptr()) {
+                native::RD_KAFKA_EVENT_FETCH => self.read_fetch(),
+                native::RD_KAFKA_EVENT_REBALANCE => self.read_rebalance(),
+                native::RD_KAFKA_EVENT_ERROR => self.read_error(),
+                native::RD_KAFKA_EVENT_LOG => self.read_log(),
+                _ => ConsumerEvent::Other,
+            }
+        }
+    }
+
+    /// # Safety
+    /// It is a fetch event.
+    #[inline]
+    unsafe fn read_fetch(&mut self) -> ConsumerEvent<'_> {
+        // SAFETY: the message belongs to the event, and an error's description is static.
+        unsafe {
+            match native::rd_kafka_event_message_next(self.0.as_ptr()).as_ref() {
+                Some(message) if message.err as i32 == 0 => ConsumerEvent::Record(record(message)),
+                Some(message) => ConsumerEvent::Error {
+                    code: message.err,
+                    reason: text(native::rd_kafka_err2str(message.err)),
+                    is_fatal: false,
+                },
+                None => ConsumerEvent::Other,
+            }
+        }
+    }
+
+    /// # Safety
+    /// It is a rebalance event.
+    unsafe fn read_rebalance(&self) -> ConsumerEvent<'_> {
         let event = self.0.as_ptr();
-        // SAFETY: each accessor is called only for its own type of event. What it points at belongs to the event,
-        // but for an error's partition, which is destroyed here.
+        let mut partitions = Vec::new();
+        // SAFETY: the list belongs to the event, and has `cnt` elements.
+        unsafe {
+            if let Some(list) = native::rd_kafka_event_topic_partition_list(event).as_ref() {
+                for index in 0..list.cnt as usize {
+                    partitions.push(partition(&*list.elems.add(index)));
+                }
+            }
+            match native::rd_kafka_event_error(event) {
+                RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS => {
+                    ConsumerEvent::Assign(partitions)
+                }
+                _ => ConsumerEvent::Revoke(partitions),
+            }
+        }
+    }
+
+    /// librdkafka reports the end of a partition as an error too.
+    ///
+    /// # Safety
+    /// It is an error event.
+    unsafe fn read_error(&self) -> ConsumerEvent<'_> {
+        let event = self.0.as_ptr();
+        // SAFETY: the text belongs to the event. The partition is a copy that we own, and is destroyed here.
         unsafe {
             let code = native::rd_kafka_event_error(event);
-            match native::rd_kafka_event_type(event) {
-                native::RD_KAFKA_EVENT_FETCH => {
-                    match native::rd_kafka_event_message_next(event).as_ref() {
-                        Some(message) if message.err as i32 == 0 => {
-                            ConsumerEvent::Record(record(message))
-                        }
-                        Some(message) => ConsumerEvent::Error {
-                            code: message.err,
-                            reason: text(native::rd_kafka_err2str(message.err)),
-                            is_fatal: false,
-                        },
-                        None => ConsumerEvent::Other,
-                    }
-                }
-                native::RD_KAFKA_EVENT_REBALANCE => {
-                    let list = native::rd_kafka_event_topic_partition_list(event).as_ref();
-                    let elements = list.map_or(0..0, |list| 0..list.cnt as usize);
-                    let partitions = elements
-                        .filter_map(|at| Some(partition(&*list?.elems.add(at))))
-                        .collect();
-                    match code {
-                        RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS => {
-                            ConsumerEvent::Assign(partitions)
-                        }
-                        _ => ConsumerEvent::Revoke(partitions),
-                    }
-                }
-                native::RD_KAFKA_EVENT_ERROR
-                    if code == RDKafkaRespErr::RD_KAFKA_RESP_ERR__PARTITION_EOF =>
-                {
-                    let Some(at) = native::rd_kafka_event_topic_partition(event).as_mut() else {
-                        return ConsumerEvent::Other;
-                    };
-                    let end = ConsumerEvent::End(partition(at), at.offset);
-                    native::rd_kafka_topic_partition_destroy(at);
-                    end
-                }
-                native::RD_KAFKA_EVENT_ERROR => ConsumerEvent::Error {
+            if code != RDKafkaRespErr::RD_KAFKA_RESP_ERR__PARTITION_EOF {
+                return ConsumerEvent::Error {
                     code,
                     reason: text(native::rd_kafka_event_error_string(event)),
                     is_fatal: native::rd_kafka_event_error_is_fatal(event) != 0,
-                },
-                native::RD_KAFKA_EVENT_LOG => {
-                    let (mut facility, mut line, mut level) = (null(), null(), 0);
-                    native::rd_kafka_event_log(event, &mut facility, &mut line, &mut level);
-                    ConsumerEvent::Log {
-                        level,
-                        facility: text(facility),
-                        text: text(line),
-                    }
-                }
-                _ => ConsumerEvent::Other,
+                };
+            }
+            let Some(element) = native::rd_kafka_event_topic_partition(event).as_mut() else {
+                return ConsumerEvent::Other;
+            };
+            let end = ConsumerEvent::End(partition(element), element.offset);
+            native::rd_kafka_topic_partition_destroy(element);
+            end
+        }
+    }
+
+    /// # Safety
+    /// It is a log event.
+    unsafe fn read_log(&self) -> ConsumerEvent<'_> {
+        let mut facility = null();
+        let mut line = null();
+        let mut level = 0;
+        // SAFETY: both texts belong to the event.
+        unsafe {
+            native::rd_kafka_event_log(self.0.as_ptr(), &mut facility, &mut line, &mut level);
+            ConsumerEvent::Log {
+                level,
+                facility: text(facility),
+                text: text(line),
             }
         }
     }

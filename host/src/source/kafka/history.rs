@@ -1,9 +1,9 @@
-//! Answers questions about a group's past: what its commits name, and what a record was.
+//! Answers questions about a group's past: which batch its commits name, and what a record held.
 
-use super::client::Consumer;
+use super::consumer::{Consumer, TIMEOUT};
 use super::events::{ConsumerEvent, Queue};
-use super::{TIMEOUT, client, offsets};
-use crate::source::SourceHistory;
+use super::{client, offsets};
+use crate::source::traits::SourceHistory;
 use anyhow::{Context, Result, bail};
 use rdkafka::consumer::Consumer as _;
 use rdkafka::{Offset, TopicPartitionList};
@@ -14,11 +14,14 @@ use wasmhouse_core::record::{BatchName, Chunk, Cursor, Partition};
 
 pub struct KafkaHistory {
     config: config::Kafka,
+    /// Weak, so that a task which outlives the run does not keep the consumer alive.
     member: Weak<Consumer>,
+    /// The cluster's id and the group.
     owner: String,
 }
 
 impl KafkaHistory {
+    /// Blocks while it asks for the cluster's id.
     pub fn new(config: &config::Kafka, member: &Arc<Consumer>) -> Self {
         let cluster = member
             .client()
@@ -39,12 +42,14 @@ impl SourceHistory for KafkaHistory {
 
     fn names(&self, batch: BatchName, partitions: &[Partition]) -> Result<bool> {
         let member = self.member.upgrade().context("the run has ended")?;
-        Ok(offsets::committed(&member, partitions)?
+        let committed = offsets::committed(&member, partitions)?;
+        Ok(committed
             .values()
             .any(|stored| stored.commit.batch == Some(batch)))
     }
 
     fn read(&self, partition: &Partition, at: Cursor) -> Result<Arc<Chunk>> {
+        // This uses a consumer of its own, which must not claim the member's static identity.
         let mut config = self.config.clone();
         config.properties.remove("group.instance.id");
         let consumer = client::connect(&config, None)?;

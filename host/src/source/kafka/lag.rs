@@ -2,8 +2,8 @@
 //!
 //! It has a client of its own, outside the group, so it also sees partitions that are paused or that nobody reads.
 
-use super::client::Consumer;
-use super::{TIMEOUT, client, offsets, topics};
+use super::consumer::{Consumer, TIMEOUT};
+use super::{client, offsets, topics, watermarks};
 use anyhow::Result;
 use rdkafka::error::KafkaResult;
 use std::sync::Arc;
@@ -20,56 +20,73 @@ pub struct Lag {
     consumer: Arc<Consumer>,
     brokers: String,
     wanted: Vec<TopicMatch>,
-    listed: Option<(Instant, Vec<Partition>)>,
+    listing: Option<Listing>,
+}
+
+struct Listing {
+    partitions: Vec<Partition>,
+    listed_at: Instant,
 }
 
 impl Lag {
     pub fn new(config: &config::Kafka) -> Result<Self> {
-        let (brokers, wanted) = (config.brokers.clone(), config.topics.clone());
         Ok(Self {
             consumer: client::connect(config, None)?,
-            brokers,
-            wanted,
-            listed: None,
+            brokers: config.brokers.clone(),
+            wanted: config.topics.clone(),
+            listing: None,
         })
     }
 
-    /// The offsets that each partition has beyond the group's. It waits for Kafka.
+    /// How many offsets each partition has beyond the group's committed one. It blocks.
     pub fn measure(&mut self) -> Result<Vec<(Partition, u64)>, Problem> {
-        // Its errors would pile up unread; the consumer in the group logs the same ones.
+        // Drops this client's errors, which would pile up. The consumer in the group logs the same ones.
         while self.consumer.poll(Duration::ZERO).is_some() {}
-        // A topic may have been deleted since they were listed.
-        let was_listed = self.listed.is_some();
-        self.ask().or_else(|error| if was_listed { self.ask() } else { Err(error) }).map_err(|error| {
-            let help = "check the brokers and the network; reading goes on by itself when they are back";
-            Problem::new(format!("Kafka at {} does not answer: {error}", self.brokers), help)
+        let had_listing = self.listing.is_some();
+        let mut lags = self.ask();
+        if lags.is_err() && had_listing {
+            // A topic may have been deleted since the listing, which the failure has discarded.
+            lags = self.ask();
+        }
+        lags.map_err(|error| {
+            Problem::new(
+                format!("Kafka at {} does not answer: {error}", self.brokers),
+                "check the brokers and the network; reading goes on by itself when they are back",
+            )
         })
     }
 
     fn ask(&mut self) -> KafkaResult<Vec<(Partition, u64)>> {
-        let (listed, partitions) = match self.listed.take() {
-            Some((listed, partitions))
-                if listed.elapsed() < LIST_EVERY && !partitions.is_empty() =>
-            {
-                (listed, partitions)
-            }
-            _ => (
-                Instant::now(),
-                topics::partitions(&self.consumer, &self.wanted, TIMEOUT / 2)?,
-            ),
-        };
-        let [starts, ends] = offsets::edges(&self.consumer, &partitions)?;
-        let committed = offsets::committed(&self.consumer, &partitions)?;
-        let lag = |(partition, end): (Partition, i64)| {
+        let listing = self.take_listing()?;
+        let watermarks = watermarks::fetch(&self.consumer, &listing.partitions)?;
+        let committed = offsets::committed(&self.consumer, &listing.partitions)?;
+        self.listing = Some(listing);
+
+        let mut lags = Vec::new();
+        for (partition, end) in watermarks.high {
+            let mut next = watermarks.low.get(&partition).copied().unwrap_or(0);
             // An offset beyond the end is from before its topic was created again.
-            let next = committed
-                .get(&partition)
-                .map(|it| it.commit.cursor.offset)
-                .filter(|offset| *offset <= end);
-            let next = next.max(starts.get(&partition).copied()).unwrap_or(0);
-            (partition, (end - next).max(0) as u64)
-        };
-        self.listed = Some((listed, partitions));
-        Ok(ends.into_iter().map(lag).collect())
+            if let Some(stored) = committed.get(&partition)
+                && stored.commit.cursor.offset <= end
+            {
+                next = next.max(stored.commit.cursor.offset);
+            }
+            lags.push((partition, (end - next).max(0) as u64));
+        }
+        Ok(lags)
+    }
+
+    /// The last listing if it is recent and found something, and else a new one.
+    fn take_listing(&mut self) -> KafkaResult<Listing> {
+        if let Some(listing) = self.listing.take()
+            && listing.listed_at.elapsed() < LIST_EVERY
+            && !listing.partitions.is_empty()
+        {
+            return Ok(listing);
+        }
+        Ok(Listing {
+            listed_at: Instant::now(),
+            partitions: topics::partitions(&self.consumer, &self.wanted, TIMEOUT / 2)?,
+        })
     }
 }

@@ -1,33 +1,27 @@
-//! Reads Kafka, as a member of a consumer group or just to look.
+//! Reads Kafka, as a member of a consumer group or outside one.
+//!
+//! `source` is the way in. It takes `events` from librdkafka, tracks each partition in `positions`, answers the group
+//! in `rebalance`, and hands offsets to the thread in `commits`.
 
-mod assignment;
 mod client;
 mod commits;
+mod consumer;
+mod ends;
+mod errors;
 mod events;
 mod history;
 mod lag;
 mod oauth;
 mod offsets;
+mod positions;
 mod read_position;
+mod rebalance;
 mod records;
+mod settings;
 mod source;
 mod topic_ids;
 mod topics;
+mod watermarks;
 
 pub use lag::Lag;
 pub use source::{Kafka, Reading};
-
-use rdkafka::TopicPartitionList;
-use std::time::Duration;
-use wasmhouse_core::record::Partition;
-
-/// For a broker's answer.
-const TIMEOUT: Duration = Duration::from_secs(10);
-
-fn list<'a>(partitions: impl IntoIterator<Item = &'a Partition>) -> TopicPartitionList {
-    let mut list = TopicPartitionList::new();
-    partitions
-        .into_iter()
-        .for_each(|partition| _ = list.add_partition(&partition.topic, partition.index));
-    list
-}

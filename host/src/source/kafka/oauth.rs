@@ -1,15 +1,14 @@
 //! Gets OAUTHBEARER tokens by OAuth's client credentials grant, under librdkafka's own property names. librdkafka
 //! can do that only when it is built against the system's libcurl.
 
-use super::TIMEOUT;
-use super::client::Consumer;
-use anyhow::{Context, Result, ensure};
+use super::consumer::{Consumer, TIMEOUT};
+use anyhow::{Context, Result, bail};
 use base64::prelude::*;
 use rdkafka::bindings as native;
 use rdkafka::consumer::Consumer as _;
 use serde::Deserialize;
 use std::ffi::{CStr, CString};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 use ureq::tls::{PemItem, RootCerts, TlsConfig, TlsProvider};
 use wasmhouse_core::config;
@@ -28,175 +27,181 @@ pub const PROPERTIES: [&str; 7] = [METHOD, URL, ID, SECRET, SCOPE, EXTENSIONS, C
 
 const RETRY_AFTER: Duration = Duration::from_secs(10);
 
+/// The token endpoint's answer.
 #[derive(Deserialize)]
 struct Grant {
     access_token: String,
     expires_in: Option<i64>,
 }
 
-#[derive(Deserialize)]
-struct Claims {
-    exp: i64,
+impl Grant {
+    /// In seconds since 1970: the token's own claim if it is a JWT, and else what the endpoint said.
+    fn expiry(&self, now: i64) -> Option<i64> {
+        jwt_expiry(&self.access_token).or_else(|| Some(now.saturating_add(self.expires_in?)))
+    }
 }
 
-/// Gives the consumer a token, and new ones for as long as it lives, if the config asks for that.
+fn jwt_expiry(token: &str) -> Option<i64> {
+    #[derive(Deserialize)]
+    struct Claims {
+        exp: i64,
+    }
+    let payload = token.split('.').nth(1)?;
+    let json = BASE64_URL_SAFE_NO_PAD.decode(payload).ok()?;
+    let claims: Claims = serde_json::from_slice(&json).ok()?;
+    Some(claims.exp)
+}
+
+fn property<'a>(config: &'a config::Kafka, name: &str) -> Option<&'a str> {
+    config.properties.get(name).map(|value| value.expose())
+}
+
+/// If the config asks for OIDC, blocks until the consumer has a token, and starts a thread that renews it.
 pub fn sign_in(consumer: &Arc<Consumer>, config: &config::Kafka) -> Result<()> {
-    if !config
-        .properties
-        .get(METHOD)
-        .is_some_and(|method| method.expose().eq_ignore_ascii_case("oidc"))
-    {
+    if !property(config, METHOD).is_some_and(|method| method.eq_ignore_ascii_case("oidc")) {
         return Ok(());
     }
-    let (mut wait, weak, config) = (
-        renew(consumer, config)?,
-        Arc::downgrade(consumer),
-        config.clone(),
-    );
+    let wait = renew(consumer, config).map_err(problem)?;
+    let consumer = Arc::downgrade(consumer);
+    let config = config.clone();
     std::thread::Builder::new()
         .name("oauth".into())
-        .spawn(move || {
-            loop {
-                std::thread::sleep(wait);
-                let Some(consumer) = weak.upgrade() else {
-                    return;
-                };
-                wait = renew(&consumer, &config)
-                    .inspect_err(|problem| tracing::warn!("{}; trying again", problem.text))
-                    .unwrap_or(RETRY_AFTER);
-            }
-        })?;
+        .spawn(move || keep_renewing(&consumer, &config, wait))?;
     Ok(())
 }
 
-/// Gives the time after which to renew it again.
-fn renew(consumer: &Consumer, config: &config::Kafka) -> Result<Duration, Problem> {
-    let property = |name: &str| config.properties.get(name).map(|value| value.expose());
-    let renewed = fetch(&property).and_then(
-        |Grant {
-             access_token,
-             expires_in,
-         }| {
-            let now = jiff::Timestamp::now().as_second();
-            let claims = access_token
-                .split('.')
-                .nth(1)
-                .and_then(|part| BASE64_URL_SAFE_NO_PAD.decode(part).ok());
-            let expiry = claims
-                .and_then(|json| serde_json::from_slice::<Claims>(&json).ok())
-                .map(|claims| claims.exp);
-            let expiry = expiry
-                .or(expires_in.map(|seconds| now.saturating_add(seconds)))
-                .context("it does not say when it expires")?;
-            install(
-                consumer,
-                &access_token,
-                expiry,
-                property(ID).unwrap_or_default(),
-                property(EXTENSIONS).unwrap_or_default(),
-            )?;
-            Ok(Duration::from_secs(
-                (expiry.saturating_sub(now) / 5)
-                    .saturating_mul(4)
-                    .max(1)
-                    .unsigned_abs(),
-            ))
-        },
-    );
-    renewed.map_err(|error| {
-        Problem::new(
-            format!("cannot get a token for Kafka: {error:#}"),
-            format!("check {URL}, {ID} and {SECRET} in `properties` under [kafka]"),
-        )
-    })
+/// Returns once the consumer is gone.
+fn keep_renewing(consumer: &Weak<Consumer>, config: &config::Kafka, mut wait: Duration) {
+    loop {
+        std::thread::sleep(wait);
+        let Some(consumer) = consumer.upgrade() else {
+            return;
+        };
+        wait = match renew(&consumer, config) {
+            Ok(wait) => wait,
+            Err(error) => {
+                tracing::warn!("{}; trying again", problem(error).text);
+                RETRY_AFTER
+            }
+        };
+    }
 }
 
-fn fetch<'a>(property: &impl Fn(&str) -> Option<&'a str>) -> Result<Grant> {
-    let required = |name: &str| property(name).with_context(|| format!("{name} is not set"));
-    let roots = match property(CA) {
-        None => RootCerts::PlatformVerifier,
-        Some(path) => {
-            let pem = std::fs::read(path).with_context(|| format!("cannot read {CA}"))?;
-            let certificate = |item| {
-                if let Ok(PemItem::Certificate(certificate)) = item {
-                    Some(certificate)
-                } else {
-                    None
-                }
-            };
-            ureq::tls::parse_pem(&pem).filter_map(certificate).into()
-        }
-    };
-    let tls = TlsConfig::builder()
-        .provider(TlsProvider::NativeTls)
-        .root_certs(roots)
-        .build();
-    let agent = ureq::Agent::config_builder()
-        .tls_config(tls)
-        .timeout_global(Some(TIMEOUT))
-        .max_redirects(0)
-        .build()
-        .new_agent();
+fn problem(error: anyhow::Error) -> Problem {
+    Problem::new(
+        format!("cannot get a token for Kafka: {error:#}"),
+        format!("check {URL}, {ID} and {SECRET} in `properties` under [kafka]"),
+    )
+}
+
+/// Gives the consumer a new token, and says when to renew that: after four fifths of its life.
+fn renew(consumer: &Consumer, config: &config::Kafka) -> Result<Duration> {
+    let grant = fetch(config)?;
+    let now = jiff::Timestamp::now().as_second();
+    let expiry = grant
+        .expiry(now)
+        .context("it does not say when it expires")?;
+    install(consumer, config, &grant.access_token, expiry)?;
+    let seconds = (expiry.saturating_sub(now) / 5).saturating_mul(4);
+    Ok(Duration::from_secs(seconds.max(1).unsigned_abs()))
+}
+
+fn fetch(config: &config::Kafka) -> Result<Grant> {
+    let required =
+        |name: &str| property(config, name).with_context(|| format!("{name} is not set"));
+    let agent = agent(config)?;
     let credentials = BASE64_STANDARD.encode(format!("{}:{}", required(ID)?, required(SECRET)?));
-    let form = [("grant_type", "client_credentials")]
-        .into_iter()
-        .chain(property(SCOPE).map(|scope| ("scope", scope)));
+    let mut form = vec![("grant_type", "client_credentials")];
+    if let Some(scope) = property(config, SCOPE) {
+        form.push(("scope", scope));
+    }
     let url = url::Url::parse(required(URL)?).context("its address is no URL")?;
     let mut response = agent
         .post(url.as_str())
         .header("Authorization", format!("Basic {credentials}"))
         .send_form(form)?;
-    // The parser's own error could quote the token.
-    serde_json::from_str(&response.body_mut().read_to_string()?)
-        .ok()
-        .context("the answer holds none")
+    let answer = response.body_mut().read_to_string()?;
+    // The parser's own error is dropped, since it could quote the token.
+    let grant = serde_json::from_str(&answer).ok();
+    grant.context("the answer holds none")
 }
 
-/// `extensions` is like `name=value,name=value`.
-fn install(
-    consumer: &Consumer,
-    token: &str,
-    expiry: i64,
-    principal: &str,
-    extensions: &str,
-) -> Result<()> {
-    let pairs = extensions
-        .split(',')
-        .filter_map(|pair| pair.split_once('='))
-        .flat_map(<[&str; 2]>::from);
-    let texts = [token, principal]
-        .into_iter()
-        .chain(pairs.map(str::trim))
-        .map(|text| CString::new(text).ok());
-    let texts: Vec<_> = texts
-        .collect::<Option<_>>()
-        .context("it holds a zero byte")?;
-    let (mut pointers, mut reason) = (
-        texts[2..]
-            .iter()
-            .map(|text| text.as_ptr())
-            .collect::<Vec<_>>(),
-        [0_u8; 256],
-    );
+/// Trusts only the authorities in `https.ca.location` if that is set, and else the system's.
+fn agent(config: &config::Kafka) -> Result<ureq::Agent> {
+    let mut roots = RootCerts::PlatformVerifier;
+    if let Some(path) = property(config, CA) {
+        let pem = std::fs::read(path).with_context(|| format!("cannot read {CA}"))?;
+        let certificates = ureq::tls::parse_pem(&pem).filter_map(|item| match item {
+            Ok(PemItem::Certificate(certificate)) => Some(certificate),
+            _ => None,
+        });
+        roots = certificates.into();
+    }
+    let tls = TlsConfig::builder()
+        .provider(TlsProvider::NativeTls)
+        .root_certs(roots)
+        .build();
+    let settings = ureq::Agent::config_builder()
+        .tls_config(tls)
+        .timeout_global(Some(TIMEOUT))
+        .max_redirects(0)
+        .build();
+    Ok(settings.new_agent())
+}
+
+/// Hands the token to librdkafka.
+fn install(consumer: &Consumer, config: &config::Kafka, token: &str, expiry: i64) -> Result<()> {
+    // The error would hold the text, which may be the token.
+    let c_string = |text: &str| CString::new(text).ok().context("it holds a zero byte");
+    let token = c_string(token)?;
+    let principal = c_string(property(config, ID).unwrap_or_default())?;
+    // The property is like `name=value,name=value`, and librdkafka takes names and values in one flat array.
+    let mut extensions = Vec::new();
+    for pair in property(config, EXTENSIONS).unwrap_or_default().split(',') {
+        if let Some((name, value)) = pair.split_once('=') {
+            extensions.push(c_string(name.trim())?);
+            extensions.push(c_string(value.trim())?);
+        }
+    }
+    let mut pointers: Vec<_> = extensions.iter().map(|text| text.as_ptr()).collect();
+    let mut reason = [0_u8; 256];
     // SAFETY: the client is alive, librdkafka copies the texts, and it is told the sizes of both arrays.
     let code = unsafe {
         native::rd_kafka_oauthbearer_set_token(
             consumer.client().native_ptr(),
-            texts[0].as_ptr(),
+            token.as_ptr(),
             expiry.saturating_mul(1000),
-            texts[1].as_ptr(),
+            principal.as_ptr(),
             pointers.as_mut_ptr(),
             pointers.len(),
             reason.as_mut_ptr().cast(),
             reason.len(),
         )
     };
-    ensure!(
-        code as i32 == 0,
-        "{}",
-        CStr::from_bytes_until_nul(&reason)
-            .unwrap_or_default()
-            .to_string_lossy()
-    );
+    if code as i32 != 0 {
+        let reason = CStr::from_bytes_until_nul(&reason).unwrap_or_default();
+        bail!("{}", reason.to_string_lossy());
+    }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_token_s_own_expiry_wins_over_the_endpoint_s() {
+        let expiry = |token: &str, expires_in| {
+            let access_token = token.to_owned();
+            let grant = Grant {
+                access_token,
+                expires_in,
+            };
+            grant.expiry(100)
+        };
+        let jwt = format!("a.{}.c", BASE64_URL_SAFE_NO_PAD.encode(r#"{"exp":500}"#));
+        assert_eq!(expiry(&jwt, Some(60)), Some(500));
+        assert_eq!(expiry("opaque", Some(60)), Some(160));
+        assert_eq!(expiry("opaque", None), None);
+    }
 }

@@ -1,10 +1,13 @@
-//! A group's committed offsets, and what wasmhouse keeps in their metadata.
+//! Reads and writes a group's committed offsets, with what wasmhouse keeps in their metadata. All of it blocks.
 
-use super::TIMEOUT;
-use super::client::Consumer;
-use super::topic_ids::TopicIds;
+use super::consumer::{Consumer, TIMEOUT, partition_list};
+use super::topic_ids::{self, TopicIds};
+use super::topics;
+use anyhow::{Context, Result};
+use backon::{BlockingRetryable, ConstantBuilder};
 use rdkafka::consumer::{CommitMode, Consumer as _};
-use rdkafka::error::{KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::topic_partition_list::TopicPartitionListElem;
 use rdkafka::{Offset, TopicPartitionList};
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -12,21 +15,30 @@ use std::time::{Duration, Instant};
 use wasmhouse_core::formats::offset_metadata::OffsetMetadata;
 use wasmhouse_core::record::{Commit, Cursor, Partition};
 
+/// A cluster creates its offsets topic when the first group asks, and has no coordinator for a moment.
+const NO_COORDINATOR: [Code; 3] = [
+    Code::NotCoordinator,
+    Code::CoordinatorNotAvailable,
+    Code::CoordinatorLoadInProgress,
+];
+const RETRY_AFTER: Duration = Duration::from_millis(100);
+
+/// A commit as Kafka has it.
 pub struct Stored {
     pub commit: Commit,
+    /// The id that its topic had when it was committed.
     topic_id: Option<String>,
 }
 
-impl Stored {
-    /// Whether it was committed for an earlier topic of the same name.
-    pub fn is_outdated(&self, partition: &Partition, ids: &TopicIds) -> bool {
-        self.topic_id
-            .as_ref()
-            .zip(ids.get(&partition.topic))
-            .is_some_and(|(then, now)| then != now)
-    }
+/// Where the group goes on reading.
+pub struct ResumePoints {
+    /// For those partitions that have a commit.
+    pub commits: BTreeMap<Partition, Commit>,
+    /// The ids that their topics have now.
+    pub topic_ids: TopicIds,
 }
 
+/// Waits for Kafka's answer, with no time limit.
 pub fn commit(
     consumer: &Consumer,
     commits: &BTreeMap<Partition, Commit>,
@@ -46,27 +58,21 @@ pub fn commit(
     consumer.commit(&list, CommitMode::Sync)
 }
 
-/// A cluster makes its topic of offsets when the first group asks, and has no coordinator for a moment.
-fn fetch(consumer: &Consumer, list: &TopicPartitionList) -> KafkaResult<TopicPartitionList> {
-    let passing = [
-        Code::NotCoordinator,
-        Code::CoordinatorNotAvailable,
-        Code::CoordinatorLoadInProgress,
-    ];
-    let deadline = Instant::now() + TIMEOUT;
-    loop {
-        match consumer.committed_offsets(list.clone(), TIMEOUT) {
-            Err(error)
-                if error
-                    .rdkafka_error_code()
-                    .is_some_and(|it| passing.contains(&it))
-                    && Instant::now() < deadline =>
-            {
-                std::thread::sleep(Duration::from_millis(100));
-            }
-            answer => return answer,
+/// Like [`committed`], but a topic that was deleted and created again since its commit starts from offset 0.
+pub fn resume_points(consumer: &Consumer, partitions: &[Partition]) -> Result<ResumePoints> {
+    let names = topics::names(partitions);
+    let topic_ids = topic_ids::fetch(consumer, &names).context("no broker answers")?;
+    let mut commits = BTreeMap::new();
+    for (partition, stored) in committed(consumer, partitions)? {
+        let mut commit = stored.commit;
+        if let (Some(then), Some(now)) = (&stored.topic_id, topic_ids.get(&partition.topic))
+            && then != now
+        {
+            commit.cursor.offset = 0;
         }
+        commits.insert(partition, commit);
     }
+    Ok(ResumePoints { commits, topic_ids })
 }
 
 /// The commits of those of `partitions` that have one.
@@ -74,66 +80,55 @@ pub fn committed<'a>(
     consumer: &Consumer,
     partitions: impl IntoIterator<Item = &'a Partition>,
 ) -> KafkaResult<BTreeMap<Partition, Stored>> {
-    let list = super::list(partitions);
+    let list = partition_list(partitions);
     let mut found = BTreeMap::new();
     if list.count() == 0 {
         return Ok(found);
     }
     for element in fetch(consumer, &list)?.elements() {
-        // Taken for "no commit", such an error would skip a batch. A topic that is gone really has none.
-        if element.error().is_err_and(|error| {
-            error.rdkafka_error_code()
-                != Some(rdkafka::error::RDKafkaErrorCode::UnknownTopicOrPartition)
-        }) {
-            element.error()?;
+        // Treating an error as "no commit" would skip a staged batch. Only a topic that is gone really has none.
+        if let Err(error) = element.error()
+            && error.rdkafka_error_code() != Some(Code::UnknownTopicOrPartition)
+        {
+            return Err(error);
         }
         if let Offset::Offset(offset) = element.offset() {
-            // Another program's metadata may not be UTF-8, on which rdkafka panics.
-            let ours = catch_unwind(AssertUnwindSafe(|| {
-                OffsetMetadata::read(element.metadata())
-            }));
-            let OffsetMetadata {
-                high_mark_ms,
-                topic_id,
-                batch,
-            } = ours.ok().flatten().unwrap_or_default();
-            let commit = Commit {
-                cursor: Cursor {
-                    offset,
-                    high_mark_ms,
-                },
-                batch,
-            };
-            found.insert(
-                Partition::new(element.topic(), element.partition()),
-                Stored { commit, topic_id },
-            );
+            let partition = Partition::new(element.topic(), element.partition());
+            found.insert(partition, stored(offset, &element));
         }
     }
     Ok(found)
 }
 
-/// Where the partitions start and end, without those that cannot say. It is two requests to each broker.
-pub fn edges(
-    consumer: &Consumer,
-    partitions: &[Partition],
-) -> KafkaResult<[BTreeMap<Partition, i64>; 2]> {
-    let ask = |edge: Offset| {
-        let mut list = super::list(partitions);
-        if list.count() > 0 {
-            list.set_all_offsets(edge)?;
-            list = consumer.offsets_for_times(list, TIMEOUT / 2)?;
-        }
-        let found = list
-            .elements()
-            .into_iter()
-            .filter_map(|it| match it.offset() {
-                Offset::Offset(offset) => {
-                    Some((Partition::new(it.topic(), it.partition()), offset))
-                }
-                _ => None,
-            });
-        KafkaResult::Ok(found.collect())
+/// Retries for up to [`TIMEOUT`] while the group has no coordinator.
+fn fetch(consumer: &Consumer, list: &TopicPartitionList) -> KafkaResult<TopicPartitionList> {
+    let deadline = Instant::now() + TIMEOUT;
+    let should_retry = |error: &KafkaError| {
+        let code = error.rdkafka_error_code();
+        code.is_some_and(|code| NO_COORDINATOR.contains(&code)) && Instant::now() < deadline
     };
-    Ok([ask(Offset::Beginning)?, ask(Offset::End)?])
+    let backoff = ConstantBuilder::new()
+        .with_delay(RETRY_AFTER)
+        .without_max_times();
+    (|| consumer.committed_offsets(list.clone(), TIMEOUT))
+        .retry(backoff)
+        .when(should_retry)
+        .call()
+}
+
+fn stored(offset: i64, element: &TopicPartitionListElem<'_>) -> Stored {
+    // Another program's metadata may not be UTF-8, on which rdkafka panics.
+    let read = AssertUnwindSafe(|| OffsetMetadata::read(element.metadata()));
+    let metadata = catch_unwind(read).ok().flatten().unwrap_or_default();
+    let cursor = Cursor {
+        offset,
+        high_mark_ms: metadata.high_mark_ms,
+    };
+    Stored {
+        commit: Commit {
+            cursor,
+            batch: metadata.batch,
+        },
+        topic_id: metadata.topic_id,
+    }
 }

@@ -1,9 +1,9 @@
 //! Finds the topics that the config names, now and as they appear.
 //!
-//! Patterns are matched here, not by librdkafka, whose dialect has no `\d` or `\w` and would differ from the routes'.
+//! Patterns are matched here, not by librdkafka, whose dialect has no `\d` or `\w` and so differs from that of routes.
 
-use super::TIMEOUT;
-use super::client::Consumer;
+use super::consumer::{Consumer, TIMEOUT};
+use super::topic_ids;
 use crossbeam_channel::{RecvTimeoutError, Sender};
 use rdkafka::consumer::Consumer as _;
 use rdkafka::error::KafkaResult;
@@ -13,34 +13,32 @@ use std::time::Duration;
 use wasmhouse_core::config::TopicMatch;
 use wasmhouse_core::record::Partition;
 
-const LOOK_EVERY: Duration = Duration::from_secs(5);
+const LIST_EVERY: Duration = Duration::from_secs(5);
+/// Kafka's own topics, which are never read.
 const INTERNAL: [&str; 3] = [
     "__consumer_offsets",
     "__transaction_state",
     "__share_group_state",
 ];
 
+/// The partitions of the wanted topics, sorted. It blocks while it lists all topics.
 pub fn partitions(
     consumer: &Consumer,
     wanted: &[TopicMatch],
     timeout: Duration,
 ) -> KafkaResult<Vec<Partition>> {
     let metadata = consumer.fetch_metadata(None, timeout)?;
-    super::topic_ids::probe(consumer, &metadata);
-    let is_wanted =
-        |name: &str| !INTERNAL.contains(&name) && wanted.iter().any(|it| it.matches(name));
-    let topics = metadata
-        .topics()
-        .iter()
-        .filter(|topic| is_wanted(topic.name()));
-    let mut found: Vec<_> = topics
-        .flat_map(|topic| {
-            topic
-                .partitions()
-                .iter()
-                .map(|it| Partition::new(topic.name(), it.id()))
-        })
-        .collect();
+    topic_ids::detect_controller(consumer, &metadata);
+    let mut found = Vec::new();
+    for topic in metadata.topics() {
+        let name = topic.name();
+        if INTERNAL.contains(&name) || !wanted.iter().any(|wanted| wanted.matches(name)) {
+            continue;
+        }
+        for partition in topic.partitions() {
+            found.push(Partition::new(name, partition.id()));
+        }
+    }
     found.sort();
     Ok(found)
 }
@@ -52,31 +50,67 @@ pub fn names(partitions: &[Partition]) -> BTreeSet<Arc<str>> {
         .collect()
 }
 
+/// Does nothing if there are no topics.
 pub fn subscribe(consumer: &Consumer, topics: &BTreeSet<Arc<str>>) -> KafkaResult<()> {
     if topics.is_empty() {
-        Ok(())
-    } else {
-        consumer.subscribe(&topics.iter().map(|topic| &**topic).collect::<Vec<_>>())
+        return Ok(());
+    }
+    let names: Vec<&str> = topics.iter().map(|topic| &**topic).collect();
+    consumer.subscribe(&names)
+}
+
+/// A thread that subscribes to wanted topics as they are created, until this is dropped.
+pub struct TopicWatcher {
+    _stop_on_drop: Sender<()>,
+}
+
+impl TopicWatcher {
+    pub fn start(
+        consumer: Arc<Consumer>,
+        wanted: Vec<TopicMatch>,
+        mut subscribed: BTreeSet<Arc<str>>,
+    ) -> std::io::Result<Self> {
+        let (sender, stopped) = crossbeam_channel::bounded(0);
+        let watch = move || {
+            while may_grow(&wanted, &subscribed) {
+                if stopped.recv_timeout(LIST_EVERY) != Err(RecvTimeoutError::Timeout) {
+                    return;
+                }
+                // If Kafka does not answer, the next round tries again.
+                let _ = subscribe_to_new(&consumer, &wanted, &mut subscribed);
+            }
+        };
+        std::thread::Builder::new()
+            .name("topics".into())
+            .spawn(watch)?;
+        Ok(Self {
+            _stop_on_drop: sender,
+        })
     }
 }
 
-/// Subscribes to wanted topics as they are created, until the sender that it gives is dropped.
-pub fn follow(
-    consumer: Arc<Consumer>,
-    wanted: Vec<TopicMatch>,
-    mut known: BTreeSet<Arc<str>>,
-) -> std::io::Result<Sender<()>> {
-    let (following, stopped) = crossbeam_channel::bounded(0);
-    std::thread::Builder::new().name("topics".into()).spawn(move || {
-        let is_found = |known: &BTreeSet<Arc<str>>, it: &TopicMatch| matches!(it, TopicMatch::Name(name) if known.contains(&**name));
-        while !wanted.iter().all(|it| is_found(&known, it)) && stopped.recv_timeout(LOOK_EVERY) == Err(RecvTimeoutError::Timeout) {
-            let Ok(found) = partitions(&consumer, &wanted, TIMEOUT) else { continue };
-            let all: BTreeSet<_> = known.union(&names(&found)).cloned().collect();
-            if all != known && subscribe(&consumer, &all).is_ok() {
-                all.difference(&known).for_each(|topic| tracing::info!("found the topic {topic}"));
-                known = all;
-            }
-        }
-    })?;
-    Ok(following)
+/// Whether a topic that is created later could be wanted.
+fn may_grow(wanted: &[TopicMatch], subscribed: &BTreeSet<Arc<str>>) -> bool {
+    wanted.iter().any(|wanted| match wanted {
+        TopicMatch::Name(name) => !subscribed.contains(&**name),
+        TopicMatch::Pattern(_) => true,
+    })
+}
+
+fn subscribe_to_new(
+    consumer: &Consumer,
+    wanted: &[TopicMatch],
+    subscribed: &mut BTreeSet<Arc<str>>,
+) -> KafkaResult<()> {
+    let found = names(&partitions(consumer, wanted, TIMEOUT)?);
+    if found.is_subset(subscribed) {
+        return Ok(());
+    }
+    let all = subscribed.union(&found).cloned().collect();
+    subscribe(consumer, &all)?;
+    for topic in found.difference(subscribed) {
+        tracing::info!("found the topic {topic}");
+    }
+    *subscribed = all;
+    Ok(())
 }

@@ -8,9 +8,7 @@ mod engine;
 mod generation;
 mod instance;
 mod meter;
-mod retype;
 mod sandbox;
-mod splice;
 mod usage;
 
 pub use chain::{Chain, Context};

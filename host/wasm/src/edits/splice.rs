@@ -1,6 +1,6 @@
 //! The commonest edits, which set some fields that a row has, without reading the row field by field.
 
-use crate::retype::Edit;
+use super::retype::Edit;
 use memchr::memmem::{self, Finder};
 use std::ops::Range;
 use std::sync::LazyLock;

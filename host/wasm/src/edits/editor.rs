@@ -2,11 +2,11 @@
 //!
 //! So no SDK writes a whole row or a schema, and what a plugin does not touch cannot change on its way through it.
 
+use super::retype::Edit;
+use super::{retype, splice};
 use crate::answer::{Answer, check_json};
 use crate::instance::Fault;
-use crate::retype::Edit;
 use crate::wit::Outcome;
-use crate::{retype, splice};
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;

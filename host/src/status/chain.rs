@@ -69,7 +69,7 @@ impl Chain {
     ) {
         let (mut old, since) = (std::mem::take(&mut self.plugins), Timestamp::now());
         for (name, meter) in plugins {
-            let (name, meter, cost) = (name.clone(), meter.clone(), meter.take());
+            let (name, meter, cost) = (name.clone(), meter.clone(), meter.take_increase());
             self.costs.entry(name.clone()).or_default().add(cost);
             let same = old
                 .iter()

@@ -1,247 +1,242 @@
-//! Builds a plugin's input, and checks its output before anything trusts it.
+//! Checks a plugin's output before anything trusts it.
 
-use crate::edits::Base;
-use crate::instance::Fault;
-use crate::{edits, wit};
+use crate::bindings::wit::{self, Outcome};
+use crate::fault::Fault;
 use std::collections::BTreeSet;
-use std::ops::Range;
+use std::sync::Arc;
 use wasmhouse_core::decode::Schemas;
-use wasmhouse_core::problem::{Problem, excerpt};
-use wasmhouse_core::record::{Change, Chunk, Group, Lines, Shape, TableName};
-use wasmhouse_core::schema::{MetadataColumn, Table};
+use wasmhouse_core::problem::excerpt;
+use wasmhouse_core::record::{Lines, SchemaText, Shape, TableName};
 use wasmhouse_values::json::validate;
 
-/// A plugin's outcomes for some rows of a group.
+/// The extra of a shape which says that its rows are edits, and what they apply to.
+const EDITS: &str = "edits";
+/// The extra of an output which lists the records on which the SDK caught an exception.
+const CRASHED: &str = "crashed";
+
+/// The checked output of one call.
 #[derive(Default)]
 pub struct Answer {
-    pub outcomes: Vec<wit::Outcome>,
+    /// One for each row of the input.
+    pub outcomes: Vec<Outcome>,
+    /// One line for each `Replace`.
     pub values: Lines,
     pub shapes: Vec<Shape>,
-    /// For each shape, what its rows were edits of. The host writes such rows itself, so they are valid JSON.
-    pub bases: Vec<Option<Base>>,
-    /// The failures that are exceptions, which the SDK caught. They count as traps: nobody meant them.
+    /// For each shape, what its edits apply to. None if its rows are whole values.
+    pub edit_bases: Vec<Option<EditBase>>,
+    /// The indexes of the `Fail` outcomes that are uncaught exceptions. They count as traps.
     pub crashed: BTreeSet<usize>,
 }
 
-/// The input for these rows, without their keys and values.
-pub fn input(
-    chunk: &Chunk,
-    group: &Group,
-    rows: Range<usize>,
-    table: Option<&Table>,
-    headers: bool,
-) -> wit::Chunk {
-    let (shape, rows) = (&group.shape, &group.rows[rows]);
-    let entries = || rows.iter().map(|row| chunk.entry(row.origin));
-    let header = |(name, value): (&[u8], Option<&[u8]>)| wit::Header {
-        name: String::from_utf8_lossy(name).into_owned(),
-        value: value.map(<[u8]>::to_vec),
-    };
-    wit::Chunk {
-        topic: chunk.partition.topic.to_string(),
-        partition: chunk.partition.index,
-        shape: wit::Shape {
-            database: Some(shape.table.database.to_string()),
-            table: shape.table.table.to_string(),
-            key_schema: shape.key_schema.as_ref().map(|schema| schema.text.clone()),
-            value_schema: shape
-                .value_schema
-                .as_ref()
-                .map(|schema| schema.text.clone()),
-            extras: Some(shape.extras.clone()),
-        },
-        target: table.map(target),
-        offsets: entries().map(|entry| entry.offset).collect(),
-        timestamps_ms: entries().map(|entry| entry.timestamp_ms).collect(),
-        changes: rows.iter().map(|row| row.change.into()).collect(),
-        keys: String::new(),
-        values: String::new(),
-        headers: entries()
-            .filter(|_| headers)
-            .map(|entry| chunk.headers(entry).iter().map(header).collect())
-            .collect(),
-        extras: None,
-    }
+/// What a row's edits apply to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum EditBase {
+    /// The value of the input record.
+    Record,
+    /// An object that comes with the edits, as `[object, edits]`.
+    Own,
 }
 
-fn target(table: &Table) -> wit::Target {
-    let columns = table.columns.iter().map(|column| {
-        let role = match column.fill {
-            Some(MetadataColumn::Deleted) => Some("deleted"),
-            Some(MetadataColumn::Sign) => Some("sign"),
-            fill => {
-                (column.is_version || fill == Some(MetadataColumn::Version)).then_some("version")
-            }
-        };
-        wit::Column {
-            name: column.name().to_owned(),
-            type_name: column.described.type_name.clone(),
-            in_sort_key: column.described.in_sort_key,
-            extras: role.map(|role| vec![("role".to_owned(), role.to_owned())]),
+/// What a plugin said about all rows of a group.
+pub enum Answers {
+    /// One call took them all.
+    Whole(Answer),
+    /// Each row had a call of its own.
+    RowByRow(Vec<Result<Answer, Fault>>),
+}
+
+impl Answers {
+    pub fn keep_every_row(&self) -> bool {
+        match self {
+            Self::Whole(answer) => answer.keeps_every_row(),
+            Self::RowByRow(answers) => answers
+                .iter()
+                .all(|answer| answer.as_ref().is_ok_and(Answer::keeps_every_row)),
         }
-    });
-    wit::Target {
-        engine: table.engine.name.clone(),
-        columns: columns.collect(),
-        extras: None,
+    }
+
+    /// The faults, each with the index of its row in the group.
+    pub fn faults(&self) -> impl Iterator<Item = (usize, &Fault)> {
+        let answers = match self {
+            Self::Whole(_) => &[],
+            Self::RowByRow(answers) => answers.as_slice(),
+        };
+        answers
+            .iter()
+            .enumerate()
+            .filter_map(|(index, answer)| Some((index, answer.as_ref().err()?)))
     }
 }
 
 impl Answer {
-    pub fn bytes(&self) -> usize {
-        let emitted = self.outcomes.iter().flat_map(|it| {
-            if let wit::Outcome::Emit(rows) = it {
-                &rows[..]
-            } else {
-                &[]
-            }
-        });
-        self.values.text.len()
-            + emitted
-                .map(|row| size_of::<wit::Row>() + row.value.len())
-                .sum::<usize>()
-    }
-
-    /// Checks all but the JSON, which can fail one record alone.
+    /// Checks the output for so many `records` of the shape `input`. The rows' JSON is left to
+    /// [`Self::check_value`], so that a broken value fails only its own record.
     pub fn check(
         output: wit::Output,
         records: usize,
         input: &Shape,
-        database: &str,
+        default_database: &str,
         schemas: &mut Schemas,
     ) -> Result<Self, Fault> {
-        let wit::Output {
-            outcomes,
-            values,
-            shapes,
-            extras,
-        } = output;
+        let outcomes = output.outcomes;
         if outcomes.len() != records {
             return Err(Fault::new(format!(
                 "returned {} outcomes for {records} records",
                 outcomes.len()
             )));
         }
-        let replaced = outcomes
+        let values = split_values(output.values, &outcomes)?;
+        check_shape_indexes(&outcomes, output.shapes.len())?;
+
+        let edit_bases = output
+            .shapes
             .iter()
-            .filter(|outcome| matches!(outcome, wit::Outcome::Replace(_)))
-            .count();
-        let values = Lines::split(values)
-            .ok_or_else(|| Fault::new("did not end its last value with a line feed"))?;
-        if values.count() != replaced {
-            let lines = values.count();
-            return Err(Fault::new(format!(
-                "returned {lines} lines for {replaced} replaced records; each value has to be on one"
-            )));
-        }
-        let is_known =
-            |index: &Option<u32>| index.is_none_or(|index| (index as usize) < shapes.len());
-        let shapes_are_known = outcomes.iter().all(|outcome| match outcome {
-            wit::Outcome::Replace(index) => is_known(index),
-            wit::Outcome::Emit(rows) => rows.iter().all(|row| is_known(&row.shape)),
-            _ => true,
-        });
-        if !shapes_are_known {
-            return Err(Fault::new(
-                "returned the index of a shape that it did not return",
-            ));
-        }
-        let base = |shape: &wit::Shape| {
-            shape
-                .extras
-                .iter()
-                .flatten()
-                .find(|(name, _)| name == edits::EXTRA)
-                .map(|(_, base)| Base::named(base))
-        };
-        let bases = shapes
-            .iter()
-            .map(|shape| base(shape).transpose())
+            .map(edit_base)
             .collect::<Result<_, _>>()?;
-        let shapes = shapes
-            .into_iter()
-            .map(|shape| self::shape(shape, input, database, schemas))
-            .collect::<Result<_, _>>()?;
-        let crashed = extras
-            .iter()
-            .flatten()
-            .filter(|(name, _)| name == "crashed")
-            .flat_map(|it| it.1.split(' '));
-        let crashed = crashed
-            .filter_map(|index| index.parse().ok().filter(|index| *index < records))
+        let mut shapes = Vec::new();
+        for shape in output.shapes {
+            shapes.push(parse_shape(shape, input, default_database, schemas)?);
+        }
+        let crashed = extras_named(&output.extras, CRASHED)
+            .flat_map(|indexes| indexes.split(' '))
+            .filter_map(|index| index.parse::<usize>().ok())
+            .filter(|index| *index < records)
             .collect();
         Ok(Self {
             outcomes,
             values,
             shapes,
-            bases,
+            edit_bases,
             crashed,
         })
     }
 
-    /// Checks the value of a row of this shape.
-    pub fn check_value(&self, shape: Option<u32>, value: &str) -> Result<(), Problem> {
-        if shape.is_some_and(|shape| self.bases[shape as usize].is_some()) {
-            Ok(())
-        } else {
-            check_json(value)
+    /// Stands in for the answer about a row that the plugin was not given.
+    pub fn dropping_one_row() -> Self {
+        Self {
+            outcomes: vec![Outcome::Drop],
+            ..Self::default()
         }
+    }
+
+    /// Checks that the value of a row of this shape is JSON.
+    pub fn check_value(&self, shape: Option<u32>, value: &str) -> Result<(), Fault> {
+        // The host wrote such a row itself, from edits that it has checked.
+        if shape.is_some_and(|shape| self.edit_bases[shape as usize].is_some()) {
+            return Ok(());
+        }
+        check_json(value)
+    }
+
+    /// Roughly the memory that its rows take.
+    pub fn bytes(&self) -> usize {
+        let mut bytes = self.values.text.len();
+        for outcome in &self.outcomes {
+            if let Outcome::Emit(rows) = outcome {
+                for row in rows {
+                    bytes += size_of::<wit::Row>() + row.value.len();
+                }
+            }
+        }
+        bytes
+    }
+
+    fn keeps_every_row(&self) -> bool {
+        self.outcomes
+            .iter()
+            .all(|outcome| matches!(outcome, Outcome::Keep))
     }
 }
 
-fn shape(
+pub fn check_json(text: &str) -> Result<(), Fault> {
+    validate(text).map_err(|error| {
+        let text = excerpt(text, 100);
+        Fault::new(format!("returned broken JSON ({error}): {text}"))
+    })
+}
+
+/// Splits the returned values into lines, and checks that there is one for each `Replace`.
+fn split_values(text: String, outcomes: &[Outcome]) -> Result<Lines, Fault> {
+    let Some(values) = Lines::split(text) else {
+        return Err(Fault::new("did not end its last value with a line feed"));
+    };
+    let lines = values.count();
+    let replaced = outcomes
+        .iter()
+        .filter(|outcome| matches!(outcome, Outcome::Replace(_)))
+        .count();
+    if lines != replaced {
+        return Err(Fault::new(format!(
+            "returned {lines} lines for {replaced} replaced records; each value has to be on one"
+        )));
+    }
+    Ok(values)
+}
+
+fn check_shape_indexes(outcomes: &[Outcome], shapes: usize) -> Result<(), Fault> {
+    let exists = |index: Option<u32>| index.is_none_or(|index| (index as usize) < shapes);
+    let all_exist = outcomes.iter().all(|outcome| match outcome {
+        Outcome::Replace(index) => exists(*index),
+        Outcome::Emit(rows) => rows.iter().all(|row| exists(row.shape)),
+        _ => true,
+    });
+    if !all_exist {
+        return Err(Fault::new(
+            "returned the index of a shape that it did not return",
+        ));
+    }
+    Ok(())
+}
+
+fn extras_named<'a>(extras: &'a wit::Extras, wanted: &str) -> impl Iterator<Item = &'a str> {
+    extras
+        .iter()
+        .flatten()
+        .filter(move |(name, _)| name == wanted)
+        .map(|(_, value)| value.as_str())
+}
+
+fn edit_base(shape: &wit::Shape) -> Result<Option<EditBase>, Fault> {
+    match extras_named(&shape.extras, EDITS).next() {
+        None => Ok(None),
+        Some("record") => Ok(Some(EditBase::Record)),
+        Some("own") => Ok(Some(EditBase::Own)),
+        Some(other) => Err(Fault::new(format!(
+            "returned a shape with {EDITS} = {:?}; use record or own",
+            excerpt(other, 40)
+        ))),
+    }
+}
+
+fn parse_shape(
     shape: wit::Shape,
     input: &Shape,
-    database: &str,
+    default_database: &str,
     schemas: &mut Schemas,
 ) -> Result<Shape, Fault> {
-    let mut parse = |text: Option<String>| {
-        let parsed = text.map(|text| schemas.parse(&text)).transpose();
-        parsed
-            .map_err(|error| Fault::new(format!("returned a schema that cannot be read: {error}")))
-    };
     let mut extras = shape.extras.unwrap_or_default();
-    extras.retain(|(name, _)| name != edits::EXTRA);
-    let inherited: Vec<_> = input
-        .extras
-        .iter()
-        .filter(|(name, _)| !extras.iter().any(|(own, _)| own == name))
-        .collect();
-    extras.extend(inherited.into_iter().cloned());
+    extras.retain(|(name, _)| name != EDITS);
+    // A returned shape inherits each of the input's extras that it does not set itself.
+    let own_count = extras.len();
+    for (name, value) in &input.extras {
+        if !extras[..own_count].iter().any(|(own, _)| own == name) {
+            extras.push((name.clone(), value.clone()));
+        }
+    }
+    let database = shape.database.as_deref().unwrap_or(default_database);
     Ok(Shape {
-        table: TableName::new(shape.database.as_deref().unwrap_or(database), &shape.table),
-        key_schema: parse(shape.key_schema)?,
-        value_schema: parse(shape.value_schema)?,
+        table: TableName::new(database, &shape.table),
+        key_schema: parse_schema(shape.key_schema, schemas)?,
+        value_schema: parse_schema(shape.value_schema, schemas)?,
         extras,
     })
 }
 
-pub fn check_json(text: &str) -> Result<(), Problem> {
-    validate(text).map_err(|error| {
-        Fault::new(format!(
-            "returned broken JSON ({error}): {}",
-            excerpt(text, 100)
-        ))
-        .problem
-    })
-}
-
-impl From<Change> for wit::Change {
-    fn from(change: Change) -> Self {
-        match change {
-            Change::Upsert => Self::Upsert,
-            Change::Delete => Self::Delete,
-            Change::Truncate => Self::Truncate,
-        }
-    }
-}
-
-impl From<wit::Change> for Change {
-    fn from(change: wit::Change) -> Self {
-        match change {
-            wit::Change::Upsert => Self::Upsert,
-            wit::Change::Delete => Self::Delete,
-            wit::Change::Truncate => Self::Truncate,
-        }
-    }
+fn parse_schema(
+    text: Option<String>,
+    schemas: &mut Schemas,
+) -> Result<Option<Arc<SchemaText>>, Fault> {
+    text.map(|text| schemas.parse(&text))
+        .transpose()
+        .map_err(|error| Fault::new(format!("returned a schema that cannot be read: {error}")))
 }

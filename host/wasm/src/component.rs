@@ -1,4 +1,4 @@
-//! Makes a component of a plain core module, so that a plugin's author needs only their own compiler.
+//! Wraps a core module as a component, so that a plugin's author needs only their own compiler.
 
 use anyhow::{Context, Result, bail};
 use std::borrow::Cow;
@@ -6,60 +6,65 @@ use wasi_preview1_component_adapter_provider as adapter;
 use wasmparser::{Parser, Payload, Validator, WasmFeatures};
 use wit_component::{ComponentEncoder, StringEncoding};
 
+/// The interface of a core module that does not name one.
 const WIT: &str = include_str!("../../../wit/0.1.0/plugin.wit");
 
-/// Says why a file is no WebAssembly. That takes a while for a large one, so ask only after it has failed to load.
-pub fn diagnose(bytes: &[u8]) -> Result<()> {
-    if !bytes.starts_with(b"\0asm") {
-        bail!(if bytes.is_empty() {
-            "the file is empty"
-        } else {
-            "the file is not WebAssembly"
-        });
-    }
-    if let Err(error) = Validator::new_with_features(WasmFeatures::all()).validate_all(bytes) {
-        let is_cut =
-            error.message().contains("end-of-file") || error.message().contains("out of bounds");
-        bail!(
-            "the file is {}: {error}",
-            if is_cut {
-                "cut short, perhaps half-written"
-            } else {
-                "not valid WebAssembly"
-            }
-        );
-    }
-    Ok(())
-}
-
+/// The component in a plugin's file, which may hold a component or a core module.
 pub fn from_file(bytes: &[u8]) -> Result<Cow<'_, [u8]>> {
     if Parser::is_component(bytes) {
         return Ok(bytes.into());
     }
-    diagnose(bytes)?;
-    let names_its_world = |payload| matches!(payload, Ok(Payload::CustomSection(section)) if section.name().starts_with("component-type"));
+    validate(bytes)?;
     let mut module = bytes.to_vec();
-    if !Parser::new(0).parse_all(bytes).any(names_its_world) {
-        let mut resolve = wit_parser::Resolve::new();
-        let package = resolve.push_str("plugin.wit", WIT)?;
-        let world = resolve.select_world(&[package], Some("plugin"))?;
-        wit_component::embed_component_metadata(
-            &mut module,
-            &resolve,
-            world,
-            StringEncoding::UTF8,
-        )?;
+    if !names_its_world(bytes) {
+        embed_world(&mut module)?;
     }
-    let encode = || {
-        ComponentEncoder::default()
-            .module(&module)?
-            .adapter(
-                adapter::WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME,
-                adapter::WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER,
-            )?
-            .encode()
+    let component =
+        encode(&module).context("the module does not implement wasmhouse:plugin@0.1.0")?;
+    Ok(component.into())
+}
+
+/// Fails with the reason if a file is not valid WebAssembly. This is slow for a large file, so a
+/// component is only validated after it has failed to load.
+pub fn validate(bytes: &[u8]) -> Result<()> {
+    if bytes.is_empty() {
+        bail!("the file is empty");
+    }
+    if !bytes.starts_with(b"\0asm") {
+        bail!("the file is not WebAssembly");
+    }
+    let Err(error) = Validator::new_with_features(WasmFeatures::all()).validate_all(bytes) else {
+        return Ok(());
     };
-    encode()
-        .map(Cow::from)
-        .context("the module does not implement wasmhouse:plugin@0.1.0")
+    if error.message().contains("end-of-file") || error.message().contains("out of bounds") {
+        bail!("the file is cut short, perhaps half-written: {error}");
+    }
+    bail!("the file is not valid WebAssembly: {error}")
+}
+
+/// Whether the module has the custom section in which WIT toolchains record its interface.
+fn names_its_world(module: &[u8]) -> bool {
+    Parser::new(0)
+        .parse_all(module)
+        .any(|payload| match payload {
+            Ok(Payload::CustomSection(section)) => section.name().starts_with("component-type"),
+            _ => false,
+        })
+}
+
+fn embed_world(module: &mut Vec<u8>) -> Result<()> {
+    let mut resolve = wit_parser::Resolve::new();
+    let package = resolve.push_str("plugin.wit", WIT)?;
+    let world = resolve.select_world(&[package], Some("plugin"))?;
+    wit_component::embed_component_metadata(module, &resolve, world, StringEncoding::UTF8)
+}
+
+fn encode(module: &[u8]) -> Result<Vec<u8>> {
+    ComponentEncoder::default()
+        .module(module)?
+        .adapter(
+            adapter::WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME,
+            adapter::WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER,
+        )?
+        .encode()
 }

@@ -1,4 +1,4 @@
-//! Compiles plugins, and keeps the clock that interrupts them.
+//! Compiles plugins, and runs the clock that interrupts them.
 
 use crate::bindings::{Plugin, PluginPre};
 use crate::component;
@@ -12,9 +12,10 @@ use wasmtime::{Cache, CacheConfig};
 /// How often running plugins are checked against their time limit.
 pub const TICK: Duration = Duration::from_millis(50);
 
-/// How far a compilation beside a running chain stands back: it gets about a quarter of a busy core.
+/// Added to the nice value of background compiler threads. They get about a quarter of a busy core.
 const NICENESS: i32 = 5;
 
+/// The compiler and its cache. A process needs only one.
 pub struct Engine {
     linker: Linker<Sandbox>,
     cache: Option<Cache>,
@@ -22,41 +23,42 @@ pub struct Engine {
     pub max_output: usize,
 }
 
+/// How much of the machine a compilation may use.
+#[derive(Clone, Copy)]
+pub enum Priority {
+    /// Every core, since nothing else runs yet.
+    Foreground,
+    /// Half of the cores at a lower priority, so that records keep flowing during a hot reload.
+    Background,
+}
+
+pub struct Compiled {
+    pub code: PluginPre<Sandbox>,
+    pub was_cached: bool,
+    pub took: Duration,
+}
+
 impl Engine {
-    /// Compiled code is kept in `cache`, by content and engine. Without that folder it still works.
+    /// Compiled code is kept in the folder `cache`. If that cannot be used, this only warns.
     pub fn new(cache: Option<&Path>, max_output: usize) -> Result<Self> {
+        let cache = cache.and_then(open_cache);
         let mut config = wasmtime::Config::new();
         config
             .epoch_interruption(true)
-            .wasm_backtrace_max_frames(None);
+            .wasm_backtrace_max_frames(None)
+            .cache(cache.clone());
         if std::env::var_os("WASMHOUSE_PERF_MAP").is_some() {
             config.profiler(wasmtime::ProfilingStrategy::PerfMap);
         }
-        let cache = cache.and_then(|folder| {
-            let mut cache = CacheConfig::new();
-            cache.with_directory(folder);
-            Cache::new(cache)
-                .inspect_err(|error| tracing::warn!("compiled plugins are not cached: {error:#}"))
-                .ok()
-        });
-        config.cache(cache.clone());
         let engine = wasmtime::Engine::new(&config)?;
+
         let mut linker = Linker::new(&engine);
-        // Go, Python and JavaScript import all of WASI. They get it, with no files, network or environment.
+        // Go, Python and JavaScript import all of WASI. The sandbox gives them no files, network or
+        // environment through it.
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
         Plugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |sandbox| sandbox)?;
-        let weak = engine.weak();
-        std::thread::Builder::new()
-            .name("plugin-clock".into())
-            .spawn(move || {
-                while weak
-                    .upgrade()
-                    .inspect(wasmtime::Engine::increment_epoch)
-                    .is_some()
-                {
-                    std::thread::sleep(TICK);
-                }
-            })?;
+
+        start_clock(&engine)?;
         Ok(Self {
             linker,
             cache,
@@ -64,61 +66,91 @@ impl Engine {
         })
     }
 
-    /// Whether this file is a plugin. Its compiled code is in the cache afterwards.
+    /// Fails unless `file` is a plugin. It blocks while it compiles, and leaves the code cached.
     pub fn check(&self, file: &[u8]) -> Result<()> {
-        self.load(file).map(drop)
+        self.load(file)?;
+        Ok(())
     }
 
-    /// Compiles a plugin or takes it from the cache, and says which. `is_aside` leaves the workers their cores.
-    pub(super) fn compile(
-        &self,
-        file: &[u8],
-        is_aside: bool,
-    ) -> Result<(PluginPre<Sandbox>, String)> {
-        let hits = || self.cache.as_ref().map_or(0, Cache::cache_hits);
-        let (started, hits_before) = (Instant::now(), hits());
-        let code = if is_aside {
-            // On every core it would hold up rows, unless it were so nice that a busy chain starved it.
-            let half =
-                std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
-            let threads = rayon::ThreadPoolBuilder::new()
-                .num_threads(half)
-                .thread_name(|_| "compiler".into());
-            threads
-                .start_handler(|_| stand_back())
-                .build()?
-                .install(|| self.load(file))?
-        } else {
-            self.load(file)?
+    /// Compiles a plugin or takes it from the cache. A large plugin blocks this for many seconds.
+    pub(crate) fn compile(&self, file: &[u8], priority: Priority) -> Result<Compiled> {
+        let started = Instant::now();
+        let hits_before = self.cache_hits();
+        let code = match priority {
+            Priority::Foreground => self.load(file)?,
+            Priority::Background => background_threads()?.install(|| self.load(file))?,
         };
-        let how = if hits() > hits_before {
-            "came from the cache"
-        } else {
-            "was compiled"
-        };
-        Ok((
+        Ok(Compiled {
             code,
-            format!("{how} in {} ms", started.elapsed().as_millis()),
-        ))
+            was_cached: self.cache_hits() > hits_before,
+            took: started.elapsed(),
+        })
+    }
+
+    fn cache_hits(&self) -> usize {
+        self.cache.as_ref().map_or(0, Cache::cache_hits)
     }
 
     fn load(&self, file: &[u8]) -> Result<PluginPre<Sandbox>> {
-        let component = Component::new(self.linker.engine(), component::from_file(file)?)
-            .or_else(|error| component::diagnose(file).and(Err(error.into())))?;
-        let linked = self
-            .linker
+        let component = match Component::new(self.linker.engine(), component::from_file(file)?) {
+            Ok(component) => component,
+            Err(error) => {
+                // If the file itself is damaged, that is the clearer message.
+                component::validate(file)?;
+                return Err(error.into());
+            }
+        };
+        self.linker
             .instantiate_pre(&component)
-            .and_then(PluginPre::new);
-        linked
+            .and_then(PluginPre::new)
             .map_err(anyhow::Error::from)
             .context("it does not implement wasmhouse:plugin@0.1.0")
     }
 }
 
-/// Lowers this thread's priority. Elsewhere than on Linux the call would lower the whole process's.
-fn stand_back() {
+fn open_cache(folder: &Path) -> Option<Cache> {
+    let mut config = CacheConfig::new();
+    config.with_directory(folder);
+    match Cache::new(config) {
+        Ok(cache) => Some(cache),
+        Err(error) => {
+            tracing::warn!("compiled plugins are not cached: {error:#}");
+            None
+        }
+    }
+}
+
+/// Starts a thread that advances the engine's epoch every [`TICK`], until the engine is dropped.
+fn start_clock(engine: &wasmtime::Engine) -> std::io::Result<()> {
+    let weak = engine.weak();
+    std::thread::Builder::new()
+        .name("plugin-clock".into())
+        .spawn(move || {
+            while let Some(engine) = weak.upgrade() {
+                engine.increment_epoch();
+                drop(engine);
+                std::thread::sleep(TICK);
+            }
+        })?;
+    Ok(())
+}
+
+/// The threads for [`Priority::Background`]. With every core, compiling would delay records, unless
+/// its priority were so low that busy workers starved it.
+fn background_threads() -> Result<rayon::ThreadPool> {
+    let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get());
+    let pool = rayon::ThreadPoolBuilder::new()
+        .num_threads(cores.div_ceil(2))
+        .thread_name(|_| "compiler".into())
+        .start_handler(|_| lower_thread_priority())
+        .build()?;
+    Ok(pool)
+}
+
+fn lower_thread_priority() {
+    // Only Linux has a nice value for each thread. Elsewhere the whole process would slow down.
     if cfg!(target_os = "linux") {
-        // SAFETY: it touches no memory.
-        unsafe { libc::nice(NICENESS) };
+        // If this is refused, compiling at the usual priority still works.
+        let _ = rustix::process::nice(NICENESS);
     }
 }

@@ -1,155 +1,124 @@
-//! One running copy of a plugin, and what can go wrong in a call to it.
+//! One running copy of a plugin, and the limits on each call to it.
 
-use crate::bindings::Plugin;
+use crate::bindings::{Plugin, wit};
 use crate::engine::TICK;
-use crate::generation::Step;
-use crate::sandbox::{OutOfMemory, Sandbox, one_line};
-use crate::wit;
-use bytesize::ByteSize;
-use std::time::Duration;
+use crate::fault::Fault;
+use crate::printed::one_line;
+use crate::sandbox::{OutOfMemory, Sandbox};
+use crate::step::Step;
 use tokio::runtime::Runtime;
-use wasmhouse_core::problem::Problem;
 use wasmtime::{Store, Trap};
 
-/// A call that gave no usable answer. The instance is dead after it.
-#[derive(Debug)]
-pub struct Fault {
-    /// Reads on from the plugin's name.
-    pub problem: Problem,
-    pub timed_out: bool,
-}
-
-impl Fault {
-    pub fn new(text: impl Into<String>) -> Self {
-        Self {
-            problem: Problem::new(text, "fix the plugin and replace its file"),
-            timed_out: false,
-        }
-    }
-
-    pub fn too_much(limit: usize) -> Self {
-        let text = format!("returned more than the limit of {}", ByteSize(limit as u64));
-        Self {
-            problem: Problem::new(
-                text,
-                "fix the plugin, or raise `plugin_output` under [limits]",
-            ),
-            timed_out: false,
-        }
-    }
-
-    fn timeout(limit: Duration) -> Self {
-        let text = format!(
-            "ran longer than its limit of {}",
-            humantime::format_duration(limit)
-        );
-        Self {
-            problem: Problem::new(text, "fix the plugin, or raise `timeout` on its [[plugin]]"),
-            timed_out: true,
-        }
-    }
-
-    fn of(error: &wasmtime::Error, last_words: &str, step: &Step) -> Self {
-        if let Some(memory) = error.downcast_ref::<OutOfMemory>() {
-            let help = "fix the plugin, or raise `memory` on its [[plugin]]";
-            return Self {
-                problem: Problem::new(format!("ran out of memory: {memory}"), help),
-                timed_out: false,
-            };
-        }
-        let cause = error.root_cause().to_string();
-        match error.downcast_ref::<Trap>() {
-            Some(Trap::Interrupt) => Self::timeout(step.spec.timeout),
-            None if cause.contains("fuel") => Self::too_much(step.max_output),
-            Some(Trap::UnreachableCodeReached) if !last_words.is_empty() => {
-                Self::new(format!("trapped: {last_words}"))
-            }
-            _ => Self::new(
-                format!(
-                    "trapped: {} {last_words}",
-                    cause.trim_start_matches("wasm trap: ")
-                )
-                .trim_end(),
-            ),
-        }
-    }
-}
-
+/// After a [`Fault`], an instance's state is unknown, so it must be dropped.
 pub struct Instance {
     store: Store<Sandbox>,
     plugin: Plugin,
+    /// Whether the plugin asked for the records' Kafka headers.
     pub needs_headers: bool,
-    pub calls: u64,
+    /// Whether it has been given any record.
+    pub is_used: bool,
 }
 
-/// A runtime for the thread that calls plugins. It is what stops a plugin that sleeps: epochs only stop running code.
+/// A runtime for a thread that calls plugins. Epochs interrupt only running code, so it takes this
+/// runtime's timer to stop a plugin that sleeps.
 pub fn runtime() -> std::io::Result<Runtime> {
     tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()
 }
 
-fn limited<T>(
-    runtime: &Runtime,
-    step: &Step,
-    store: &mut Store<Sandbox>,
-    call: impl AsyncFnOnce(&mut Store<Sandbox>) -> wasmtime::Result<T>,
-) -> Result<T, Fault> {
-    let limit = step.spec.timeout;
-    store.set_epoch_deadline(limit.div_duration_f64(TICK).ceil() as u64 + 1);
-    store.set_hostcall_fuel(step.max_output);
-    match runtime.block_on(async { tokio::time::timeout(limit, call(store)).await }) {
-        Ok(Ok(answer)) => {
-            step.usage.saw_memory(store.data().memory);
-            store.data_mut().end_call();
-            Ok(answer)
-        }
-        Ok(Err(error)) => Err(Fault::of(&error, &store.data_mut().last_words(), step)),
-        Err(_) => Err(Fault::timeout(limit)),
-    }
-}
-
 impl Instance {
+    /// Instantiates the plugin and calls its `configure`. Blocks for up to the plugin's timeout.
     pub fn start(runtime: &Runtime, step: &Step) -> Result<Self, Fault> {
-        let mut store = Store::new(
-            step.code.engine(),
-            Sandbox::new(step.name.clone(), step.log.clone(), step.spec.memory),
+        let sandbox = Sandbox::new(
+            step.name.clone(),
+            step.log_throttle.clone(),
+            step.spec.memory,
         );
+        let mut store = Store::new(step.code.engine(), sandbox);
         store.limiter(|sandbox| sandbox);
-        let (plugin, needs) = limited(runtime, step, &mut store, async |store| {
+        let (plugin, configured) = call_with_limits(runtime, step, &mut store, async |store| {
             let plugin = step.code.instantiate_async(&mut *store).await?;
-            let needs = plugin
+            let configured = plugin
                 .wasmhouse_plugin_transform()
                 .call_configure(store, &step.spec.config)
                 .await?;
-            Ok((plugin, needs))
+            Ok((plugin, configured))
         })?;
-        let needs = needs.map_err(|reason| Fault {
-            problem: Problem::new(
+        let needs = configured.map_err(|reason| {
+            Fault::with_help(
                 format!("refuses its config: {}", one_line(&reason)),
                 "correct its options in the config",
-            ),
-            timed_out: false,
+            )
         })?;
         Ok(Self {
             store,
             plugin,
             needs_headers: needs.headers,
-            calls: 0,
+            is_used: false,
         })
     }
 
+    /// Calls the plugin's `apply`. Blocks for up to the plugin's timeout.
     pub fn apply(
         &mut self,
         runtime: &Runtime,
         step: &Step,
-        chunk: &wit::Chunk,
+        input: &wit::Chunk,
     ) -> Result<wit::Output, Fault> {
-        self.calls += 1;
+        self.is_used = true;
         let transform = self.plugin.wasmhouse_plugin_transform();
-        limited(runtime, step, &mut self.store, async |store| {
-            transform.call_apply(store, chunk).await
-        })?
-        .map_err(|reason| Fault::new(format!("gave up: {}", one_line(&reason))))
+        let output = call_with_limits(runtime, step, &mut self.store, async |store| {
+            transform.call_apply(store, input).await
+        })?;
+        output.map_err(|reason| Fault::new(format!("gave up: {}", one_line(&reason))))
+    }
+}
+
+/// Runs `call` under the step's limits on time and on the size of its output.
+fn call_with_limits<T>(
+    runtime: &Runtime,
+    step: &Step,
+    store: &mut Store<Sandbox>,
+    call: impl AsyncFnOnce(&mut Store<Sandbox>) -> wasmtime::Result<T>,
+) -> Result<T, Fault> {
+    let timeout = step.spec.timeout;
+    // One more tick, because the current one may be about to end.
+    store.set_epoch_deadline(timeout.div_duration_f64(TICK).ceil() as u64 + 1);
+    // Wasmtime spends this fuel on the bytes that it copies out of the plugin.
+    store.set_hostcall_fuel(step.max_output);
+
+    let in_time = runtime.block_on(async { tokio::time::timeout(timeout, call(store)).await });
+    let Ok(result) = in_time else {
+        return Err(Fault::timeout(timeout));
+    };
+    let sandbox = store.data_mut();
+    match result {
+        Ok(value) => {
+            step.meter.record_memory(sandbox.memory());
+            sandbox.end_call();
+            Ok(value)
+        }
+        Err(error) => Err(explain(&error, &sandbox.take_last_words(), step)),
+    }
+}
+
+/// Puts wasmtime's error in the user's terms. `last_words` is what the plugin logged and printed.
+fn explain(error: &wasmtime::Error, last_words: &str, step: &Step) -> Fault {
+    if let Some(details) = error.downcast_ref::<OutOfMemory>() {
+        return Fault::out_of_memory(details);
+    }
+    let cause = error.root_cause().to_string();
+    match error.downcast_ref::<Trap>() {
+        Some(Trap::Interrupt) => Fault::timeout(step.spec.timeout),
+        None if cause.contains("fuel") => Fault::output_too_large(step.max_output),
+        // A panic ends in `unreachable`, and its own message says more than that.
+        Some(Trap::UnreachableCodeReached) if !last_words.is_empty() => {
+            Fault::new(format!("trapped: {last_words}"))
+        }
+        _ => {
+            let cause = cause.trim_start_matches("wasm trap: ");
+            Fault::new(format!("trapped: {cause} {last_words}").trim_end())
+        }
     }
 }

@@ -1,23 +1,47 @@
-//! All of wasmtime: loading plugins, their sandbox, and the chain.
+//! Loads WebAssembly plugins and runs them in a sandbox. No other crate uses wasmtime.
+//!
+//! **Loading.** [`Generation::build`] has `load` read each plugin, `engine` compile it and
+//! `instance` configure it once. The result is a list of [`Step`]s that all threads share.
+//!
+//! **Running.** Each worker thread owns a [`Chain`]. For each step, `input` builds the plugin's
+//! input from a group of rows, `instance` calls it, `answer` checks its output, `edits` turns edits
+//! into whole rows, and `regroup` sorts the rows that come out by their new shapes.
+//!
+//! # Adding a WIT version
+//!
+//! A released version never changes, and plugins built against it must keep loading. If an entry
+//! in `extras` can carry the new data, add it in `input` or `answer` and keep the version.
+//! Otherwise:
+//!
+//! 1. Put the new interface in `wit/<version>/`, and give it a `bindgen!` of its own in `bindings`.
+//! 2. In `engine`, add its imports to the linker, and have `Engine::load` accept either world.
+//!    `sandbox` implements the imports.
+//! 3. In `instance`, call the exports of the world that the plugin has. Convert the older version's
+//!    types there, and point `bindings::wit` at the newest, so that other modules see only one.
+//! 4. `component` takes a core module that names no world for 0.1.0. That has to stay so.
 
 mod answer;
+mod bindings;
 mod chain;
 mod component;
+mod context;
 mod edits;
 mod engine;
+mod fault;
 mod generation;
+mod input;
 mod instance;
+mod instances;
+mod load;
 mod meter;
+mod printed;
+mod regroup;
 mod sandbox;
-mod usage;
+mod step;
 
-pub use chain::{Chain, Context};
+pub use chain::Chain;
+pub use context::Context;
 pub use engine::Engine;
 pub use generation::Generation;
 pub use meter::{Cost, Meter};
-
-mod bindings {
-    wasmtime::component::bindgen!({ path: "../../wit/0.1.0", exports: { default: async } });
-}
-
-use bindings::exports::wasmhouse::plugin::transform as wit;
+pub use step::Step;

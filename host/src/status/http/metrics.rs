@@ -188,7 +188,7 @@ fn chain(Board { chain, .. }: &Board, out: &mut Families<'_>) -> fmt::Result {
         records,
     )?;
     let seconds =
-        costs().map(|(labels, cost)| (labels, ConstCounter::new(cost.time.as_secs_f64())));
+        costs().map(|(labels, cost)| (labels, ConstCounter::new(cost.wall_time.as_secs_f64())));
     out.family(
         "wasmhouse_plugin_seconds",
         "Time spent in the plugin, over all threads.",

@@ -30,7 +30,7 @@ fn report(board: &Board) -> Value {
     let plugins = chain.plugins.iter().map(|plugin| {
         json!({
             "name": *plugin.name, "generation": hash(plugin.generation), "since": plugin.since.to_string(),
-            "records": plugin.cost.records, "seconds": plugin.cost.time.as_secs_f64(),
+            "records": plugin.cost.records, "seconds": plugin.cost.wall_time.as_secs_f64(),
         })
     });
     let swaps = chain.swaps.iter().map(|swap| {

@@ -1,220 +1,209 @@
-//! Keeps a schema true of a row that a plugin has edited: a hashed UUID is no longer a UUID.
+//! Works out the schema of a row that a plugin has edited: a hashed UUID is no longer a UUID.
 
+use super::edit::Edit;
 use std::borrow::Cow;
+use std::collections::HashMap;
 use wasmhouse_values::json::{Kind, ToJson, Value};
 use wasmhouse_values::schema::{Layout, Logical, Schema};
 
 /// More significant digits than this do not survive a Float64.
 const FLOAT_DIGITS: usize = 17;
 
-pub struct Edit<'a> {
-    /// The name as a JSON string.
-    pub key: Value<'a>,
-    pub name: Cow<'a, str>,
-    pub old: Option<Value<'a>>,
-    /// None removes the field.
-    pub value: Option<Value<'a>>,
-    /// The field whose value and type this one takes.
-    pub source: Option<Cow<'a, str>>,
-}
-
-impl<'a> Edit<'a> {
-    /// The edits that would make `object` from nothing.
-    pub fn setting_all(object: Value<'a>) -> Vec<Self> {
-        let fields = object.fields();
-        fields
-            .map(|it| Self {
-                key: it.key,
-                name: it.name(),
-                old: None,
-                value: Some(it.value),
-                source: None,
-            })
-            .collect()
+/// The schema of a row after these edits. `row` is its schema before, or None for a new row.
+pub fn value_schema(row: Option<&Schema>, edits: &[Edit<'_>]) -> Schema {
+    let mut schema = match row {
+        Some(row) => row.clone(),
+        None => Schema::new(Layout::Struct(Vec::new())),
+    };
+    for edit in edits {
+        schema.set_field(&edit.name, field_schema(row, edit));
     }
-
-    fn schema(&self, row: Option<&Schema>) -> Option<Schema> {
-        let field = |name: &str| row?.field(name);
-        match &self.source {
-            Some(source) => field(source)
-                .cloned()
-                .or_else(|| follow(None, None, self.value?)),
-            None => follow(field(&self.name), self.old, self.value?),
-        }
-    }
-}
-
-/// The schema of a row, or of none, after these edits.
-pub fn edited(row: Option<&Schema>, edits: &[Edit<'_>]) -> Schema {
-    let mut schema = row
-        .cloned()
-        .unwrap_or(Schema::new(Layout::Struct(Vec::new())));
-    edits
-        .iter()
-        .for_each(|edit| schema.set_field(&edit.name, edit.schema(row)));
     schema
 }
 
-/// The schema of a key with these fields. They are not optional, which keeps NULL out of a sort key.
-pub fn key(fields: &[Edit<'_>]) -> Schema {
-    let required = |edit: &Edit<'_>| {
-        Some((
-            edit.name.to_string(),
-            Schema {
-                optional: false,
-                ..edit.schema(None)?
-            },
-        ))
-    };
-    Schema::new(Layout::Struct(fields.iter().filter_map(required).collect()))
+/// The schema of a key with these fields. None is optional, which keeps NULL out of a sort key.
+pub fn key_schema(fields: &[Edit<'_>]) -> Schema {
+    let mut required = Vec::new();
+    for field in fields {
+        if let Some(mut schema) = field_schema(None, field) {
+            schema.optional = false;
+            required.push((field.name.to_string(), schema));
+        }
+    }
+    Schema::new(Layout::Struct(required))
 }
 
-/// Appends text that is equal where `edited` is, and much cheaper to make.
-pub fn sign(row: Option<&Schema>, edits: &[Edit<'_>], out: &mut String) {
+/// Appends a signature of the edits. Edits with equal signatures give `row` the same
+/// [`value_schema`], and a signature is much cheaper to make than a schema.
+pub fn write_signature(row: Option<&Schema>, edits: &[Edit<'_>], out: &mut String) {
     for edit in edits {
         out.push_str(edit.key.json());
         if let Some(source) = &edit.source {
             out.push('<');
             source.write_json(out);
         }
-        match edit.value.map(|value| (value, value.kind())) {
-            None => out.push('-'),
-            Some((_, Kind::Null)) => out.push('n'),
-            Some((_, Kind::Bool)) => out.push('b'),
-            Some((value, Kind::String)) => out.push(if is_decimal(value) { 'd' } else { 's' }),
-            Some((value, Kind::Number)) if value.as_i64().is_some() => out.push('i'),
-            Some(_) => edit.schema(row).write_json(out),
+        let Some(value) = edit.value else {
+            out.push('-');
+            continue;
+        };
+        match value.kind() {
+            Kind::Null => out.push('n'),
+            Kind::Bool => out.push('b'),
+            Kind::String if is_decimal(value) => out.push('d'),
+            Kind::String => out.push('s'),
+            Kind::Number if value.as_i64().is_some() => out.push('i'),
+            _ => field_schema(row, edit).write_json(out),
         }
     }
 }
 
-/// The type of a value that was `old`, of the type `before`. None for a null of which nothing is known.
-fn follow(before: Option<&Schema>, old: Option<Value<'_>>, value: Value<'_>) -> Option<Schema> {
-    // What is unchanged inside a changed value keeps its type.
-    let part =
-        |before: Option<&Schema>, old: Option<Value<'_>>, value: Value<'_>| match before.zip(old) {
-            Some((before, old)) if old.kind() == value.kind() && old.text() == value.text() => {
-                Some(before.clone())
-            }
-            _ => follow(before, old, value),
-        };
-    let olds = || old.unwrap_or(Value::NULL);
-    let layout = match (
-        value.kind(),
-        before.map(|before| (before.logical(), &before.layout)),
-    ) {
-        (Kind::Null, _) => {
-            return before.map(|before| Schema {
-                optional: true,
-                ..before.clone()
-            });
+/// The schema of the field that `edit` sets. None if it is removed, or is a null of unknown type.
+fn field_schema(row: Option<&Schema>, edit: &Edit<'_>) -> Option<Schema> {
+    let field = |name: &str| row?.field(name);
+    let Some(source) = &edit.source else {
+        return changed(field(&edit.name), edit.old, edit.value?);
+    };
+    match field(source) {
+        Some(schema) => Some(schema.clone()),
+        None => changed(None, None, edit.value?),
+    }
+}
+
+/// The schema of `value`, which replaces the value `old` of the schema `before`. None for a null of
+/// unknown type.
+fn changed(before: Option<&Schema>, old: Option<Value<'_>>, value: Value<'_>) -> Option<Schema> {
+    let kind = value.kind();
+    if kind == Kind::Null {
+        return Some(Schema {
+            optional: true,
+            ..before?.clone()
+        });
+    }
+    let was_decimal = matches!(before.and_then(Schema::logical), Some(Logical::Decimal));
+    if was_decimal && is_decimal(value) {
+        return before.cloned();
+    }
+
+    let optional = before.is_none_or(|before| before.optional);
+    let old = old.unwrap_or(Value::NULL);
+    let layout = match (kind, before.map(|before| &before.layout)) {
+        (Kind::Number, _) if is_too_precise_for_float(value) => Layout::String,
+        // JavaScript writes 2.0 as 2, which must not turn a float into an integer.
+        (Kind::Number, Some(Layout::Float | Layout::Double)) => Layout::Double,
+        (Kind::Array, Some(Layout::Array(items))) => array_layout(Some(items), old, value),
+        (Kind::Array, _) => array_layout(None, old, value),
+        (Kind::Object, Some(Layout::Map(keys, values))) => {
+            Layout::Map(keys.clone(), Box::new(map_values(values, old, value)))
         }
-        (_, Some((Some(Logical::Decimal), _))) if is_decimal(value) => return before.cloned(),
-        (Kind::Number, _)
-            if value.json().contains('.') && significant_digits(value) > FLOAT_DIGITS =>
-        {
-            Layout::String
-        }
-        // JavaScript writes 2.0 as 2.
-        (Kind::Number, Some((_, Layout::Float | Layout::Double))) => Layout::Double,
-        (Kind::Array, layout) => {
-            let before = layout.and_then(|it| {
-                if let Layout::Array(items) = it.1 {
-                    Some(&**items)
-                } else {
-                    None
-                }
-            });
-            let mut olds = olds().items();
-            Layout::Array(Box::new(common(
-                before,
-                value
-                    .items()
-                    .filter_map(|item| part(before, olds.next(), item)),
-            )))
-        }
-        (Kind::Object, Some((_, Layout::Map(keys, before)))) => {
-            let olds = by_name(olds());
-            let values = value
-                .fields()
-                .filter_map(|it| part(Some(before), olds.get(&it.name()).copied(), it.value));
-            Layout::Map(keys.clone(), Box::new(common(Some(before), values)))
-        }
-        (Kind::Object, _) => {
-            let olds = by_name(olds());
-            let fields = value.fields().map(|field| {
-                let name = field.name();
-                let schema = part(
-                    before.and_then(|it| it.field(&name)),
-                    olds.get(&name).copied(),
-                    field.value,
-                );
-                (
-                    name.into_owned(),
-                    schema.unwrap_or(Schema::new(Layout::String)),
-                )
-            });
-            Layout::Struct(fields.collect())
-        }
+        (Kind::Object, _) => struct_layout(before, old, value),
         _ => {
-            return Schema::of(value).map(|schema| Schema {
-                optional: before.is_none_or(|it| it.optional),
-                ..schema
+            return Some(Schema {
+                optional,
+                ..Schema::of(value)?
             });
         }
     };
     Some(Schema {
-        optional: before.is_none_or(|before| before.optional),
+        optional,
         ..Schema::new(layout)
     })
 }
 
-fn by_name(object: Value<'_>) -> std::collections::HashMap<Cow<'_, str>, Value<'_>> {
+/// Like [`changed`], for an item or a field inside a changed value. If it is itself unchanged, it
+/// keeps its schema.
+fn nested(before: Option<&Schema>, old: Option<Value<'_>>, value: Value<'_>) -> Option<Schema> {
+    if let (Some(before), Some(old)) = (before, old)
+        && old.kind() == value.kind()
+        && old.text() == value.text()
+    {
+        return Some(before.clone());
+    }
+    changed(before, old, value)
+}
+
+fn array_layout(items_before: Option<&Schema>, old: Value<'_>, array: Value<'_>) -> Layout {
+    let mut old_items = old.items();
+    let items = array
+        .items()
+        .filter_map(|item| nested(items_before, old_items.next(), item));
+    Layout::Array(Box::new(common(items_before, items)))
+}
+
+fn map_values(values_before: &Schema, old: Value<'_>, map: Value<'_>) -> Schema {
+    let old_values = by_name(old);
+    let values = map.fields().filter_map(|entry| {
+        let old = old_values.get(&entry.name()).copied();
+        nested(Some(values_before), old, entry.value)
+    });
+    common(Some(values_before), values)
+}
+
+fn struct_layout(before: Option<&Schema>, old: Value<'_>, object: Value<'_>) -> Layout {
+    let old_values = by_name(old);
+    let fields = object.fields().map(|field| {
+        let name = field.name();
+        let field_before = before.and_then(|before| before.field(&name));
+        let schema = nested(field_before, old_values.get(&name).copied(), field.value)
+            .unwrap_or(Schema::new(Layout::String));
+        (name.into_owned(), schema)
+    });
+    Layout::Struct(fields.collect())
+}
+
+fn by_name(object: Value<'_>) -> HashMap<Cow<'_, str>, Value<'_>> {
     object
         .fields()
         .map(|field| (field.name(), field.value))
         .collect()
 }
 
-/// One type for the items of an array or a map. A String holds any value.
+/// One schema for all items of an array or a map. An empty one keeps the schema that it had.
 fn common(before: Option<&Schema>, items: impl Iterator<Item = Schema>) -> Schema {
-    let rank = |schema: &Schema| match schema.layout {
+    items
+        .reduce(widen)
+        .or_else(|| before.cloned())
+        .unwrap_or(Schema::new(Layout::String))
+}
+
+/// A schema that holds the values of both. As a last resort, a String holds any value.
+fn widen(one: Schema, other: Schema) -> Schema {
+    let optional = one.optional || other.optional;
+    if one.layout == other.layout && one.name == other.name {
+        return Schema { optional, ..one };
+    }
+    let layout = match (widest_number(&one), widest_number(&other)) {
+        (Some(Layout::Int64), Some(Layout::Int64)) => Layout::Int64,
+        (Some(_), Some(_)) => Layout::Double,
+        _ => Layout::String,
+    };
+    Schema {
+        optional,
+        ..Schema::new(layout)
+    }
+}
+
+/// Int64 for an integer, and Double for a float. A named integer, such as a date, is no number.
+fn widest_number(schema: &Schema) -> Option<Layout> {
+    match schema.layout {
         Layout::Int8 | Layout::Int16 | Layout::Int32 | Layout::Int64 if schema.name.is_none() => {
             Some(Layout::Int64)
         }
         Layout::Float | Layout::Double => Some(Layout::Double),
         _ => None,
-    };
-    let both = |one: Schema, other: Schema| {
-        let optional = one.optional || other.optional;
-        match (rank(&one), rank(&other)) {
-            _ if (&one.layout, &one.name) == (&other.layout, &other.name) => {
-                Schema { optional, ..one }
-            }
-            (Some(Layout::Int64), Some(wider)) | (Some(wider), Some(_)) => Schema {
-                optional,
-                ..Schema::new(wider)
-            },
-            _ => Schema {
-                optional,
-                ..Schema::new(Layout::String)
-            },
-        }
-    };
-    items
-        .reduce(both)
-        .or(before.cloned())
-        .unwrap_or(Schema::new(Layout::String))
+    }
+}
+
+fn is_too_precise_for_float(number: Value<'_>) -> bool {
+    number.json().contains('.') && significant_digits(number) > FLOAT_DIGITS
 }
 
 /// Whether it is a number with no exponent, or a string that holds one.
 fn is_decimal(value: Value<'_>) -> bool {
     let text = value.escaped().unwrap_or(value.json());
     let text = text.strip_prefix('-').unwrap_or(text);
-    text.starts_with(|first: char| first.is_ascii_digit())
-        && text
-            .splitn(2, '.')
-            .all(|part| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit()))
+    let is_digits = |run: &str| !run.is_empty() && run.bytes().all(|byte| byte.is_ascii_digit());
+    // The first test spares most strings the search for a point.
+    text.starts_with(|first: char| first.is_ascii_digit()) && text.splitn(2, '.').all(is_digits)
 }
 
 fn significant_digits(number: Value<'_>) -> usize {
@@ -285,7 +274,7 @@ mod tests {
         ] {
             let before = Schema::parse(Value::trusted(&before)).unwrap();
             assert_eq!(
-                follow(
+                changed(
                     Some(&before),
                     Some(Value::trusted(old)),
                     Value::trusted(new)

@@ -1,6 +1,9 @@
-//! The commonest edits, which set some fields that a row has, without reading the row field by field.
+//! The fast path for the most common edits, which set fields that a row already has.
+//!
+//! It finds each field by a text search, where `rewrite` reads the row field by field. Wherever a
+//! search could find the wrong place, it declines.
 
-use super::retype::Edit;
+use super::edit::Edit;
 use memchr::memmem::{self, Finder};
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -8,80 +11,106 @@ use wasmhouse_values::json::Value;
 
 const MAX_EDITS: usize = 8;
 
-/// Appends the valid JSON `object` with the edits of `list`, and gives them. None, with nothing written, where that
-/// takes a closer look.
+/// A search would miss a name that is written with escapes. For ASCII, they all start like this.
+static ESCAPE: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new("\\u00"));
+
+struct Replacement<'a> {
+    /// Where the old value is in the row's text.
+    span: Range<usize>,
+    json: &'a str,
+}
+
+/// Appends `object` to `out` with the edits of `list` applied, and returns those edits. Both must
+/// be valid JSON. Returns None, with nothing written, if the fast path does not apply.
 pub fn set_in_place<'a>(
     object: Value<'a>,
     list: Value<'a>,
     out: &mut String,
 ) -> Option<Vec<Edit<'a>>> {
-    // A name that is searched for could also be written with escapes, all of which start like this.
-    static ESCAPE: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new("\\u00"));
     let text = object.json();
     if !object.is_object() || !list.is_object() || ESCAPE.find(text.as_bytes()).is_some() {
         return None;
     }
-    let (mut edits, mut places) = (Vec::new(), [const { (0..0, "") }; MAX_EDITS]);
-    for edit in list.fields() {
-        let value = edit
-            .value
-            .fields()
-            .next()
-            .filter(|order| order.key.json() == "\"set\"")?
-            .value;
-        let span = scalar_of(text, edit.key.json())?;
-        let old = Some(Value::trusted(&text[span.clone()]));
-        *places.get_mut(edits.len())? = (span, value.json());
+    let mut edits = Vec::new();
+    let mut replacements = [const {
+        Replacement {
+            span: 0..0,
+            json: "",
+        }
+    }; MAX_EDITS];
+    for entry in list.fields() {
+        let operation = entry.value.fields().next()?;
+        if operation.key.json() != "\"set\"" || edits.len() == MAX_EDITS {
+            return None;
+        }
+        let span = find_scalar(text, entry.key.json())?;
+        let old = Value::trusted(&text[span.clone()]);
+        replacements[edits.len()] = Replacement {
+            span,
+            json: operation.value.json(),
+        };
         edits.push(Edit {
-            key: edit.key,
-            name: edit.name(),
-            old,
-            value: Some(value),
+            key: entry.key,
+            name: entry.name(),
+            old: Some(old),
+            value: Some(operation.value),
             source: None,
         });
     }
-    let places = &mut places[..edits.len()];
-    places.sort_unstable_by_key(|(span, _)| span.start);
-    if places.windows(2).any(|pair| pair[0].0 == pair[1].0) {
+
+    let replacements = &mut replacements[..edits.len()];
+    replacements.sort_unstable_by_key(|replacement| replacement.span.start);
+    let sets_a_field_twice = replacements
+        .windows(2)
+        .any(|pair| pair[0].span == pair[1].span);
+    if sets_a_field_twice {
         return None;
     }
+
     let mut copied = 0;
-    for (span, value) in places {
+    for Replacement { span, json } in replacements {
         out.push_str(&text[copied..span.start]);
-        out.push_str(value);
+        out.push_str(json);
         copied = span.end;
     }
     out.push_str(&text[copied..]);
     Some(edits)
 }
 
-/// Where the value of the field `key` is, if that text occurs once, before any other object opens.
-fn scalar_of(text: &str, key: &str) -> Option<Range<usize>> {
-    let (bytes, name) = (text.as_bytes(), &key[1..key.len() - 1]);
-    if name.is_empty()
-        || !name
-            .bytes()
-            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
-    {
+/// Finds the value of the top-level field `key`, which is given with its quotes. None unless the
+/// key is plain and occurs once, and its value is a scalar with no escape and no space before it.
+fn find_scalar(object: &str, key: &str) -> Option<Range<usize>> {
+    let bytes = object.as_bytes();
+    let name = &key[1..key.len() - 1];
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_';
+    if name.is_empty() || !name.bytes().all(is_plain) {
         return None;
     }
-    let mut found = memmem::find_iter(bytes, key);
-    let at = found.next().filter(|_| found.next().is_none())?;
-    let start = at + key.len() + 1;
-    if !matches!(bytes[at - 1], b'{' | b',')
-        || bytes[start - 1] != b':'
-        || memchr::memchr(b'{', &bytes[1..at]).is_some()
-    {
+
+    let mut matches = memmem::find_iter(bytes, key);
+    let key_start = matches.next()?;
+    if matches.next().is_some() {
         return None;
     }
-    let end = match bytes[start] {
-        b'"' => memchr::memchr2(b'"', b'\\', &bytes[start + 1..])
-            .map(|at| start + at + 2)
-            .filter(|end| bytes[end - 1] == b'"'),
+    let colon = key_start + key.len();
+    let is_a_key = matches!(bytes[key_start - 1], b'{' | b',') && bytes[colon] == b':';
+    // After another opening brace, the key may belong to a nested object.
+    if !is_a_key || memchr::memchr(b'{', &bytes[1..key_start]).is_some() {
+        return None;
+    }
+
+    let start = colon + 1;
+    match bytes[start] {
+        b'"' => {
+            let stop = start + 1 + memchr::memchr2(b'"', b'\\', &bytes[start + 1..])?;
+            (bytes[stop] == b'"').then_some(start..stop + 1)
+        }
         b'{' | b'[' | ..=b' ' => None,
-        _ => memchr::memchr2(b',', b'}', &bytes[start..]).map(|at| start + at),
-    };
-    Some(start..end?)
+        _ => {
+            let length = memchr::memchr2(b',', b'}', &bytes[start..])?;
+            Some(start..start + length)
+        }
+    }
 }
 
 #[cfg(test)]
@@ -109,7 +138,7 @@ mod tests {
     }
 
     #[test]
-    fn a_field_that_may_be_nested_repeated_or_disguised_is_left_to_the_closer_look() {
+    fn a_field_that_may_be_nested_repeated_or_escaped_is_left_to_the_slow_path() {
         for object in [
             r#"{"b":1}"#,
             r#"{"b":{"a":1}}"#,

@@ -1,0 +1,54 @@
+//! One plugin of the chain, compiled and configured.
+
+use crate::bindings::PluginPre;
+use crate::meter::Meter;
+use crate::sandbox::Sandbox;
+use std::fmt;
+use std::sync::Arc;
+use wasmhouse_core::config::{Code, PluginSpec};
+use wasmhouse_core::throttle::Throttle;
+
+/// A plugin that is ready to be instantiated. A hot reload keeps the steps that did not change.
+pub struct Step {
+    pub name: Arc<str>,
+    pub spec: PluginSpec,
+    pub meter: Arc<Meter>,
+    /// The SHA-256 of its `.wasm` file.
+    pub(crate) file_hash: [u8; 32],
+    pub(crate) code: PluginPre<Sandbox>,
+    /// The bytes that one call may return.
+    pub(crate) max_output: usize,
+    /// Limits the lines that all of its instances log together.
+    pub(crate) log_throttle: Arc<Throttle>,
+    /// Limits the warnings that it was restarted.
+    pub(crate) restart_throttle: Throttle,
+}
+
+impl Step {
+    /// Logs what the plugin has cost so far, unless it is built in or has had no record.
+    pub fn report(&self) {
+        if !self.is_built_in()
+            && let Some(summary) = self.meter.summary()
+        {
+            tracing::info!("plugin {self} took {summary}");
+        }
+    }
+
+    fn is_built_in(&self) -> bool {
+        matches!(self.spec.code, Code::BuiltIn(_))
+    }
+}
+
+/// The name. A user's plugin also shows the start of its file's hash, to tell its builds apart.
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)?;
+        if !self.is_built_in() {
+            f.write_str(" sha256:")?;
+            for byte in &self.file_hash[..6] {
+                write!(f, "{byte:02x}")?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -24,6 +24,6 @@ pub fn run() -> i32 {
     let Err(error) = commands::main() else {
         return 0;
     };
-    terminal::last_words(&error);
+    terminal::print_fatal_error(&error);
     if error.is::<Usage>() { 2 } else { 1 }
 }

@@ -8,14 +8,16 @@ use std::time::Duration;
 use tracing_subscriber::EnvFilter;
 
 static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+/// Whether the log is JSON, in which case nothing else may be written to standard error.
 static IS_JSON: AtomicBool = AtomicBool::new(false);
 
+/// Writes to standard error, and keeps progress lines below what it writes.
 struct AboveBars;
 
 impl Write for AboveBars {
     fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        BARS.suspend(|| std::io::stderr().write_all(bytes))
-            .map(|()| bytes.len())
+        BARS.suspend(|| std::io::stderr().write_all(bytes))?;
+        Ok(bytes.len())
     }
 
     fn flush(&mut self) -> std::io::Result<()> {
@@ -30,7 +32,9 @@ pub enum LogFormat {
     Json,
 }
 
-/// `WASMHOUSE_LOG` overrides the level. Libraries stay silent, since what they log has not been checked for secrets.
+/// Starts the log at `level`, unless `WASMHOUSE_LOG` names another. Call it only once.
+///
+/// Libraries stay silent, since what they log has not been checked for secrets.
 pub fn start_log(level: &str, format: LogFormat) {
     let level = std::env::var("WASMHOUSE_LOG").unwrap_or_else(|_| level.to_owned());
     // A target is matched by its start, so this covers `wasmhouse_core` and `wasmhouse_wasm` too.
@@ -38,19 +42,23 @@ pub fn start_log(level: &str, format: LogFormat) {
         .with_env_filter(EnvFilter::new(format!("wasmhouse={level}")))
         .with_target(false)
         .with_writer(|| AboveBars);
-    if format == LogFormat::Text {
-        return log
-            .with_ansi(std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none())
-            .init();
+    match format {
+        LogFormat::Text => {
+            let has_colour =
+                std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+            log.with_ansi(has_colour).init();
+        }
+        LogFormat::Json => {
+            log.json().flatten_event(true).init();
+            IS_JSON.store(true, Relaxed);
+            BARS.set_draw_target(ProgressDrawTarget::hidden());
+            std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}")));
+        }
     }
-    log.json().flatten_event(true).init();
-    IS_JSON.store(true, Relaxed);
-    BARS.set_draw_target(ProgressDrawTarget::hidden());
-    std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}")));
 }
 
-/// Says why the program ends, in the log's format.
-pub fn last_words(error: &anyhow::Error) {
+/// Prints the error that ends the program, in the log's format.
+pub fn print_fatal_error(error: &anyhow::Error) {
     if IS_JSON.load(Relaxed) {
         tracing::error!("{error:#}")
     } else {
@@ -58,7 +66,7 @@ pub fn last_words(error: &anyhow::Error) {
     }
 }
 
-/// A line of progress. It shows only on a terminal.
+/// Adds a progress line with this indicatif template. It shows only on a terminal.
 pub fn progress(template: &str) -> ProgressBar {
     let style = ProgressStyle::with_template(template).expect("the template is ours");
     let bar = BARS.add(ProgressBar::no_length().with_style(style));

@@ -1,4 +1,4 @@
-//! The live chain, what its plugins cost, and the attempts to change it.
+//! The live chain of plugins, what each costs, and the history of hot reloads.
 
 use jiff::Timestamp;
 use std::collections::{BTreeMap, VecDeque};
@@ -8,24 +8,26 @@ use wasmhouse_wasm::{Cost, Meter};
 
 const SWAPS_KEPT: usize = 20;
 
+/// One build of a plugin in the live chain.
 #[derive(Debug)]
 pub struct Plugin {
     pub name: Arc<str>,
-    /// A new build has a new one.
+    /// Each build has its own meter, so this also tells builds apart.
     meter: Arc<Meter>,
-    /// The generation that brought this build, and when.
+    /// The generation with which this build went live, and when.
     pub generation: u64,
     pub since: Timestamp,
-    /// Of this build alone.
+    /// What it has cost since then.
     pub cost: Cost,
 }
 
+/// How an attempt to change the chain ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum SwapOutcome {
     Swapped,
     Refused,
     RolledBack,
-    /// It kept trapping and could not be rolled back, so its traps pause their topic.
+    /// The new chain kept trapping and could not be rolled back, so its traps pause their topic.
     Halted,
 }
 
@@ -46,55 +48,90 @@ impl SwapOutcome {
 pub struct Swap {
     pub time: Timestamp,
     pub outcome: SwapOutcome,
-    pub account: Problem,
+    /// What happened, and any fix.
+    pub details: Problem,
 }
 
 #[derive(Debug, Default)]
 pub struct Chain {
     pub generation: u64,
     pub plugins: Vec<Plugin>,
-    /// Since the start, over all builds of each name.
+    /// By name: the cost of all builds of a plugin since the process started.
     pub costs: BTreeMap<Arc<str>, Cost>,
-    /// The latest is first.
+    /// The most recent swaps, latest first.
     pub swaps: VecDeque<Swap>,
     pub swap_counts: BTreeMap<SwapOutcome, u64>,
 }
 
 impl Chain {
-    /// Takes the live generation: each plugin's name and meter.
+    /// Takes the live generation's ID and each plugin's name and meter, and reads the meters.
     pub fn report<'a>(
         &mut self,
         generation: u64,
         plugins: impl IntoIterator<Item = (&'a Arc<str>, &'a Arc<Meter>)>,
     ) {
-        let (mut old, since) = (std::mem::take(&mut self.plugins), Timestamp::now());
+        let now = Timestamp::now();
+        let mut previous = std::mem::take(&mut self.plugins);
         for (name, meter) in plugins {
-            let (name, meter, cost) = (name.clone(), meter.clone(), meter.take_increase());
-            self.costs.entry(name.clone()).or_default().add(cost);
-            let same = old
+            let same_build = previous
                 .iter()
-                .position(|old| Arc::ptr_eq(&old.meter, &meter))
-                .map(|at| old.remove(at));
-            let mut plugin = same.unwrap_or(Plugin {
-                name,
-                meter,
-                generation,
-                since,
-                cost: Cost::default(),
-            });
-            plugin.cost.add(cost);
+                .position(|plugin| Arc::ptr_eq(&plugin.meter, meter));
+            let mut plugin = match same_build {
+                Some(index) => previous.remove(index),
+                None => Plugin {
+                    name: name.clone(),
+                    meter: meter.clone(),
+                    generation,
+                    since: now,
+                    cost: Cost::default(),
+                },
+            };
+            let increase = meter.take_increase();
+            plugin.cost.add(increase);
+            self.costs.entry(name.clone()).or_default().add(increase);
             self.plugins.push(plugin);
         }
         self.generation = generation;
     }
 
-    pub fn swap(&mut self, outcome: SwapOutcome, account: Problem) {
+    /// Records an attempt to change the chain.
+    pub fn swap(&mut self, outcome: SwapOutcome, details: Problem) {
         *self.swap_counts.entry(outcome).or_default() += 1;
         self.swaps.push_front(Swap {
             time: Timestamp::now(),
             outcome,
-            account,
+            details,
         });
         self.swaps.truncate(SWAPS_KEPT);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_new_build_starts_at_zero_on_the_page_while_its_metric_keeps_counting() {
+        let name: Arc<str> = "mask".into();
+        let records = |records| Cost {
+            records,
+            ..Cost::default()
+        };
+        let mut chain = Chain::default();
+
+        let old = Arc::new(Meter::default());
+        old.add(records(5));
+        chain.report(1, [(&name, &old)]);
+        old.add(records(2));
+        chain.report(2, [(&name, &old)]);
+        assert_eq!(chain.plugins[0].generation, 1);
+        assert_eq!(chain.plugins[0].cost, records(7));
+
+        let new = Arc::new(Meter::default());
+        new.add(records(3));
+        chain.report(3, [(&name, &new)]);
+        assert_eq!(chain.plugins[0].generation, 3);
+        assert_eq!(chain.plugins[0].cost, records(3));
+        assert_eq!(chain.costs[&name], records(10));
     }
 }

@@ -1,4 +1,4 @@
-//! Tells the user of things that did not stop a record, each once, and counts them.
+//! Logs warnings and dead letters without flooding the log, and counts lost or replaced values.
 
 use std::collections::HashSet;
 use std::sync::Mutex;
@@ -12,33 +12,36 @@ const MAX_WARNINGS: usize = 1000;
 
 #[derive(Default)]
 pub struct Notices {
-    said: Mutex<HashSet<String>>,
-    dead_letters: Throttle,
+    /// The warnings that have been logged.
+    logged: Mutex<HashSet<String>>,
+    dead_letter_throttle: Throttle,
     pub fields_without_column: AtomicU64,
     pub dates_replaced: AtomicU64,
 }
 
 impl Notices {
+    /// Logs a warning, unless the same text has been logged before.
     pub fn warn_once(&self, warning: String) {
-        let mut said = self.said.lock().unwrap();
-        if said.len() < MAX_WARNINGS && !said.contains(&warning) {
+        let mut logged = self.logged.lock().unwrap();
+        if logged.len() < MAX_WARNINGS && !logged.contains(&warning) {
             tracing::warn!("{warning}");
-            said.insert(warning);
+            logged.insert(warning);
         }
     }
 
+    /// Logs and counts what the encoder noticed.
     pub fn take(&self, notes: Notes) {
-        notes
-            .warnings
-            .into_iter()
-            .for_each(|warning| self.warn_once(warning));
+        for warning in notes.warnings {
+            self.warn_once(warning);
+        }
         self.fields_without_column
             .fetch_add(notes.fields_without_column, Relaxed);
         self.dates_replaced.fetch_add(notes.dates_replaced, Relaxed);
     }
 
+    /// Logs a dead letter, unless many have just been logged.
     pub fn dead_letter(&self, letter: &DeadLetter) {
-        if self.dead_letters.allows("dead letters") {
+        if self.dead_letter_throttle.allows("dead letters") {
             tracing::warn!("dead letter {letter}");
         }
     }

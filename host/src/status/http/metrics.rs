@@ -1,8 +1,10 @@
-//! `/metrics`. Dashboards and alerts depend on these names and labels: add to them, and never change one.
+//! `/metrics`. Dashboards and alerts depend on these names and labels: add new ones, and never
+//! change one.
 
-use crate::status::{Board, Status, SwapOutcome};
+use crate::status::board::{Board, Status};
+use crate::status::chain::{Chain, SwapOutcome};
 use prometheus_client::collector::Collector;
-use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
+use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric, MetricEncoder};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
@@ -12,248 +14,250 @@ use wasmhouse_core::record::Stage;
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-type Labels = Vec<(&'static str, String)>;
-
 pub fn text(status: &Status) -> String {
-    let (mut registry, mut text) = (Registry::default(), String::new());
+    let mut registry = Registry::default();
     registry.register_collector(Box::new(status.clone()));
+    let mut text = String::new();
     prometheus_client::encoding::text::encode(&mut text, &registry)
-        .expect("a string takes any text");
+        .expect("writing to a string cannot fail");
     text
 }
 
 impl Collector for Status {
     fn encode(&self, encoder: DescriptorEncoder<'_>) -> fmt::Result {
-        let (board, mut out) = (self.board(), Families(encoder));
+        let board = self.board();
+        let mut out = Output(encoder);
         process(&board, &mut out)?;
         topics(&board, &mut out)?;
         tables(&board, &mut out)?;
-        chain(&board, &mut out)
+        chain(&board.chain, &mut out)
     }
 }
 
-fn process(board: &Board, out: &mut Families<'_>) -> fmt::Result {
-    let version = [(label("version", env!("CARGO_PKG_VERSION")), 1)];
-    out.gauges(
+fn process(board: &Board, out: &mut Output<'_>) -> fmt::Result {
+    out.gauge(
         "wasmhouse_build_info",
         "The version of wasmhouse, as a label.",
-        version,
-    )?;
+    )?
+    .set(&[("version", env!("CARGO_PKG_VERSION"))], 1)?;
     out.gauge(
         "process_start_time_seconds",
         "When the process started, as Unix time.",
-        Some(board.started.as_second()),
-    )?;
-    out.gauge(
-        "wasmhouse_kafka_up",
-        "Whether Kafka answers.",
-        board.kafka.as_ref().map(|it| it.is_ok().into()),
-    )?;
-    let is_up = Some(board.clickhouse.is_ok().into());
+    )?
+    .set(&[], board.started.as_second())?;
+
+    let mut kafka_up = out.gauge("wasmhouse_kafka_up", "Whether Kafka answers.")?;
+    if let Some(answer) = &board.kafka {
+        kafka_up.set(&[], answer.is_ok().into())?;
+    }
     out.gauge(
         "wasmhouse_clickhouse_up",
         "Whether ClickHouse answered its latest request.",
-        is_up,
-    )?;
-    let (partitions, bytes) = (
-        board.progress.partitions as i64,
-        board.progress.in_flight_bytes as i64,
-    );
+    )?
+    .set(&[], board.clickhouse.is_ok().into())?;
+
     out.gauge(
         "wasmhouse_assigned_partitions",
         "Partitions that this process reads.",
-        Some(partitions),
-    )?;
+    )?
+    .set(&[], board.progress.partitions as i64)?;
     out.gauge(
         "wasmhouse_in_flight_bytes",
         "Memory held by records that are read and not yet stored.",
-        Some(bytes),
-    )
+    )?
+    .set(&[], board.progress.in_flight_bytes as i64)
 }
 
-fn topics(board: &Board, out: &mut Families<'_>) -> fmt::Result {
-    let topics = || {
-        board
-            .topics
-            .iter()
-            .map(|(name, topic)| (label("topic", name), topic))
-    };
-    let with = |labels: &Labels, name: &'static str, value: &dyn ToString| {
-        [labels.clone(), vec![(name, value.to_string())]].concat()
-    };
-    let records = topics().map(|(labels, topic)| (labels, topic.counts.records));
-    out.counters(
+fn topics(board: &Board, out: &mut Output<'_>) -> fmt::Result {
+    let mut records = out.counter(
         "wasmhouse_records",
         "Records taken through the chain, whatever became of them.",
-        records,
     )?;
-    let dropped = topics().map(|(labels, topic)| (labels, topic.counts.dropped));
-    out.counters(
-        "wasmhouse_dropped_records",
-        "Records dropped on purpose.",
-        dropped,
-    )?;
-    // Each stage starts at zero, or increase() would miss its first letters.
-    let dead = topics().flat_map(|(labels, topic)| {
-        Stage::NAMES.map(|stage| {
-            (
-                with(&labels, "stage", &stage),
-                topic.dead_letters.get(stage).copied().unwrap_or(0),
-            )
-        })
-    });
-    out.counters(
+    for (name, topic) in &board.topics {
+        records.count(&[("topic", name)], topic.counts.records)?;
+    }
+
+    let mut dropped = out.counter("wasmhouse_dropped_records", "Records dropped on purpose.")?;
+    for (name, topic) in &board.topics {
+        dropped.count(&[("topic", name)], topic.counts.dropped)?;
+    }
+
+    let mut dead_letters = out.counter(
         "wasmhouse_dead_letters",
         "Records that became dead letters, by the stage that failed.",
-        dead,
     )?;
-    let lags = topics().flat_map(|(labels, topic)| {
-        topic
-            .lags
-            .iter()
-            .map(move |(partition, lag)| (with(&labels, "partition", partition), *lag as i64))
-    });
-    out.gauges(
+    for (name, topic) in &board.topics {
+        // Every stage is listed from zero, or PromQL's increase() would miss its first letters.
+        for stage in Stage::NAMES {
+            let count = topic.dead_letters.get(stage).copied().unwrap_or(0);
+            dead_letters.count(&[("topic", name), ("stage", stage)], count)?;
+        }
+    }
+
+    let mut lags = out.gauge(
         "wasmhouse_lag_records",
         "Offsets beyond the group's committed one, whoever reads the partition.",
-        lags,
     )?;
-    let paused = board.topics.keys().map(|name| {
-        (
-            label("topic", name),
-            board.progress.paused.contains_key(name).into(),
-        )
-    });
-    out.gauges(
+    for (name, topic) in &board.topics {
+        for (partition, lag) in &topic.lags {
+            let partition = partition.to_string();
+            lags.set(&[("topic", name), ("partition", &partition)], *lag as i64)?;
+        }
+    }
+
+    let mut paused = out.gauge(
         "wasmhouse_topic_paused",
         "Whether the topic waits for a person.",
-        paused,
-    )
+    )?;
+    for name in board.topics.keys() {
+        let is_paused = board.progress.paused.contains_key(name);
+        paused.set(&[("topic", name)], is_paused.into())?;
+    }
+    Ok(())
 }
 
-fn tables(board: &Board, out: &mut Families<'_>) -> fmt::Result {
-    let rows = board.rows.iter().map(|(it, rows)| {
-        (
-            [label("database", &it.database), label("table", &it.table)].concat(),
-            *rows,
-        )
-    });
-    out.counters(
-        "wasmhouse_rows",
-        "Rows that ClickHouse has acknowledged.",
-        rows,
-    )?;
-    let left_out = [(Labels::new(), board.progress.fields_without_column)];
-    out.counters(
+fn tables(board: &Board, out: &mut Output<'_>) -> fmt::Result {
+    let mut rows = out.counter("wasmhouse_rows", "Rows that ClickHouse has acknowledged.")?;
+    for (name, count) in &board.rows {
+        rows.count(
+            &[("database", &name.database), ("table", &name.table)],
+            *count,
+        )?;
+    }
+    out.counter(
         "wasmhouse_fields_without_column",
         "Values left out for want of a column.",
-        left_out,
-    )?;
-    let replaced = [(Labels::new(), board.progress.dates_replaced)];
-    out.counters(
+    )?
+    .count(&[], board.progress.fields_without_column)?;
+    out.counter(
         "wasmhouse_replaced_dates",
         "Dates clamped or made NULL by out_of_range.",
-        replaced,
-    )?;
-    let (name, help) = (
+    )?
+    .count(&[], board.progress.dates_replaced)?;
+
+    let durations = out.family(
         "wasmhouse_insert_duration_seconds",
         "How long each insert took, with its retries.",
-    );
-    board.insert_seconds.encode(
-        out.0
-            .encode_descriptor(name, help, None, MetricType::Histogram)?,
-    )
+        MetricType::Histogram,
+    )?;
+    board.insert_seconds.encode(durations.0)
 }
 
-fn chain(Board { chain, .. }: &Board, out: &mut Families<'_>) -> fmt::Result {
-    let generation = [(
-        label("generation", &format!("{:016x}", chain.generation)),
-        1,
-    )];
-    out.gauges(
+fn chain(chain: &Chain, out: &mut Output<'_>) -> fmt::Result {
+    let generation = format!("{:016x}", chain.generation);
+    out.gauge(
         "wasmhouse_generation_info",
         "The live generation of the chain, as a label.",
-        generation,
-    )?;
-    let costs = || {
-        chain
-            .costs
-            .iter()
-            .map(|(name, cost)| (label("plugin", name), cost))
-    };
-    let records = costs().map(|(labels, cost)| (labels, cost.records));
-    out.counters(
-        "wasmhouse_plugin_records",
-        "Records given to the plugin.",
-        records,
-    )?;
-    let seconds =
-        costs().map(|(labels, cost)| (labels, ConstCounter::new(cost.wall_time.as_secs_f64())));
-    out.family(
+    )?
+    .set(&[("generation", &generation)], 1)?;
+
+    let mut records = out.counter("wasmhouse_plugin_records", "Records given to the plugin.")?;
+    for (name, cost) in &chain.costs {
+        records.count(&[("plugin", name)], cost.records)?;
+    }
+
+    let mut seconds = out.counter(
         "wasmhouse_plugin_seconds",
         "Time spent in the plugin, over all threads.",
-        MetricType::Counter,
-        seconds,
     )?;
-    let swaps = SwapOutcome::ALL.map(|it| {
-        (
-            label("outcome", it.name()),
-            chain.swap_counts.get(&it).copied().unwrap_or(0),
-        )
-    });
-    out.counters(
-        "wasmhouse_swaps",
-        "Changes of the chain, by their outcome.",
-        swaps,
-    )
+    for (name, cost) in &chain.costs {
+        let total = ConstCounter::new(cost.wall_time.as_secs_f64());
+        seconds.series(&[("plugin", name)], total)?;
+    }
+
+    let mut swaps = out.counter("wasmhouse_swaps", "Changes of the chain, by their outcome.")?;
+    for outcome in SwapOutcome::ALL {
+        let count = chain.swap_counts.get(&outcome).copied().unwrap_or(0);
+        swaps.count(&[("outcome", outcome.name())], count)?;
+    }
+    Ok(())
 }
 
-fn label(name: &'static str, value: &str) -> Labels {
-    vec![(name, value.to_owned())]
-}
+/// Starts each metric family, by writing its name, help and type.
+struct Output<'a>(DescriptorEncoder<'a>);
 
-struct Families<'a>(DescriptorEncoder<'a>);
+impl Output<'_> {
+    /// The encoder adds `_total` to the name of each of its series.
+    fn counter<'a>(&'a mut self, name: &'a str, help: &str) -> Result<Family<'a>, fmt::Error> {
+        self.family(name, help, MetricType::Counter)
+    }
 
-impl Families<'_> {
-    fn family(
-        &mut self,
-        name: &str,
+    fn gauge<'a>(&'a mut self, name: &'a str, help: &str) -> Result<Family<'a>, fmt::Error> {
+        self.family(name, help, MetricType::Gauge)
+    }
+
+    fn family<'a>(
+        &'a mut self,
+        name: &'a str,
         help: &str,
         kind: MetricType,
-        series: impl IntoIterator<Item = (Labels, impl EncodeMetric)>,
-    ) -> fmt::Result {
-        let mut family = self.0.encode_descriptor(name, help, None, kind)?;
-        series
-            .into_iter()
-            .try_for_each(|(labels, metric)| metric.encode(family.encode_family(&labels)?))
+    ) -> Result<Family<'a>, fmt::Error> {
+        self.0.encode_descriptor(name, help, None, kind).map(Family)
+    }
+}
+
+/// Writes the series of one metric family.
+struct Family<'a>(MetricEncoder<'a>);
+
+impl Family<'_> {
+    /// Writes a series of a counter.
+    fn count(&mut self, labels: &[(&str, &str)], total: u64) -> fmt::Result {
+        self.series(labels, ConstCounter::new(total))
     }
 
-    /// The encoder adds `_total` to the name.
-    fn counters(
-        &mut self,
-        name: &str,
-        help: &str,
-        series: impl IntoIterator<Item = (Labels, u64)>,
-    ) -> fmt::Result {
-        let series = series
-            .into_iter()
-            .map(|(labels, count)| (labels, ConstCounter::new(count)));
-        self.family(name, help, MetricType::Counter, series)
+    /// Writes a series of a gauge.
+    fn set(&mut self, labels: &[(&str, &str)], value: i64) -> fmt::Result {
+        self.series(labels, ConstGauge::new(value))
     }
 
-    fn gauges(
-        &mut self,
-        name: &str,
-        help: &str,
-        series: impl IntoIterator<Item = (Labels, i64)>,
-    ) -> fmt::Result {
-        let series = series
-            .into_iter()
-            .map(|(labels, value)| (labels, ConstGauge::new(value)));
-        self.family(name, help, MetricType::Gauge, series)
+    fn series(&mut self, labels: &[(&str, &str)], metric: impl EncodeMetric) -> fmt::Result {
+        metric.encode(self.0.encode_family(&labels)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::time::Duration;
+    use wasmhouse_core::problem::Problem;
+    use wasmhouse_core::record::{Partition, TableName};
+
+    /// The series whose names start with `prefix`.
+    fn series(status: &Status, prefix: &str) -> Vec<String> {
+        let text = text(status);
+        let lines = text.lines().filter(|line| line.starts_with(prefix));
+        lines.map(String::from).collect()
     }
 
-    fn gauge(&mut self, name: &str, help: &str, value: Option<i64>) -> fmt::Result {
-        self.gauges(name, help, value.map(|value| (Labels::new(), value)))
+    #[test]
+    fn the_lag_is_absent_while_kafka_is_down() {
+        let status = Status::default();
+        assert!(series(&status, "wasmhouse_kafka_up").is_empty());
+
+        status
+            .board()
+            .measured(Ok(vec![(Partition::new("t", 0), 9)]));
+        assert_eq!(
+            series(&status, "wasmhouse_lag"),
+            [r#"wasmhouse_lag_records{topic="t",partition="0"} 9"#]
+        );
+
+        status.board().measured(Err(Problem::new("no broker", "")));
+        assert!(series(&status, "wasmhouse_lag").is_empty());
+        assert_eq!(
+            series(&status, "wasmhouse_kafka_up"),
+            ["wasmhouse_kafka_up 0"]
+        );
+    }
+
+    #[test]
+    fn a_table_name_cannot_break_out_of_its_label() {
+        let status = Status::default();
+        let table = TableName::new("db", "a\"} 1\nb\\");
+        status.board().inserted(&table, 2, Duration::ZERO);
+        assert_eq!(
+            series(&status, "wasmhouse_rows"),
+            [r#"wasmhouse_rows_total{database="db",table="a\"} 1\nb\\"} 2"#]
+        );
     }
 }

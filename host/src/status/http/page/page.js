@@ -15,7 +15,7 @@
  */
 
 const REFRESH_MS = 2000;
-const PATIENCE_MS = 10000;
+const TIMEOUT_MS = 10000;
 const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const rough = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 
@@ -50,7 +50,7 @@ const problem = ({ text, help }) =>
   element("div", "problem", element("p", "", text), help && element("pre", "", `Fix: ${help}`));
 
 /**
- * A heading that starts with # is of a column of numbers.
+ * A heading that starts with # marks a column of numbers, which is aligned to the right.
  * @type {(headings: string[], rows: Content[][], ifEmpty: string) => HTMLElement}
  */
 const table = (headings, rows, ifEmpty) => {
@@ -70,15 +70,20 @@ const chart = (kind, values, samples) => {
   const peak = Math.max(0, ...values.map((value) => value ?? 0));
   /** @type {[number, number][][]} */
   const runs = [[]];
-  values.forEach((value, at) => {
-    if (value === null) runs.push([]);
-    else runs.at(-1)?.push([samples - values.length + at, 98 - Math.round((92 * value) / (peak || 1))]);
-  });
+  for (const [at, value] of values.entries()) {
+    if (value === null) {
+      runs.push([]);
+      continue;
+    }
+    const x = samples - values.length + at;
+    const y = 98 - Math.round((92 * value) / (peak || 1));
+    runs.at(-1)?.push([x, y]);
+  }
   const svg = document.createElementNS("http://www.w3.org/2000/svg", "svg");
   const label = `${kind} over time, at most ${rough.format(peak)}`;
   const viewBox = `0 0 ${samples - 1} 100`;
   const attributes = { viewBox, preserveAspectRatio: "none", role: "img", "aria-label": label };
-  Object.entries(attributes).forEach(([name, value]) => svg.setAttribute(name, value));
+  for (const [name, value] of Object.entries(attributes)) svg.setAttribute(name, value);
   for (const run of runs.filter((points) => points.length > 0)) {
     const line = `M${run.join("L")}`;
     for (const [name, shape] of Object.entries({ area: `${line}V100H${run[0]?.[0]}Z`, line })) {
@@ -91,7 +96,7 @@ const chart = (kind, values, samples) => {
 };
 
 /**
- * Leaves alone what has not changed or is selected, so that a fix can be copied.
+ * Replaces an element's content, unless it is unchanged or the user has selected text in it to copy.
  * @type {(id: string, ...content: Content[]) => void}
  */
 const show = (id, ...content) => {
@@ -112,15 +117,17 @@ const showHealth = (mood, text) => {
 
 /** @type {(report: Report) => void} */
 const drawHealth = ({ unhealthy, outages, topics, version, started }) => {
-  const paused = topics.flatMap((it) => (it.paused ? [{ title: `${it.name} is paused`, problem: it.paused }] : []));
-  const away = outages.map((outage) => ({ title: `${outage.server} does not answer`, problem: outage.problem }));
+  const paused = topics.flatMap(({ name, paused: reason }) =>
+    reason ? [{ title: `${name} is paused`, problem: reason }] : [],
+  );
+  const down = outages.map((outage) => ({ title: `${outage.server} does not answer`, problem: outage.problem }));
   const [first] = unhealthy;
-  if (away[0]) showHealth("bad", away[0].title);
+  if (down[0]) showHealth("bad", down[0].title);
   else if (paused.length > 0) showHealth("bad", `${counted(paused.length, "topic")} paused`);
   else if (first) showHealth("warn", first.charAt(0).toUpperCase() + first.slice(1));
   else showHealth("good", "Healthy");
-  const troubles = [...away, ...paused].map((it) => [element("h3", "bad", it.title), problem(it.problem)]);
-  show("troubles", ...troubles.map((parts) => element("div", "trouble", ...parts)));
+  const alerts = [...down, ...paused].map((alert) => [element("h3", "bad", alert.title), problem(alert.problem)]);
+  show("troubles", ...alerts.map((parts) => element("div", "trouble", ...parts)));
   show("about", `version ${version}, running since `, time(started));
 };
 
@@ -197,13 +204,19 @@ const drawCauses = ({ causes }) => {
 /** @type {() => Promise<void>} */
 const refresh = async () => {
   /** @type {Report | null} */
-  const report = await fetch("status.json", { signal: AbortSignal.timeout(PATIENCE_MS) })
+  const report = await fetch("status.json", { signal: AbortSignal.timeout(TIMEOUT_MS) })
     .then((answer) => (answer.ok ? answer.json() : null))
     .catch(() => null);
   setTimeout(refresh, REFRESH_MS);
   document.body.classList.toggle("stale", !report);
-  if (report) [drawHealth, drawTopics, drawChain, drawCauses].forEach((draw) => draw(report));
-  else showHealth("bad", "wasmhouse does not answer");
+  if (!report) {
+    showHealth("bad", "wasmhouse does not answer");
+    return;
+  }
+  drawHealth(report);
+  drawTopics(report);
+  drawChain(report);
+  drawCauses(report);
 };
 
 refresh();

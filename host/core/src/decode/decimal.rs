@@ -1,157 +1,64 @@
-//! Connect's decimals, which are base64 of a big-endian two's complement integer, as exact text.
+//! Writes Connect's decimals as exact text. Each is a scale, and a big-endian two's complement integer in base64.
+//!
+//! The `push_` functions return None for what is no decimal, or has an absurd number of digits.
 
-use crate::problem::{Problem, excerpt};
 use base64::prelude::*;
 use std::fmt::Write;
-use wasmhouse_values::json::{Splice, Value};
-use wasmhouse_values::schema::{Layout, Logical, Schema};
+use wasmhouse_values::json::Value;
 
 /// PostgreSQL's widest numeric has this many digits. More would only cost time.
 const MAX_DIGITS: usize = 131_072 + 16_383;
 
-/// Where the decimals are in a value.
-pub enum Decimals {
-    Fixed {
-        scale: i32,
-    },
-    /// `{"scale":3,"value":"MDk="}`.
-    Variable,
-    /// In each item of an array, or each value of a map.
-    Each(Box<Decimals>),
-    /// In a map that is written as an array of pairs.
-    Pairs(Box<[Option<Decimals>; 2]>),
-    Fields(Vec<(String, Decimals)>),
-}
-
-impl Decimals {
-    pub fn find(schema: &Schema) -> Result<Option<Self>, String> {
-        Ok(match (schema.logical(), &schema.layout) {
-            (Some(Logical::Decimal), _) => {
-                let scale = schema
-                    .parameter("scale")
-                    .and_then(|scale| scale.parse().ok());
-                Some(Self::Fixed {
-                    scale: scale.ok_or("a Decimal has no scale")?,
-                })
-            }
-            (Some(Logical::VariableDecimal), _) => Some(Self::Variable),
-            (_, Layout::Map(keys, values)) if keys.layout != Layout::String => {
-                let pair = [Self::find(keys)?, Self::find(values)?];
-                pair.iter()
-                    .any(Option::is_some)
-                    .then(|| Self::Pairs(Box::new(pair)))
-            }
-            (_, Layout::Array(each) | Layout::Map(_, each)) => {
-                Self::find(each)?.map(Box::new).map(Self::Each)
-            }
-            _ => {
-                let mut fields = Vec::new();
-                for (name, field) in schema.fields() {
-                    fields.extend(Self::find(field)?.map(|found| (name.clone(), found)));
-                }
-                (!fields.is_empty()).then_some(Self::Fields(fields))
-            }
-        })
-    }
-
-    /// The JSON of `value` with each decimal as a string of its digits.
-    pub fn as_text(&self, value: Value<'_>) -> Result<String, Problem> {
-        let mut out = String::with_capacity(value.json().len() + 32);
-        let mut splice = Splice::new(value, &mut out);
-        self.rewrite(value, &mut splice).map_err(|bad| {
-            let text = format!(
-                "the schema declares a decimal where the record has {}",
-                excerpt(bad.json(), 60)
-            );
-            Problem::new(text, "fix the producer: a decimal is base64, or a number")
-        })?;
-        splice.finish();
-        Ok(out)
-    }
-
-    fn rewrite<'a>(&self, value: Value<'a>, splice: &mut Splice<'a, '_>) -> Result<(), Value<'a>> {
-        match self {
-            _ if value.is_null() => Ok(()),
-            Self::Fixed { .. } | Self::Variable => {
-                let out = splice.replace(value);
-                out.push('"');
-                match (self, value.as_str()) {
-                    (Self::Fixed { scale }, Some(base64)) => push_base64(out, &base64, *scale),
-                    (Self::Variable, _) if value.is_object() => push_variable(out, value),
-                    // The converter's `decimal.format=NUMERIC`.
-                    _ => value.as_f64().map(|_| out.push_str(value.json())),
-                }
-                .ok_or(value)?;
-                out.push('"');
-                Ok(())
-            }
-            Self::Each(each) => value
-                .items()
-                .chain(value.fields().map(|field| field.value))
-                .try_for_each(|it| each.rewrite(it, splice)),
-            Self::Pairs(sides) => value
-                .items()
-                .flat_map(|pair| pair.items().zip(&**sides))
-                .try_for_each(|(it, side)| {
-                    side.as_ref()
-                        .map_or(Ok(()), |side| side.rewrite(it, splice))
-                }),
-            Self::Fields(fields) => {
-                let mut left = fields.len();
-                for field in value.fields() {
-                    let name = field.name();
-                    if let Some((_, decimals)) = fields.iter().find(|(other, _)| *other == name) {
-                        decimals.rewrite(field.value, splice)?;
-                        left -= 1;
-                    }
-                    if left == 0 {
-                        break;
-                    }
-                }
-                Ok(())
-            }
-        }
-    }
-}
-
-/// Appends the number that a VariableScaleDecimal stands for.
+/// Appends the number that Debezium's VariableScaleDecimal stands for: `{"scale":3,"value":"MDk="}`.
 pub fn push_variable(out: &mut String, value: Value<'_>) -> Option<()> {
-    push_base64(
-        out,
-        &value.get("value")?.as_str()?,
-        value.get("scale")?.as_i64()?.try_into().ok()?,
-    )
+    let base64 = value.get("value")?.as_str()?;
+    let scale = value.get("scale")?.as_i64()?;
+    push_base64(out, &base64, scale.try_into().ok()?)
 }
 
-/// The integer in padded base64 of one to six bytes, which nearly all are. For those the library's set-up costs
-/// several times as much as the work.
+/// The six bits that each base64 digit stands for, and 255 for any other byte.
+const SEXTETS: [u8; 256] = {
+    let alphabet = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    let mut sextets = [u8::MAX; 256];
+    let mut at = 0;
+    while at < alphabet.len() {
+        sextets[alphabet[at] as usize] = at as u8;
+        at += 1;
+    }
+    sextets
+};
+
+/// Decodes an integer of one to six bytes from padded base64. None for anything else.
+///
+/// Nearly all decimals are this short, and for them the `base64` crate's set-up costs several times as much as the
+/// decoding.
 #[inline]
 pub fn short_base64(text: &str) -> Option<i64> {
-    const SIXES: [u8; 256] = {
-        let (alphabet, mut sixes, mut at) = (
-            b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/",
-            [u8::MAX; 256],
-            0,
-        );
-        while at < alphabet.len() {
-            (sixes[alphabet[at] as usize], at) = (at as u8, at + 1);
-        }
-        sixes
-    };
-    let digits = Some(text.as_bytes()).filter(|text| matches!(text.len(), 4 | 8))?;
-    let digits = digits
+    let padded = text.as_bytes();
+    if !matches!(padded.len(), 4 | 8) {
+        return None;
+    }
+    let digits = padded
         .strip_suffix(b"==")
-        .or(digits.strip_suffix(b"="))
-        .unwrap_or(digits);
-    let (bits, all) = digits
-        .iter()
-        .map(|digit| SIXES[usize::from(*digit)])
-        .fold((0, 0), |(bits, all), six| {
-            (bits << 6 | i64::from(six), all | six)
-        });
-    let (count, spare) = (6 * digits.len(), 6 * digits.len() % 8);
-    (all < 64 && bits & ((1 << spare) - 1) == 0)
-        .then(|| bits << (64 - count) >> (64 - count + spare))
+        .or(padded.strip_suffix(b"="))
+        .unwrap_or(padded);
+    let mut bits = 0_i64;
+    // All the sextets ORed together, so that one test after the loop finds any bad digit.
+    let mut union = 0;
+    for &digit in digits {
+        let sextet = SEXTETS[usize::from(digit)];
+        bits = bits << 6 | i64::from(sextet);
+        union |= sextet;
+    }
+    let bit_count = 6 * digits.len();
+    // The bits after the last whole byte have to be zero.
+    let spare = bit_count % 8;
+    if union >= 64 || bits & ((1 << spare) - 1) != 0 {
+        return None;
+    }
+    // Shifting to the top and back extends the sign.
+    let unused = 64 - bit_count;
+    Some(bits << unused >> (unused + spare))
 }
 
 pub fn push_base64(out: &mut String, base64: &str, scale: i32) -> Option<()> {
@@ -164,27 +71,25 @@ pub fn push_base64(out: &mut String, base64: &str, scale: i32) -> Option<()> {
 pub fn push_bytes(out: &mut String, bytes: &[u8], scale: i32) -> Option<()> {
     let negative = *bytes.first()? >= 0x80;
     if bytes.len() <= 8 {
-        return push_units(
-            out,
-            bytes
-                .iter()
-                .fold(-i64::from(negative), |it, &byte| it << 8 | i64::from(byte)),
-            scale,
-        );
+        let mut units = if negative { -1 } else { 0 };
+        for &byte in bytes {
+            units = units << 8 | i64::from(byte);
+        }
+        return push_units(out, units, scale);
     }
-    (bytes.len() <= MAX_DIGITS / 2)
-        .then(|| push_digits(out, negative, &long_digits(bytes, negative), scale))?
+    // A byte makes more than two digits.
+    if bytes.len() > MAX_DIGITS / 2 {
+        return None;
+    }
+    push_digits(out, negative, &long_digits(bytes, negative), scale)
 }
 
 fn push_units(out: &mut String, units: i64, scale: i32) -> Option<()> {
-    push_digits(
-        out,
-        units < 0,
-        itoa::Buffer::new().format(units.unsigned_abs()),
-        scale,
-    )
+    let mut buffer = itoa::Buffer::new();
+    push_digits(out, units < 0, buffer.format(units.unsigned_abs()), scale)
 }
 
+/// Appends `digits` with the point `scale` places from their end. A negative scale adds zeros.
 #[inline]
 fn push_digits(out: &mut String, negative: bool, digits: &str, scale: i32) -> Option<()> {
     if scale.unsigned_abs() as usize > MAX_DIGITS {
@@ -208,20 +113,25 @@ fn push_digits(out: &mut String, negative: bool, digits: &str, scale: i32) -> Op
     Some(())
 }
 
-/// The digits of the number's size, worked out in limbs of 16 decimal digits with the lowest first.
+/// The digits of the number's magnitude, worked out in limbs of 16 decimal digits with the lowest first.
 fn long_digits(bytes: &[u8], negative: bool) -> String {
     const LIMB: u64 = 10_u64.pow(16);
     let mut limbs = vec![0_u64];
     let mut multiply_and_add = |factor: u64, mut carry: u64| {
         for limb in &mut limbs {
             let sum = *limb * factor + carry;
-            (*limb, carry) = (sum % LIMB, sum / LIMB);
+            *limb = sum % LIMB;
+            carry = sum / LIMB;
         }
-        limbs.extend(Some(carry).filter(|&carry| carry > 0));
+        if carry > 0 {
+            limbs.push(carry);
+        }
     };
-    bytes
-        .iter()
-        .for_each(|&byte| multiply_and_add(256, if negative { !byte } else { byte }.into()));
+    // The magnitude of a negative number is its inverted bits plus one.
+    for &byte in bytes {
+        let byte = if negative { !byte } else { byte };
+        multiply_and_add(256, byte.into());
+    }
     multiply_and_add(1, negative.into());
     let mut digits = limbs.pop().unwrap_or_default().to_string();
     for limb in limbs.iter().rev() {
@@ -251,8 +161,8 @@ mod tests {
             let expected = bytes.map(|bytes| {
                 bytes[1..]
                     .iter()
-                    .fold(i64::from(bytes[0].cast_signed()), |it, byte| {
-                        it * 256 + i64::from(*byte)
+                    .fold(i64::from(bytes[0].cast_signed()), |sum, byte| {
+                        sum * 256 + i64::from(*byte)
                     })
             });
             assert_eq!(short_base64(&text), expected, "{text}");

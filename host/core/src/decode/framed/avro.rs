@@ -1,122 +1,61 @@
 //! Reads Avro's binary form straight into JSON text.
 
-use super::scalars;
-use super::scalars::{TOO_DEEP, TOO_LARGE, close};
+use super::avro_plan::{Branch, Node, Plan};
+use super::budget::{TOO_DEEP, TOO_LARGE};
+use super::output::{self, close};
+use crate::decode::lookup::uuid_text;
 use crate::record::zigzag;
-use wasmhouse_values::json::{MAX_DEPTH, push_quoted, quoted};
+use wasmhouse_values::json::{MAX_DEPTH, push_quoted};
 use wasmhouse_values::time::Moment;
 
+/// Why a record cannot be read.
 type Fault = &'static str;
 
-const CUT: Fault = "it ends too early, or has a broken length";
+const TRUNCATED: Fault = "it ends too early, or has a broken length";
 
-/// How a type is read. Names and labels are JSON already.
-#[derive(Debug, Clone)]
-pub enum Node {
-    Null,
-    Boolean,
-    Integer,
-    Float,
-    Double,
-    String,
-    /// Of a fixed length, or after their length.
-    Bytes(Option<usize>),
-    Decimal(Option<usize>, i32),
-    /// Debezium's record of a scale and bytes.
-    VariableDecimal,
-    Uuid,
-    /// With this many digits after the second.
-    Instant(u32),
-    Enum(Vec<String>),
-    Array(Box<Node>),
-    /// Written as an object if its keys are strings, and else as an array of pairs.
-    Map(Box<[Node; 2]>),
-    /// An index into [`Types::records`].
-    Record(usize),
-    /// A record inside itself, which becomes a string of JSON.
-    Again(usize),
-    /// Null and one other type.
-    Optional(Vec<Node>),
-    /// Several types, which become an object with a field for each. Null has no name.
-    Union(Vec<(Option<String>, Node)>),
-}
-
-pub struct Types {
-    pub root: Node,
-    pub records: Vec<Vec<(Key, Node)>>,
-}
-
-/// A field's name and its colon, padded so that most can be copied with a fixed length, which needs no call.
-pub struct Key {
-    padded: String,
-    length: usize,
-}
-
-impl Key {
-    const SHORT: usize = 32;
-
-    pub fn new(name: &str) -> Self {
-        let key = quoted(name) + ":";
-        Self {
-            length: key.len(),
-            padded: key + &" ".repeat(Self::SHORT),
-        }
+/// The JSON of one Avro value, which must take up all of `bytes`.
+pub fn read(plan: &Plan, bytes: &[u8], max_json: usize) -> Result<String, Fault> {
+    let mut reader = Reader {
+        plan,
+        rest: bytes,
+        out: String::with_capacity(bytes.len() * 4),
+        max_json,
+        is_in_text: false,
+    };
+    reader.value(&plan.root, 0)?;
+    if !reader.rest.is_empty() {
+        return Err("bytes are left over at its end");
     }
-
-    #[inline(always)]
-    fn write(&self, out: &mut String) {
-        if self.length > Self::SHORT {
-            return out.push_str(&self.padded[..self.length]);
-        }
-        out.push_str(&self.padded[..Self::SHORT]);
-        out.truncate(out.len() - Self::SHORT + self.length);
-    }
-}
-
-impl Types {
-    pub fn read(&self, bytes: &[u8], max_json: usize) -> Result<String, Fault> {
-        let out = String::with_capacity(bytes.len() * 4);
-        let mut reader = Reader {
-            types: self,
-            rest: bytes,
-            out,
-            max_json,
-            is_in_text: false,
-        };
-        reader.value(&self.root, 0)?;
-        if reader.rest.is_empty() {
-            Ok(reader.out)
-        } else {
-            Err("bytes are left over at its end")
-        }
-    }
+    Ok(reader.out)
 }
 
 struct Reader<'a> {
-    types: &'a Types,
+    plan: &'a Plan,
     rest: &'a [u8],
     out: String,
     max_json: usize,
+    /// Whether this is inside a recursive record that will become a string. Those inside it are not quoted again.
     is_in_text: bool,
 }
 
 impl<'a> Reader<'a> {
     fn long(&mut self) -> Result<i64, Fault> {
-        zigzag::take(&mut self.rest).ok_or(CUT)
+        zigzag::take(&mut self.rest).ok_or(TRUNCATED)
     }
 
     fn bytes(&mut self, fixed: Option<usize>) -> Result<&'a [u8], Fault> {
         let length = match fixed {
             Some(length) => length,
-            None => self.long()?.try_into().map_err(|_| CUT)?,
+            None => self.long()?.try_into().map_err(|_| TRUNCATED)?,
         };
-        self.rest.split_off(..length).ok_or(CUT)
+        self.rest.split_off(..length).ok_or(TRUNCATED)
     }
 
     fn array<const N: usize>(&mut self) -> Result<[u8; N], Fault> {
-        self.bytes(Some(N))?.try_into().map_err(|_| CUT)
+        self.bytes(Some(N))?.try_into().map_err(|_| TRUNCATED)
     }
 
+    /// Reads an index, and returns that branch of a union or label of an enum.
     fn choice<T>(&mut self, choices: &'a [T]) -> Result<&'a T, Fault> {
         let index = usize::try_from(self.long()?).ok();
         index
@@ -127,14 +66,14 @@ impl<'a> Reader<'a> {
     /// The items of an array or a map, which come in blocks.
     fn items(
         &mut self,
-        brackets: [char; 2],
+        [opening, closing]: [char; 2],
         mut item: impl FnMut(&mut Self) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
-        self.out.push(brackets[0]);
+        self.out.push(opening);
         loop {
             let count = self.long()?;
             if count == 0 {
-                close(&mut self.out, brackets[1]);
+                close(&mut self.out, closing);
                 return Ok(());
             }
             // A negative count is followed by the block's size in bytes.
@@ -150,7 +89,7 @@ impl<'a> Reader<'a> {
 
     fn record(&mut self, index: usize, depth: u32) -> Result<(), Fault> {
         self.out.push('{');
-        for (key, node) in &self.types.records[index] {
+        for (key, node) in &self.plan.records[index] {
             key.write(&mut self.out);
             self.value(node, depth + 1)?;
             self.out.push(',');
@@ -160,60 +99,74 @@ impl<'a> Reader<'a> {
     }
 
     fn map(&mut self, [keys, values]: &'a [Node; 2], depth: u32) -> Result<(), Fault> {
-        let is_object = matches!(keys, Node::String);
-        self.items(if is_object { ['{', '}'] } else { ['[', ']'] }, |reader| {
-            reader.out.extend((!is_object).then_some('['));
+        if matches!(keys, Node::String) {
+            return self.items(['{', '}'], |reader| {
+                reader.value(keys, depth + 1)?;
+                reader.out.push(':');
+                reader.value(values, depth + 1)
+            });
+        }
+        self.items(['[', ']'], |reader| {
+            reader.out.push('[');
             reader.value(keys, depth + 1)?;
-            reader.out.push(if is_object { ':' } else { ',' });
-            reader.value(values, depth + 2 - u32::from(is_object))?;
-            reader.out.extend((!is_object).then_some(']'));
+            reader.out.push(',');
+            reader.value(values, depth + 2)?;
+            reader.out.push(']');
             Ok(())
         })
     }
 
-    fn union(&mut self, branches: &'a [(Option<String>, Node)], depth: u32) -> Result<(), Fault> {
-        let (Some(chosen), node) = self.choice(branches)? else {
+    fn union(&mut self, branches: &'a [Branch], depth: u32) -> Result<(), Fault> {
+        let chosen = self.choice(branches)?;
+        if chosen.name.is_none() {
             return self.value(&Node::Null, depth);
-        };
+        }
         self.out.push('{');
-        for name in branches.iter().filter_map(|(name, _)| name.as_ref()) {
+        for branch in branches {
+            let Some(name) = &branch.name else { continue };
             self.out.push_str(name);
             self.out.push(':');
-            self.value(if name == chosen { node } else { &Node::Null }, depth + 1)?;
+            let node = if std::ptr::eq(branch, chosen) {
+                &chosen.node
+            } else {
+                &Node::Null
+            };
+            self.value(node, depth + 1)?;
             self.out.push(',');
         }
         close(&mut self.out, '}');
         Ok(())
     }
 
-    /// The commonest types are kept out of the large frame that the others need.
+    /// Reads any value. The commonest types are handled inline, which spares them the call to `any_type` and its large
+    /// stack frame.
     #[inline(always)]
     fn value(&mut self, node: &'a Node, depth: u32) -> Result<(), Fault> {
-        // Items can take no bytes at all, so the input's size is no limit.
-        if self.out.len() > self.max_json || depth >= MAX_DEPTH {
-            return Err(if depth >= MAX_DEPTH {
-                TOO_DEEP
-            } else {
-                TOO_LARGE
-            });
+        if depth >= MAX_DEPTH {
+            return Err(TOO_DEEP);
         }
-        match if let Node::Optional(branches) = node {
-            self.choice(branches)?
-        } else {
-            node
-        } {
+        // An item can take no bytes at all, so the size of the input does not limit that of the output.
+        if self.out.len() > self.max_json {
+            return Err(TOO_LARGE);
+        }
+        let node = match node {
+            Node::Optional(branches) => self.choice(branches)?,
+            other => other,
+        };
+        match node {
             Node::Null => self.out.push_str("null"),
             Node::Integer => self.integer()?,
             Node::String => self.string()?,
-            other => self.any(other, depth)?,
+            other => self.any_type(other, depth)?,
         }
         Ok(())
     }
 
     #[inline(always)]
     fn integer(&mut self) -> Result<(), Fault> {
-        self.long()
-            .map(|number| scalars::push_integer(&mut self.out, number))
+        let number = self.long()?;
+        output::push_integer(&mut self.out, number);
+        Ok(())
     }
 
     fn string(&mut self) -> Result<(), Fault> {
@@ -223,7 +176,7 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    fn any(&mut self, node: &'a Node, depth: u32) -> Result<(), Fault> {
+    fn any_type(&mut self, node: &'a Node, depth: u32) -> Result<(), Fault> {
         match node {
             Node::Null | Node::Integer | Node::String | Node::Optional(_) => {
                 self.value(node, depth)?
@@ -233,36 +186,44 @@ impl<'a> Reader<'a> {
                 [1] => self.out.push_str("true"),
                 _ => return Err("a boolean is neither 0 nor 1"),
             },
-            Node::Float => self
-                .array()
-                .map(|it| scalars::push_float(&mut self.out, f32::from_le_bytes(it)))?,
-            Node::Double => self
-                .array()
-                .map(|it| scalars::push_float(&mut self.out, f64::from_le_bytes(it)))?,
-            Node::Bytes(fixed) => self
-                .bytes(*fixed)
-                .map(|bytes| scalars::push_bytes(&mut self.out, bytes))?,
+            Node::Float => {
+                let number = f32::from_le_bytes(self.array()?);
+                output::push_float(&mut self.out, number);
+            }
+            Node::Double => {
+                let number = f64::from_le_bytes(self.array()?);
+                output::push_float(&mut self.out, number);
+            }
+            Node::Bytes(fixed) => {
+                let bytes = self.bytes(*fixed)?;
+                output::push_bytes(&mut self.out, bytes);
+            }
             Node::Decimal(fixed, scale) => {
                 let bytes = self.bytes(*fixed)?;
-                scalars::push_decimal(&mut self.out, bytes, *scale)?;
+                output::push_decimal(&mut self.out, bytes, *scale)?;
             }
             Node::VariableDecimal => {
-                let (scale, bytes) = (self.long()?.try_into().map_err(|_| CUT)?, self.bytes(None)?);
-                scalars::push_decimal(&mut self.out, bytes, scale)?;
+                let scale = self.long()?.try_into().map_err(|_| TRUNCATED)?;
+                let bytes = self.bytes(None)?;
+                output::push_decimal(&mut self.out, bytes, scale)?;
             }
-            Node::Uuid => self
-                .array()
-                .map(|it| push_quoted(&mut self.out, &scalars::uuid(u128::from_be_bytes(it))))?,
+            Node::Uuid => {
+                let uuid = u128::from_be_bytes(self.array()?);
+                push_quoted(&mut self.out, &uuid_text(uuid));
+            }
             Node::Instant(digits) => {
                 let moment = Moment::from_ticks(self.long()?, *digits);
-                scalars::push_instant(&mut self.out, moment, *digits);
+                output::push_instant(&mut self.out, moment, *digits);
             }
-            Node::Enum(labels) => self.choice(labels).map(|label| self.out.push_str(label))?,
+            Node::Enum(labels) => {
+                let label = self.choice(labels)?;
+                self.out.push_str(label);
+            }
             Node::Array(items) => {
                 self.items(['[', ']'], |reader| reader.value(items, depth + 1))?
             }
             Node::Map(sides) => self.map(sides, depth)?,
-            Node::Again(index) if !self.is_in_text => {
+            Node::Recursive(index) if !self.is_in_text => {
                 let start = self.out.len();
                 self.is_in_text = true;
                 self.record(*index, depth)?;
@@ -270,7 +231,7 @@ impl<'a> Reader<'a> {
                 let text = self.out.split_off(start);
                 push_quoted(&mut self.out, &text);
             }
-            Node::Record(index) | Node::Again(index) => self.record(*index, depth)?,
+            Node::Record(index) | Node::Recursive(index) => self.record(*index, depth)?,
             Node::Union(branches) => self.union(branches, depth)?,
         }
         Ok(())

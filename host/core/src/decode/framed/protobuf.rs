@@ -1,18 +1,21 @@
-//! Protobuf messages as JSON, and their types as Connect schemas.
+//! Reads a Protobuf message as JSON text.
 
-use super::scalars;
-use super::scalars::{Budget, TOO_LARGE, close, required};
+use super::budget::TOO_LARGE;
+use super::output::{self, close};
+use super::protobuf_schema::wrapped_field;
 use crate::record::zigzag;
 use prost_reflect::{
-    DynamicMessage, FieldDescriptor, FileDescriptor, Kind, MapKey, MessageDescriptor,
-    ReflectMessage, Value,
+    DynamicMessage, FileDescriptor, Kind, MapKey, MessageDescriptor, ReflectMessage, Value,
 };
 use wasmhouse_values::json::{ToJson, push_quoted};
-use wasmhouse_values::schema::{Layout, Schema};
 use wasmhouse_values::time::{self, Moment};
 
-/// The path to a message in its file, which precedes it. An empty one stands for the first message.
-pub fn indexes(bytes: &mut &[u8]) -> Option<Vec<usize>> {
+/// Why a record cannot be read.
+type Fault = &'static str;
+
+/// Reads the message indexes, which are the path to a record's message in its file. An empty list means the first
+/// message.
+pub fn take_indexes(bytes: &mut &[u8]) -> Option<Vec<usize>> {
     let mut next = || usize::try_from(zigzag::take(bytes)?).ok();
     match next()? {
         0 => Some(vec![0]),
@@ -20,129 +23,27 @@ pub fn indexes(bytes: &mut &[u8]) -> Option<Vec<usize>> {
     }
 }
 
-/// `text` is the schema as the registry has it.
-pub fn message(file: &FileDescriptor, text: &str, indexes: &[usize]) -> Option<MessageDescriptor> {
-    let (first, inner) = indexes.split_first()?;
-    // A map's entries are messages too. They count where the text spells them out, as it does when the producer
-    // registered a compiled descriptor.
-    let counts = |it: &MessageDescriptor| {
-        !it.is_map_entry() || text.contains(&format!("message {} ", it.name()))
+/// The message at some indexes. `text` is the schema as the registry has it.
+pub fn find_message(
+    file: &FileDescriptor,
+    text: &str,
+    indexes: &[usize],
+) -> Option<MessageDescriptor> {
+    // The compiler makes a nested message for the entries of each map. The producer counted that one only if the text
+    // spells it out, which it does when a compiled descriptor was registered.
+    let is_counted = |message: &MessageDescriptor| {
+        !message.is_map_entry() || text.contains(&format!("message {} ", message.name()))
     };
-    let child =
-        |parent: MessageDescriptor, &at: &usize| parent.child_messages().filter(counts).nth(at);
-    inner.iter().try_fold(file.messages().nth(*first)?, child)
-}
-
-/// The field that a wrapper such as `google.protobuf.StringValue` exists to make nullable.
-fn wrapped(message: &MessageDescriptor) -> Option<FieldDescriptor> {
-    message
-        .get_field(1)
-        .filter(|_| message.parent_file().name() == "google/protobuf/wrappers.proto")
-}
-
-/// What Connect's converter has noted on a field.
-fn parameter(field: &FieldDescriptor, name: &str) -> Option<String> {
-    let (options, extension) = (
-        field.options(),
-        field
-            .parent_pool()
-            .get_extension_by_name("confluent.field_meta")?,
-    );
-    let meta = options.get_extension(&extension);
-    let parameters = meta.as_message()?.get_field_by_name("params")?;
-    parameters
-        .as_map()?
-        .get(&MapKey::String(name.into()))?
-        .as_str()
-        .map(String::from)
-}
-
-pub fn schema(message: &MessageDescriptor) -> Result<Schema, String> {
-    Describer::default().message(message)
-}
-
-#[derive(Default)]
-struct Describer {
-    open: Vec<MessageDescriptor>,
-    budget: Budget,
-}
-
-impl Describer {
-    fn message(&mut self, message: &MessageDescriptor) -> Result<Schema, String> {
-        if self.open.contains(message) {
-            return Ok(scalars::json_text());
-        }
-        self.open.push(message.clone());
-        let fields = message
-            .fields()
-            .map(|field| Ok((field.name().to_owned(), self.field(&field)?)));
-        let fields = fields.collect::<Result<_, String>>()?;
-        self.open.pop();
-        Ok(required(Layout::Struct(fields)).named(message.full_name()))
+    let (first, nested) = indexes.split_first()?;
+    let mut message = file.messages().nth(*first)?;
+    for &index in nested {
+        let child = message.child_messages().filter(is_counted).nth(index)?;
+        message = child;
     }
-
-    fn field(&mut self, field: &FieldDescriptor) -> Result<Schema, String> {
-        self.budget.spend(self.open.len())?;
-        Ok(match field.kind() {
-            Kind::Message(entry) if field.is_map() => {
-                let (keys, values) = (
-                    self.single(&entry.map_entry_key_field())?,
-                    self.single(&entry.map_entry_value_field())?,
-                );
-                required(Layout::Map(Box::new(keys), Box::new(values)))
-            }
-            _ if field.is_list() => required(Layout::Array(Box::new(self.single(field)?))),
-            _ => Schema {
-                optional: field.supports_presence() && !field.is_required(),
-                ..self.single(field)?
-            },
-        })
-    }
-
-    fn single(&mut self, field: &FieldDescriptor) -> Result<Schema, String> {
-        let kind = field.kind();
-        let kind = kind
-            .as_message()
-            .and_then(wrapped)
-            .map_or(kind.clone(), |inner| inner.kind());
-        Ok(match kind {
-            Kind::Int32 | Kind::Sint32 | Kind::Sfixed32 => required(
-                parameter(field, "connect.type")
-                    .and_then(|it| scalars::connect_type(&it))
-                    .unwrap_or(Layout::Int32),
-            ),
-            Kind::Int64 | Kind::Sint64 | Kind::Sfixed64 | Kind::Uint32 | Kind::Fixed32 => {
-                required(Layout::Int64)
-            }
-            // Connect has no unsigned types. This is how Debezium marks one.
-            Kind::Uint64 | Kind::Fixed64 => required(Layout::Int64)
-                .with_parameter("__debezium.source.column.type", "BIGINT UNSIGNED"),
-            Kind::Float => required(Layout::Float),
-            Kind::Double => required(Layout::Double),
-            Kind::Bool => required(Layout::Boolean),
-            Kind::String => required(Layout::String),
-            Kind::Bytes => required(Layout::Bytes),
-            Kind::Enum(_) => required(Layout::String).named("io.debezium.data.Enum"),
-            Kind::Message(message) => match (message.full_name(), parameter(field, "scale")) {
-                ("google.protobuf.Timestamp", _) => scalars::instant(9),
-                ("google.type.Date", _) => {
-                    required(Layout::String).named("io.debezium.time.IsoDate")
-                }
-                ("google.type.TimeOfDay", _) => {
-                    required(Layout::Int64).named("io.debezium.time.NanoTime")
-                }
-                ("confluent.type.Decimal", Some(scale)) => {
-                    scalars::decimal(parameter(field, "precision").as_deref(), &scale)
-                }
-                ("confluent.type.Decimal", None) => {
-                    required(Layout::String).named("io.debezium.data.VariableScaleDecimal")
-                }
-                _ => self.message(&message)?,
-            },
-        })
-    }
+    Some(message)
 }
 
+/// The JSON of a record. Fails if that would be over `max_json` bytes.
 pub fn read(message: MessageDescriptor, bytes: &[u8], max_json: usize) -> Result<String, String> {
     let message = DynamicMessage::decode(message, bytes).map_err(|error| error.to_string())?;
     let mut writer = Writer {
@@ -159,13 +60,15 @@ pub fn read(message: MessageDescriptor, bytes: &[u8], max_json: usize) -> Result
 
 struct Writer {
     out: String,
+    /// The messages that the current value is inside of.
     open: Vec<MessageDescriptor>,
+    /// Whether this is inside a recursive message that will become a string. Those inside it are not quoted again.
     is_in_text: bool,
     max_json: usize,
 }
 
 impl Writer {
-    fn fields(&mut self, message: &DynamicMessage) -> Result<(), &'static str> {
+    fn fields(&mut self, message: &DynamicMessage) -> Result<(), Fault> {
         if message.unknown_fields().next().is_some() {
             return Err("it has a field that the schema lacks");
         }
@@ -187,53 +90,17 @@ impl Writer {
         Ok(())
     }
 
-    fn message(&mut self, message: &DynamicMessage) -> Result<(), &'static str> {
+    fn message(&mut self, message: &DynamicMessage) -> Result<(), Fault> {
         let descriptor = message.descriptor();
-        if let Some(field) = wrapped(&descriptor) {
+        if let Some(field) = wrapped_field(&descriptor) {
             return self.value(&message.get_field(&field), &field.kind());
         }
-        let part = |number: u32| message.get_field_by_number(number);
-        let int = |number: u32| {
-            part(number)
-                .and_then(|it| it.as_i64().or(it.as_i32().map(i64::from)))
-                .unwrap_or(0)
-        };
         match descriptor.full_name() {
-            "google.protobuf.Timestamp" => {
-                let nanos = u32::try_from(int(2))
-                    .ok()
-                    .filter(|&it| it < 1_000_000_000)
-                    .ok_or("a Timestamp's nanos are out of range")?;
-                scalars::push_instant(
-                    &mut self.out,
-                    Moment {
-                        seconds: int(1),
-                        nanos,
-                    },
-                    9,
-                );
-            }
-            "google.type.Date" => {
-                format!("{:04}-{:02}-{:02}", int(1), int(2), int(3)).write_json(&mut self.out)
-            }
-            "google.type.TimeOfDay" => {
-                let seconds = Some(int(1) * 3600 + int(2) * 60 + int(3))
-                    .filter(|it| (0..=time::DAY).contains(it));
-                scalars::push_integer(
-                    &mut self.out,
-                    seconds.ok_or("a TimeOfDay is out of range")? * 1_000_000_000 + int(4),
-                );
-            }
-            "confluent.type.Decimal" => {
-                let bytes = part(1)
-                    .and_then(|it| it.as_bytes().cloned())
-                    .filter(|bytes| !bytes.is_empty());
-                scalars::push_decimal(
-                    &mut self.out,
-                    bytes.as_deref().unwrap_or(&[0]),
-                    int(3) as i32,
-                )?;
-            }
+            "google.protobuf.Timestamp" => push_timestamp(&mut self.out, message)?,
+            "google.type.Date" => push_date(&mut self.out, message),
+            "google.type.TimeOfDay" => push_time_of_day(&mut self.out, message)?,
+            "confluent.type.Decimal" => push_decimal(&mut self.out, message)?,
+            // No Connect schema can describe a message inside itself, so it becomes a string of JSON.
             _ if self.open.contains(&descriptor) && !self.is_in_text => {
                 let start = self.out.len();
                 self.is_in_text = true;
@@ -246,26 +113,26 @@ impl Writer {
         Ok(())
     }
 
-    fn value(&mut self, value: &Value, kind: &Kind) -> Result<(), &'static str> {
+    fn value(&mut self, value: &Value, kind: &Kind) -> Result<(), Fault> {
         if self.out.len() > self.max_json {
             return Err(TOO_LARGE);
         }
         let out = &mut self.out;
         match value {
             Value::Bool(truth) => truth.write_json(out),
-            Value::I32(number) => scalars::push_integer(out, *number),
-            Value::I64(number) => scalars::push_integer(out, *number),
-            Value::U32(number) => scalars::push_integer(out, *number),
-            Value::U64(number) => scalars::push_integer(out, *number),
-            Value::F32(number) => scalars::push_float(out, *number),
-            Value::F64(number) => scalars::push_float(out, *number),
+            Value::I32(number) => output::push_integer(out, *number),
+            Value::I64(number) => output::push_integer(out, *number),
+            Value::U32(number) => output::push_integer(out, *number),
+            Value::U64(number) => output::push_integer(out, *number),
+            Value::F32(number) => output::push_float(out, *number),
+            Value::F64(number) => output::push_float(out, *number),
             Value::String(text) => push_quoted(out, text),
-            Value::Bytes(bytes) => scalars::push_bytes(out, bytes),
+            Value::Bytes(bytes) => output::push_bytes(out, bytes),
             Value::EnumNumber(number) => {
-                let label = kind.as_enum().and_then(|labels| labels.get_value(*number));
-                label
-                    .map_or(number.to_string(), |label| label.name().to_owned())
-                    .write_json(out);
+                match kind.as_enum().and_then(|labels| labels.get_value(*number)) {
+                    Some(label) => push_quoted(out, label.name()),
+                    None => push_quoted(out, &number.to_string()),
+                }
             }
             Value::Message(message) => self.message(message)?,
             Value::List(items) => {
@@ -284,31 +151,79 @@ impl Writer {
         Ok(())
     }
 
-    /// In the order of the keys, so that a record always gives the same text.
+    /// Writes the entries in the order of their keys, so that a record always gives the same text.
     fn map(
         &mut self,
         mut entries: Vec<(&MapKey, &Value)>,
         entry: &MessageDescriptor,
-    ) -> Result<(), &'static str> {
+    ) -> Result<(), Fault> {
         entries.sort_by_key(|(key, _)| *key);
-        let (keys, values) = (
-            entry.map_entry_key_field().kind(),
-            entry.map_entry_value_field().kind(),
-        );
-        let [open, before, between, after] = if keys == Kind::String {
-            ["{", "", ":", ","]
-        } else {
-            ["[", "[", ",", "],"]
-        };
-        self.out.push_str(open);
+        let keys = entry.map_entry_key_field().kind();
+        let values = entry.map_entry_value_field().kind();
+        // As in Connect, a map whose keys are not strings becomes an array of pairs.
+        let is_object = keys == Kind::String;
+        self.out.push(if is_object { '{' } else { '[' });
         for (key, value) in entries {
-            self.out.push_str(before);
-            self.value(&key.clone().into(), &keys)?;
-            self.out.push_str(between);
-            self.value(value, &values)?;
-            self.out.push_str(after);
+            let key = Value::from(key.clone());
+            if is_object {
+                self.value(&key, &keys)?;
+                self.out.push(':');
+                self.value(value, &values)?;
+            } else {
+                self.out.push('[');
+                self.value(&key, &keys)?;
+                self.out.push(',');
+                self.value(value, &values)?;
+                self.out.push(']');
+            }
+            self.out.push(',');
         }
-        close(&mut self.out, if keys == Kind::String { '}' } else { ']' });
+        close(&mut self.out, if is_object { '}' } else { ']' });
         Ok(())
     }
+}
+
+/// The integer in the field with this number, or 0.
+fn integer_field(message: &DynamicMessage, number: u32) -> i64 {
+    match message.get_field_by_number(number).as_deref() {
+        Some(Value::I64(integer)) => *integer,
+        Some(Value::I32(integer)) => (*integer).into(),
+        _ => 0,
+    }
+}
+
+fn push_timestamp(out: &mut String, message: &DynamicMessage) -> Result<(), Fault> {
+    let [seconds, nanos] = [1, 2].map(|number| integer_field(message, number));
+    let Ok(nanos @ ..1_000_000_000) = u32::try_from(nanos) else {
+        return Err("a Timestamp's nanos are out of range");
+    };
+    output::push_instant(out, Moment { seconds, nanos }, 9);
+    Ok(())
+}
+
+fn push_date(out: &mut String, message: &DynamicMessage) {
+    let [year, month, day] = [1, 2, 3].map(|number| integer_field(message, number));
+    push_quoted(out, &format!("{year:04}-{month:02}-{day:02}"));
+}
+
+/// Appends the nanoseconds since midnight.
+fn push_time_of_day(out: &mut String, message: &DynamicMessage) -> Result<(), Fault> {
+    let [hours, minutes, seconds, nanos] =
+        [1, 2, 3, 4].map(|number| integer_field(message, number));
+    let seconds = hours * 3600 + minutes * 60 + seconds;
+    if !(0..=time::DAY).contains(&seconds) {
+        return Err("a TimeOfDay is out of range");
+    }
+    output::push_integer(out, seconds * 1_000_000_000 + nanos);
+    Ok(())
+}
+
+fn push_decimal(out: &mut String, message: &DynamicMessage) -> Result<(), Fault> {
+    let units = message.get_field_by_number(1);
+    let bytes: &[u8] = match units.as_deref() {
+        Some(Value::Bytes(bytes)) if !bytes.is_empty() => bytes,
+        _ => &[0],
+    };
+    let scale = integer_field(message, 3) as i32;
+    output::push_decimal(out, bytes, scale)
 }

@@ -1,13 +1,14 @@
 //! Compiles a registered Protobuf schema with the files that it imports.
 
-use super::Registered;
+use crate::decode::lookup::Registered;
 use prost_reflect::FileDescriptor;
 use protox::file::{ChainFileResolver, File, FileResolver, GoogleFileResolver};
 use std::collections::HashMap;
 
 const ROOT: &str = "<registered>.proto";
 
-/// Files that a registry takes as known, and so does not list as references. These declare just their wire format.
+/// Files that are built into a registry, which therefore does not list them as references. These versions declare only
+/// what is needed to read their wire format.
 const KNOWN: [(&str, &str); 4] = [
     (
         "confluent/meta.proto",
@@ -33,16 +34,15 @@ const KNOWN: [(&str, &str); 4] = [
     ),
 ];
 
+/// The text of each file, by its name.
 struct Texts(HashMap<String, String>);
 
 impl FileResolver for Texts {
     fn open_file(&self, name: &str) -> Result<File, protox::Error> {
-        File::from_source(
-            name,
-            self.0
-                .get(name)
-                .ok_or_else(|| protox::Error::file_not_found(name))?,
-        )
+        match self.0.get(name) {
+            Some(text) => File::from_source(name, text),
+            None => Err(protox::Error::file_not_found(name)),
+        }
     }
 }
 

@@ -1,0 +1,194 @@
+//! Decodes the records of a chunk, and groups them by their schemas.
+
+use super::decoded::Decoded;
+use super::framed::{Frame, FramedDecoder};
+use super::json;
+use super::lookup::{Lookup, Miss};
+use super::schemas::Schemas;
+use crate::config::Format;
+use crate::problem::Problem;
+use crate::record::{
+    Cause, Change, Chunk, Entry, Flow, Headers, Packed, Row, SchemaText, Shape, Stage, TableName,
+};
+use base64::prelude::*;
+use bytesize::ByteSize;
+use std::sync::Arc;
+use wasmhouse_values::json::quoted;
+
+/// Each worker has one, with its own caches.
+pub struct Decoder {
+    format: Format,
+    max_record: usize,
+    framed: FramedDecoder,
+    pub schemas: Schemas,
+}
+
+struct DecodedRecord<'a> {
+    key: Decoded<'a>,
+    value: Decoded<'a>,
+}
+
+/// The headers in which a producer can put the IDs of a record's schemas.
+#[derive(Default)]
+struct SchemaIdHeaders<'a> {
+    read_from: Headers<'a>,
+    key: Option<&'a [u8]>,
+    value: Option<&'a [u8]>,
+}
+
+impl<'a> SchemaIdHeaders<'a> {
+    /// A chunk stores repeated headers once, so they are parsed again only when the slice is another.
+    fn update(&mut self, headers: Headers<'a>) {
+        if !std::ptr::eq(headers.0, self.read_from.0) {
+            self.read_from = headers;
+            self.key = headers.get(b"__key_schema_id");
+            self.value = headers.get(b"__value_schema_id");
+        }
+    }
+}
+
+impl Decoder {
+    /// `max_record` is the most bytes that a record's key and value may have together.
+    pub fn new(format: Format, max_record: usize, registry: Option<Arc<dyn Lookup>>) -> Self {
+        let max_json = max_record.saturating_mul(4);
+        Self {
+            format,
+            max_record,
+            framed: FramedDecoder::new(registry, max_json),
+            schemas: Schemas::default(),
+        }
+    }
+
+    /// Decodes a chunk's records as rows for `table`. It blocks while a new schema is fetched from the registry.
+    ///
+    /// If the registry cannot answer, decoding stops at that record. Its index and the reason are then returned with
+    /// the records before it.
+    pub fn decode(&mut self, chunk: &Chunk, table: &TableName) -> (Flow, Option<(u32, Problem)>) {
+        let mut flow = Flow::default();
+        let mut shape = Shape {
+            table: table.clone(),
+            key_schema: None,
+            value_schema: None,
+            extras: Vec::new(),
+        };
+        // The index of the group for `shape`, once it has been looked up.
+        let mut group = None;
+        let mut ids = SchemaIdHeaders::default();
+        let records = chunk.entries().len();
+        let expected_bytes = chunk.packed_size() + records;
+        for (origin, entry) in (0..).zip(chunk.entries()) {
+            ids.update(chunk.headers(entry));
+            let record = match self.record(chunk, entry, &ids) {
+                Ok(record) => record,
+                Err(Miss::Wait(problem)) => return (flow, Some((origin, problem))),
+                Err(Miss::Bad(problem)) => {
+                    let stage = Stage::Decode;
+                    flow.fail(origin, Cause { stage, problem });
+                    continue;
+                }
+            };
+            let key_changed = update_schema(&mut shape.key_schema, &record.key);
+            let value_changed = update_schema(&mut shape.value_schema, &record.value);
+            if key_changed || value_changed {
+                group = None;
+            }
+            let index = *group.get_or_insert_with(|| flow.group(&shape, records, expected_bytes));
+            let change = Change::Upsert;
+            let into = flow.push(index, Row { origin, change });
+            into.keys.push_json(&record.key.json);
+            into.values.push_json(&record.value.json);
+        }
+        (flow, None)
+    }
+
+    fn record<'a>(
+        &mut self,
+        chunk: &'a Chunk,
+        entry: &Entry,
+        ids: &SchemaIdHeaders<'_>,
+    ) -> Result<DecodedRecord<'a>, Miss> {
+        let key = chunk.key(entry);
+        let value = chunk.value(entry);
+        let size = key.map_or(0, Packed::size) + value.map_or(0, Packed::size);
+        if size > self.max_record {
+            let limit = ByteSize(self.max_record as u64);
+            return Err(Miss::Bad(Problem::new(
+                format!("the record has {size} bytes, and the limit is {limit}"),
+                "raise `record` under [limits]",
+            )));
+        }
+        let key = match key {
+            Some(key) => self.key(key, ids.key)?,
+            None => Decoded::default(),
+        };
+        let value = match value {
+            Some(value) => self.value(value, ids.value)?,
+            None => Decoded::default(),
+        };
+        Ok(DecodedRecord { key, value })
+    }
+
+    /// A key never makes a dead letter. One that cannot be decoded becomes a JSON string: its text, or else its base64.
+    fn key<'a>(&mut self, key: Packed<'a>, id_header: Option<&[u8]>) -> Result<Decoded<'a>, Miss> {
+        if key.prefix.is_none()
+            && let Some(frame) = Frame::find(key.rest, id_header)
+        {
+            match self.framed.decode(&frame, &mut self.schemas) {
+                // A binary number can start just as a frame does.
+                Err(Miss::Bad(_)) => {}
+                result => return result,
+            }
+        }
+        if let Ok(decoded) = json::decode(key, &mut self.schemas) {
+            return Ok(decoded);
+        }
+        let bytes = key.whole();
+        let string = match str::from_utf8(&bytes) {
+            Ok(text) => quoted(text),
+            Err(_) => quoted(&BASE64_STANDARD.encode(&bytes)),
+        };
+        Ok(Decoded::schemaless(string))
+    }
+
+    fn value<'a>(
+        &mut self,
+        value: Packed<'a>,
+        id_header: Option<&[u8]>,
+    ) -> Result<Decoded<'a>, Miss> {
+        match self.format {
+            Format::Auto => {
+                if value.prefix.is_none()
+                    && let Some(frame) = Frame::find(value.rest, id_header)
+                {
+                    return self.framed.decode(&frame, &mut self.schemas);
+                }
+                Ok(json::decode(value, &mut self.schemas)?)
+            }
+            Format::Text => Ok(self.single_field("string", json::utf8(&value.whole())?)),
+            Format::Bytes => Ok(self.single_field("bytes", &BASE64_STANDARD.encode(value.whole()))),
+        }
+    }
+
+    /// `{"value": text}`, with a schema that gives the field this Connect type.
+    fn single_field(&mut self, connect_type: &str, text: &str) -> Decoded<'static> {
+        let schema = format!(
+            r#"{{"type":"struct","fields":[{{"type":"{connect_type}","field":"value"}}]}}"#
+        );
+        Decoded {
+            schema: Some(self.schemas.cached(&schema).expect("this schema is valid")),
+            json: format!(r#"{{"value":{}}}"#, quoted(text)).into(),
+        }
+    }
+}
+
+/// Sets `current` to the schema of a key or a value, and says whether that changed it. A null key or a tombstone fits
+/// any schema, so it stays in the group of its neighbours.
+#[inline]
+fn update_schema(current: &mut Option<Arc<SchemaText>>, decoded: &Decoded<'_>) -> bool {
+    let schema = decoded.schema.as_ref().map(|cached| &cached.schema);
+    if decoded.json.is_empty() || schema.map(Arc::as_ptr) == current.as_ref().map(Arc::as_ptr) {
+        return false;
+    }
+    *current = schema.cloned();
+    true
+}

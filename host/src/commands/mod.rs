@@ -48,7 +48,7 @@ enum Command {
     #[command(subcommand)]
     Plugin(plugin::command::Command),
     /// Turn Kafka Connect's configs into a wasmhouse.toml, on standard output
-    Import(import::command::Arguments),
+    Import(import::Arguments),
     /// Print a script that completes these commands in a shell
     Completions { shell: clap_complete::Shell },
     /// Serve ClickHouse's library until standard input closes
@@ -87,7 +87,7 @@ pub fn main() -> Result<()> {
         Command::Check(options) => check::main(&options, runtime),
         Command::DeadLetters(command) => dead_letters::main(&command, runtime),
         Command::Plugin(command) => plugin::command::main(&command, runtime),
-        Command::Import(arguments) => import::command::main(&arguments),
+        Command::Import(arguments) => import::main(&arguments),
         Command::Completions { shell } => completions(shell),
         Command::Library(_) => Ok(()),
     }

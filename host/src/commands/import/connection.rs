@@ -1,14 +1,16 @@
-//! How the sink reached ClickHouse.
+//! Translates the options with which the sink reached ClickHouse into `[clickhouse]`.
 
 use super::connector::Connector;
 use super::draft::Draft;
+use super::draft::Section::{ClickHouse, ClickHouseSettings, ClickHouseTls};
 use wasmhouse_core::problem::Usage;
 
-/// The connector's own, whether or not `ssl` is on.
+/// The connector's default, whether or not `ssl` is on.
 const DEFAULT_PORT: &str = "8443";
-const PROPERTIES: &str = "jdbcConnectionProperties";
+const JDBC_PROPERTIES: &str = "jdbcConnectionProperties";
 const SETTINGS: &str = "clickhouseSettings";
-const OUR_SETTINGS: [&str; 6] = [
+/// The settings that wasmhouse decides for its own inserts.
+const RESERVED_SETTINGS: [&str; 6] = [
     "async_insert",
     "input_format_skip_unknown_fields",
     "insert_deduplication_token",
@@ -16,121 +18,121 @@ const OUR_SETTINGS: [&str; 6] = [
     "wait_end_of_query",
     "wait_for_async_insert",
 ];
+/// A setting with one of these in its name is taken for a secret.
+const SECRET_WORDS: [&str; 4] = ["password", "secret", "access_key", "_token"];
 
 pub fn translate(sink: &mut Connector, draft: &mut Draft) -> Result<(), Usage> {
-    let is_secure = client_properties(sink, draft) | sink.is_on("ssl");
-    let url = format!(
-        "{}://{}",
-        if is_secure { "https" } else { "http" },
-        address(sink, draft)?
-    );
-    draft.set("clickhouse", "url", url, "");
-    ["hostname", "port", "ssl"]
-        .iter()
-        .for_each(|name| sink.translated(name, "clickhouse.url"));
-    draft.copy((sink, "database"), ("clickhouse", "database"));
-    draft.copy((sink, "username"), ("clickhouse", "user"));
-    draft.hide(
-        (sink, "password"),
-        ("clickhouse", "password"),
+    let jdbc_has_tls = jdbc_properties(sink, draft);
+    let scheme = if jdbc_has_tls || sink.is_on("ssl") {
+        "https"
+    } else {
+        "http"
+    };
+    let address = address(sink, draft)?;
+    draft.set(ClickHouse, "url", format!("{scheme}://{address}"));
+    for option in ["hostname", "port", "ssl"] {
+        sink.translated(option, "clickhouse.url");
+    }
+    draft.copy(sink, "database", ClickHouse, "database");
+    draft.copy(sink, "username", ClickHouse, "user");
+    draft.copy_secret(
+        sink,
+        "password",
+        ClickHouse,
+        "password",
         "CLICKHOUSE_PASSWORD",
     );
     settings(sink, draft);
-    if sink
-        .get("proxyType")
-        .is_some_and(|kind| matches!(&*kind.to_lowercase(), "http" | "socks"))
-    {
+
+    if matches!(
+        sink.get_lowercase("proxyType").as_deref(),
+        Some("http" | "socks")
+    ) {
         sink.unsupported_rest(
             "proxy",
             "wasmhouse connects to ClickHouse directly, through no proxy",
         );
+    } else {
+        sink.needless_rest("proxy", "the connector used no proxy");
     }
-    sink.needless_rest("proxy", "the connector used no proxy");
-    if sink.get("ssl_socket_sni").is_some() {
-        sink.unsupported(
-            "ssl_socket_sni",
-            "the name in the TLS handshake is the host of clickhouse.url",
-        );
+    if sink.has("ssl_socket_sni") {
+        let advice = "the name in the TLS handshake is the host of clickhouse.url";
+        sink.unsupported("ssl_socket_sni", advice);
     }
     Ok(())
 }
 
+/// `host:port`. Either may be an environment variable, which cannot be checked here.
 fn address(sink: &Connector, draft: &mut Draft) -> Result<String, Usage> {
-    let host = sink.get("hostname").unwrap_or_else(|| {
+    if !sink.has("hostname") {
         draft.remind("the sink has no hostname: set `url` under [clickhouse]");
-        "localhost".into()
-    });
-    let port = sink.get("port").unwrap_or_else(|| DEFAULT_PORT.into());
-    let (host, port) = (draft.text("hostname", &host), draft.text("port", &port));
-    let is_provided = |text: &str| text.contains("${") && !text.contains("$${");
-    if !is_provided(&host) && (url::Host::parse(&host).is_err() || host.contains('$')) {
-        return Err(sink.mistake(
-            "hostname",
-            "has to be a host's name or address alone, like clickhouse.example.com",
-        ));
     }
-    if !is_provided(&port) && port.parse::<u16>().is_err() {
+    let host = draft.text(
+        "hostname",
+        sink.get("hostname").as_deref().unwrap_or("localhost"),
+    );
+    let port = draft.text("port", sink.get("port").as_deref().unwrap_or(DEFAULT_PORT));
+
+    let has_variable = |text: &str| text.contains("${") && !text.contains("$${");
+    let is_host = url::Host::parse(&host).is_ok() && !host.contains('$');
+    if !is_host && !has_variable(&host) {
+        let text = "has to be a host's name or address alone, like clickhouse.example.com";
+        return Err(sink.mistake("hostname", text));
+    }
+    if port.parse::<u16>().is_err() && !has_variable(&port) {
         return Err(sink.mistake("port", "has to be a port's number, like 8123"));
     }
     Ok(format!("{host}:{port}"))
 }
 
-/// True if they turn TLS on.
-fn client_properties(sink: &mut Connector, draft: &mut Draft) -> bool {
-    let mut is_secure = false;
-    for (name, value) in sink.pairs(PROPERTIES, &['?', '&']) {
-        let option = format!("{PROPERTIES}[{name}]");
-        let key = match (&*name.to_lowercase(), &*value.to_lowercase()) {
-            ("ssl", on) => {
-                is_secure = on == "true";
-                sink.translated(&option, "clickhouse.url");
-                continue;
-            }
-            ("sslmode", "strict") => {
-                sink.needless(&option, "the server's certificate is always verified");
-                continue;
-            }
-            ("sslmode", _) => {
-                sink.unsupported(
-                    &option,
-                    "the certificate is always verified: name its CA as `ca` in clickhouse.tls",
-                );
-                continue;
-            }
-            ("sslrootcert", _) => "ca",
-            ("sslcert", _) => "cert",
-            ("sslkey", _) => "key",
-            _ => {
-                sink.unsupported(&option, "it is for ClickHouse's Java client");
-                continue;
-            }
+/// Translates the Java client's properties, and returns whether they turn TLS on.
+fn jdbc_properties(sink: &mut Connector, draft: &mut Draft) -> bool {
+    let mut has_tls = false;
+    for (name, value) in sink.pairs(JDBC_PROPERTIES, &['?', '&']) {
+        let option = format!("{JDBC_PROPERTIES}[{name}]");
+        let mut set_tls_file = |key: &str| {
+            let path = draft.text(&option, &value);
+            draft.translate(sink, &option, ClickHouseTls, key, path);
         };
-        let file = draft.text(&option, &value);
-        draft.translate((sink, &option), ("clickhouse.tls", key), file);
+        match name.to_lowercase().as_str() {
+            "sslrootcert" => set_tls_file("ca"),
+            "sslcert" => set_tls_file("cert"),
+            "sslkey" => set_tls_file("key"),
+            "ssl" => {
+                has_tls = value.eq_ignore_ascii_case("true");
+                sink.translated(&option, "clickhouse.url");
+            }
+            "sslmode" if value.eq_ignore_ascii_case("strict") => {
+                sink.needless(&option, "the server's certificate is always verified");
+            }
+            "sslmode" => {
+                let advice =
+                    "the certificate is always verified: name its CA as `ca` in clickhouse.tls";
+                sink.unsupported(&option, advice);
+            }
+            _ => sink.unsupported(&option, "it is for ClickHouse's Java client"),
+        }
     }
-    is_secure
+    has_tls
 }
 
 fn settings(sink: &mut Connector, draft: &mut Draft) {
     for (name, value) in sink.pairs(SETTINGS, &[',']) {
         let option = format!("{SETTINGS}[{name}]");
-        if OUR_SETTINGS.contains(&&*name) {
-            sink.needless(
-                &option,
-                "wasmhouse decides this for its inserts, since its guarantees rest on it",
-            );
+        if RESERVED_SETTINGS.contains(&name.as_str()) {
+            let reason = "wasmhouse decides this for its inserts, since its guarantees rest on it";
+            sink.needless(&option, reason);
             continue;
         }
-        let is_secret = ["password", "secret", "access_key", "_token"]
+        let is_secret = SECRET_WORDS
             .iter()
-            .any(|it| name.to_lowercase().contains(it));
-        let value = match is_secret {
-            true => draft.variable(
-                &format!("CLICKHOUSE_{}", name.to_uppercase()),
-                &format!("the sink's {option}"),
-            ),
-            false => draft.text(&option, &value),
+            .any(|word| name.to_lowercase().contains(word));
+        let value = if is_secret {
+            let variable = format!("CLICKHOUSE_{}", name.to_uppercase());
+            draft.variable(&variable, &format!("the sink's {option}"))
+        } else {
+            draft.text(&option, &value)
         };
-        draft.translate((sink, &option), ("clickhouse.settings", &name), value);
+        draft.translate(sink, &option, ClickHouseSettings, &name, value);
     }
 }

@@ -1,26 +1,66 @@
 //! One Connect config, and the verdict on each of its options.
+//!
+//! The first verdict on an option stands, and a verdict on an option that is not set is ignored. So
+//! a translation handles its special cases first, and then gives the general verdict with no test.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use wasmhouse_core::problem::Usage;
+
+pub type Options = BTreeMap<String, String>;
+
+/// What an option or a transform became in the new config, such as `[[route]]`.
+pub type Target = &'static str;
+/// Why something cannot be translated, and what to do instead.
+pub type Advice = &'static str;
+
+#[derive(Debug, Clone, Copy)]
+pub enum Role {
+    Sink,
+    Source,
+    Worker,
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Sink => "sink",
+            Self::Source => "source",
+            Self::Worker => "worker",
+        })
+    }
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Verdict {
-    Unsupported,
+    /// The new config has it.
     Translated,
+    /// wasmhouse does the right thing without it.
     Needless,
+    /// wasmhouse behaves differently, so the user is warned.
+    Unsupported,
 }
 
-/// Verdicts name options and never show their values, since any of those may be a secret.
-pub struct Connector {
-    pub role: &'static str,
-    pub file: String,
-    options: BTreeMap<String, String>,
+/// A verdict names its option and never shows the value, which may be a secret.
+#[derive(Clone)]
+pub struct Judged {
     /// An entry of a list has a verdict of its own, under `option[entry]`.
-    verdicts: BTreeMap<String, (Verdict, String)>,
+    pub option: String,
+    pub verdict: Verdict,
+    /// For a translated option, what it became.
+    pub reason: String,
 }
 
+pub struct Connector {
+    pub role: Role,
+    pub file: String,
+    options: Options,
+    verdicts: BTreeMap<String, Judged>,
+}
+
+/// Reading options.
 impl Connector {
-    pub fn new(role: &'static str, file: &str, options: BTreeMap<String, String>) -> Self {
+    pub fn new(role: Role, file: &str, options: Options) -> Self {
         Self {
             role,
             file: file.to_owned(),
@@ -29,31 +69,39 @@ impl Connector {
         }
     }
 
-    /// Trimmed, as Connect reads it.
-    pub fn get_even_empty(&self, name: &str) -> Option<String> {
-        self.options.get(name).map(|value| value.trim().to_owned())
-    }
-
+    /// The value, trimmed as Connect trims it. An empty one counts as not set.
     pub fn get(&self, name: &str) -> Option<String> {
         self.get_even_empty(name).filter(|value| !value.is_empty())
     }
 
-    pub fn is_on(&self, name: &str) -> bool {
-        self.get(name)
-            .is_some_and(|value| value.eq_ignore_ascii_case("true"))
+    pub fn get_even_empty(&self, name: &str) -> Option<String> {
+        self.options.get(name).map(|value| value.trim().to_owned())
     }
 
-    /// Refuses what is neither true nor false, as Connect does, rather than take it for false.
-    pub fn require_truths(&self, names: &[&str]) -> Result<(), Usage> {
-        let is_odd = |name: &&&str| {
-            !self.is_on(name)
-                && self
-                    .get(name)
-                    .is_some_and(|it| !it.eq_ignore_ascii_case("false"))
-        };
-        names.iter().find(is_odd).map_or(Ok(()), |name| {
-            Err(self.mistake(name, "has to be true or false"))
-        })
+    pub fn get_lowercase(&self, name: &str) -> Option<String> {
+        self.get(name).map(|value| value.to_lowercase())
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.get(name).is_some()
+    }
+
+    /// Whether it has this value, in any case.
+    pub fn is(&self, name: &str, expected: &str) -> bool {
+        self.get(name)
+            .is_some_and(|value| value.eq_ignore_ascii_case(expected))
+    }
+
+    pub fn is_on(&self, name: &str) -> bool {
+        self.is(name, "true")
+    }
+
+    /// Refuses a value that is neither true nor false, as Connect does.
+    pub fn check_boolean(&self, name: &str) -> Result<(), Usage> {
+        if self.has(name) && !self.is(name, "true") && !self.is(name, "false") {
+            return Err(self.mistake(name, "has to be true or false"));
+        }
+        Ok(())
     }
 
     pub fn number(&self, name: &str) -> Result<Option<u64>, Usage> {
@@ -61,6 +109,7 @@ impl Connector {
         number.map_err(|_| self.mistake(name, "is no whole number"))
     }
 
+    /// The items of a list like `a, b`.
     pub fn list(&self, name: &str) -> Vec<String> {
         let text = self.get(name).unwrap_or_default();
         text.split(',')
@@ -70,20 +119,22 @@ impl Connector {
             .collect()
     }
 
-    /// The entries of a list like `a=1,b=2`. The connector skipped a malformed one in silence; here it is reported.
+    /// The names and values of a list like `a=1,b=2`. The connector silently skipped a malformed
+    /// entry. Here it is marked unsupported, by its number, since its text may be a secret.
     pub fn pairs(&mut self, name: &str, separators: &[char]) -> Vec<(String, String)> {
-        let (text, mut pairs) = (self.get(name).unwrap_or_default(), Vec::new());
-        for (index, entry) in text
+        let text = self.get(name).unwrap_or_default();
+        let entries = text
             .split(separators)
-            .filter(|entry| !entry.trim().is_empty())
-            .enumerate()
-        {
-            match entry.split('=').map(str::trim).collect::<Vec<_>>()[..] {
+            .filter(|entry| !entry.trim().is_empty());
+        let mut pairs = Vec::new();
+        for (number, entry) in (1..).zip(entries) {
+            let sides: Vec<_> = entry.split('=').map(str::trim).collect();
+            match sides[..] {
                 [key, value] if !key.is_empty() && !value.is_empty() => {
-                    pairs.push((key.to_owned(), value.to_owned()))
+                    pairs.push((key.to_owned(), value.to_owned()));
                 }
                 _ => self.unsupported(
-                    &format!("{name}[{}]", index + 1),
+                    &format!("{name}[{number}]"),
                     "this entry is not like name=value",
                 ),
             }
@@ -91,41 +142,19 @@ impl Connector {
         pairs
     }
 
+    /// An error that ends the import. `text` completes a sentence that starts with the option.
     pub fn mistake(&self, name: &str, text: &str) -> Usage {
         Usage::new(
             format!("{}: {name} {text}", self.file),
             "correct it there, and import again",
         )
     }
+}
 
-    /// The options that start with `prefix` and have no verdict yet.
-    pub fn rest(&self, prefix: &str) -> Vec<String> {
-        let is_open = |name: &&String| name.starts_with(prefix) && !self.is_judged(name);
-        self.options.keys().filter(is_open).cloned().collect()
-    }
-
-    fn is_judged(&self, name: &str) -> bool {
-        self.verdicts.keys().any(|it| {
-            it.strip_prefix(name)
-                .is_some_and(|it| it.is_empty() || it.starts_with('['))
-        })
-    }
-
-    /// The first verdict on an option stands. One on an option that is not there is forgotten.
-    fn judge(&mut self, name: &str, verdict: Verdict, reason: &str) {
-        if self.options.contains_key(name)
-            || name
-                .split_once('[')
-                .is_some_and(|it| self.options.contains_key(it.0))
-        {
-            self.verdicts
-                .entry(name.to_owned())
-                .or_insert_with(|| (verdict, reason.to_owned()));
-        }
-    }
-
-    pub fn translated(&mut self, name: &str, into: &str) {
-        self.judge(name, Verdict::Translated, into);
+/// Giving verdicts.
+impl Connector {
+    pub fn translated(&mut self, name: &str, target: &str) {
+        self.judge(name, Verdict::Translated, target);
     }
 
     pub fn needless(&mut self, name: &str, reason: &str) {
@@ -136,35 +165,65 @@ impl Connector {
         self.judge(name, Verdict::Unsupported, advice);
     }
 
+    /// The options that start with `prefix` and have no verdict yet.
+    pub fn rest(&self, prefix: &str) -> Vec<String> {
+        self.options
+            .keys()
+            .filter(|name| name.starts_with(prefix) && !self.is_judged(name))
+            .cloned()
+            .collect()
+    }
+
     pub fn needless_rest(&mut self, prefix: &str, reason: &str) {
-        self.rest(prefix)
-            .iter()
-            .for_each(|name| self.needless(name, reason));
+        for name in self.rest(prefix) {
+            self.needless(&name, reason);
+        }
     }
 
     pub fn unsupported_rest(&mut self, prefix: &str, advice: &str) {
-        self.rest(prefix)
-            .iter()
-            .for_each(|name| self.unsupported(name, advice));
+        for name in self.rest(prefix) {
+            self.unsupported(&name, advice);
+        }
     }
 
-    /// The options of one verdict, each with its reason. What nothing has claimed is unsupported, unless it is empty.
-    pub fn judged(&self, wanted: Verdict) -> Vec<(String, &str)> {
-        let unclaimed = self.rest("").into_iter().map(|name| match self.get(&name) {
-            Some(_) => (
-                name,
-                Verdict::Unsupported,
-                "wasmhouse does not know this option",
-            ),
-            None => (name, Verdict::Needless, "it is empty"),
+    /// The options with this verdict. One that has none is unsupported, unless it is empty.
+    pub fn with_verdict(&self, wanted: Verdict) -> Vec<Judged> {
+        let mut all: Vec<_> = self.verdicts.values().cloned().collect();
+        for option in self.rest("") {
+            let (verdict, reason) = if self.has(&option) {
+                (Verdict::Unsupported, "wasmhouse does not know this option")
+            } else {
+                (Verdict::Needless, "it is empty")
+            };
+            all.push(Judged {
+                option,
+                verdict,
+                reason: reason.to_owned(),
+            });
+        }
+        all.retain(|judged| judged.verdict == wanted);
+        all
+    }
+
+    /// Whether the option, or any entry of it, has a verdict.
+    fn is_judged(&self, name: &str) -> bool {
+        let entry_prefix = format!("{name}[");
+        self.verdicts
+            .keys()
+            .any(|judged| judged == name || judged.starts_with(&entry_prefix))
+    }
+
+    fn judge(&mut self, name: &str, verdict: Verdict, reason: &str) {
+        let is_entry_of_an_option = name
+            .split_once('[')
+            .is_some_and(|(list, _)| self.options.contains_key(list));
+        if !self.options.contains_key(name) && !is_entry_of_an_option {
+            return;
+        }
+        self.verdicts.entry(name.to_owned()).or_insert(Judged {
+            option: name.to_owned(),
+            verdict,
+            reason: reason.to_owned(),
         });
-        let all = self
-            .verdicts
-            .iter()
-            .map(|(name, (verdict, reason))| (name.clone(), *verdict, reason.as_str()));
-        all.chain(unclaimed)
-            .filter(|it| it.1 == wanted)
-            .map(|(name, _, reason)| (name, reason))
-            .collect()
     }
 }

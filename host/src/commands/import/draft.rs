@@ -1,317 +1,202 @@
-//! The config that is being written, and its text.
+//! The new config while it is being put together.
 
-use super::connector::{Connector, Verdict};
-use regex::{Captures, Regex};
+use super::connector::Connector;
+use regex::Regex;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 use toml::Value;
+use wasmhouse_core::config::VARIABLE;
 
-const WIDTH: usize = 110;
-/// In the order in which they are written.
-const SECTIONS: [&str; 14] = [
-    "",
-    "kafka",
-    "kafka.properties",
-    "clickhouse",
-    "clickhouse.tls",
-    "clickhouse.settings",
-    "registry",
-    "batch",
-    "tables",
-    "route",
-    "unwrap",
-    "flatten",
-    "datetime",
-    "plugin",
-];
+/// A reference to a Connect config provider: `${provider:key}` or `${provider:path:key}`.
+static PROVIDER: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"\$\{(?<provider>[^}:]*):(?:[^}]*:)?(?<key>[^}]+)\}").expect("the pattern is valid")
+});
 
-struct Entry {
-    key: String,
-    value: Value,
-    comment: String,
+/// The sections of wasmhouse.toml, in the order in which they are written.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Section {
+    TopLevel,
+    Kafka,
+    KafkaProperties,
+    ClickHouse,
+    ClickHouseTls,
+    ClickHouseSettings,
+    Registry,
+    Batch,
+    Tables,
+    Route,
+    Unwrap,
+    Flatten,
+    Datetime,
+    Plugin,
 }
 
-struct Section {
-    name: &'static str,
-    /// For one of several, such as a route.
-    comment: Option<String>,
-    entries: Vec<Entry>,
+impl Section {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::TopLevel => "",
+            Self::Kafka => "kafka",
+            Self::KafkaProperties => "kafka.properties",
+            Self::ClickHouse => "clickhouse",
+            Self::ClickHouseTls => "clickhouse.tls",
+            Self::ClickHouseSettings => "clickhouse.settings",
+            Self::Registry => "registry",
+            Self::Batch => "batch",
+            Self::Tables => "tables",
+            Self::Route => "route",
+            Self::Unwrap => "unwrap",
+            Self::Flatten => "flatten",
+            Self::Datetime => "datetime",
+            Self::Plugin => "plugin",
+        }
+    }
+}
+
+/// One `[section]`, or one of several `[[section]]`.
+pub struct Block {
+    pub section: Section,
+    pub comment: String,
+    pub entries: Vec<Entry>,
+}
+
+pub struct Entry {
+    pub key: String,
+    pub value: Value,
+    pub comment: String,
+}
+
+impl Entry {
+    pub fn new(key: &str, value: impl Into<Value>) -> Self {
+        Self {
+            key: key.into(),
+            value: value.into(),
+            comment: String::new(),
+        }
+    }
 }
 
 #[derive(Default)]
 pub struct Draft {
-    sections: Vec<Section>,
-    /// The environment variables that it names, each with what it stands for.
-    variables: BTreeMap<String, String>,
-    reminders: Vec<String>,
+    pub blocks: Vec<Block>,
+    /// The environment variables that the config names, each with what to set it to.
+    pub variables: BTreeMap<String, String>,
+    /// Things for the user to do that belong to no one option.
+    pub reminders: Vec<String>,
 }
 
 impl Draft {
-    /// Replaces what the key held. `section` is empty for the top level.
-    pub fn set(
+    /// Sets a key, and replaces any value that it had.
+    pub fn set(&mut self, section: Section, key: &str, value: impl Into<Value>) {
+        self.set_with_comment(section, key, value, "");
+    }
+
+    pub fn set_with_comment(
         &mut self,
-        section: &'static str,
+        section: Section,
         key: &str,
         value: impl Into<Value>,
         comment: &str,
     ) {
-        let at = self
-            .sections
-            .iter()
-            .position(|it| it.name == section)
-            .unwrap_or_else(|| {
-                self.sections.push(Section {
-                    name: section,
-                    comment: None,
-                    entries: Vec::new(),
-                });
-                self.sections.len() - 1
-            });
-        let (entries, entry) = (
-            &mut self.sections[at].entries,
-            Entry {
-                key: key.into(),
-                value: value.into(),
-                comment: comment.into(),
-            },
-        );
-        match entries.iter_mut().find(|it| it.key == key) {
+        let entry = Entry {
+            comment: comment.into(),
+            ..Entry::new(key, value)
+        };
+        let Some(block) = self
+            .blocks
+            .iter_mut()
+            .find(|block| block.section == section)
+        else {
+            self.append(section, "", vec![entry]);
+            return;
+        };
+        match block.entries.iter_mut().find(|entry| entry.key == key) {
             Some(earlier) => *earlier = entry,
-            None => entries.push(entry),
+            None => block.entries.push(entry),
         }
     }
 
-    /// Sets a key for an option, which is thereby translated.
+    /// Adds a block, such as another `[[route]]`.
+    pub fn append(&mut self, section: Section, comment: &str, entries: Vec<Entry>) {
+        self.blocks.push(Block {
+            section,
+            comment: comment.into(),
+            entries,
+        });
+    }
+
+    /// Sets a key, and marks `option` as translated into it.
     pub fn translate(
         &mut self,
-        (from, option): (&mut Connector, &str),
-        (section, key): (&'static str, &str),
+        from: &mut Connector,
+        option: &str,
+        section: Section,
+        key: &str,
         value: impl Into<Value>,
     ) {
-        self.set(section, key, value, "");
-        from.translated(option, format!("{section}.{key}").trim_start_matches('.'));
+        self.set(section, key, value);
+        match section {
+            Section::TopLevel => from.translated(option, key),
+            _ => from.translated(option, &format!("{}.{key}", section.name())),
+        }
     }
 
-    /// Translates an option's text as it is, if the option is there.
-    pub fn copy(&mut self, (from, option): (&mut Connector, &str), to: (&'static str, &str)) {
+    /// If `option` is set, translates it into a key with the same value.
+    pub fn copy(&mut self, from: &mut Connector, option: &str, section: Section, key: &str) {
         if let Some(text) = from.get(option) {
             let value = self.text(option, &text);
-            self.translate((from, option), to, value);
+            self.translate(from, option, section, key, value);
         }
     }
 
-    /// Translates a secret, if it is there, into the environment variable `name`.
-    pub fn hide(
+    /// If the secret `option` is set, translates it into a key that names the environment variable
+    /// `variable`. The secret itself is never written.
+    pub fn copy_secret(
         &mut self,
-        (from, option): (&mut Connector, &str),
-        to: (&'static str, &str),
-        name: &str,
+        from: &mut Connector,
+        option: &str,
+        section: Section,
+        key: &str,
+        variable: &str,
     ) {
-        if from.get(option).is_some() {
-            let value = self.variable(name, &format!("the {}'s {option}", from.role));
-            self.translate((from, option), to, value);
+        if from.has(option) {
+            let value = self.variable(variable, &format!("the {}'s {option}", from.role));
+            self.translate(from, option, section, key, value);
         }
     }
 
-    /// Adds a `[[section]]`.
-    pub fn append(&mut self, section: &'static str, comment: &str, keys: Vec<(&str, Value)>) {
-        let entries = keys.into_iter().map(|(key, value)| Entry {
-            key: key.into(),
-            value,
-            comment: String::new(),
-        });
-        self.sections.push(Section {
-            name: section,
-            comment: Some(comment.into()),
-            entries: entries.collect(),
-        });
+    /// Returns `${name}`, and notes that the user has to set that environment variable to `what`.
+    pub fn variable(&mut self, name: &str, what: &str) -> String {
+        let name = name.replace(|letter: char| !letter.is_ascii_alphanumeric(), "_");
+        let reference = format!("${{{name}}}");
+        self.variables.insert(name, what.to_owned());
+        reference
     }
 
-    /// The text that stands for an environment variable.
-    pub fn variable(&mut self, name: &str, logical_type: &str) -> String {
-        let name: String = name
-            .chars()
-            .map(|it| if it.is_ascii_alphanumeric() { it } else { '_' })
-            .collect();
-        self.variables.insert(name.clone(), logical_type.to_owned());
-        format!("${{{name}}}")
-    }
-
-    /// An option's text as a value. What a config provider filled in becomes an environment variable.
+    /// Makes a config value of the `text` of `option`. Each reference to a config provider becomes
+    /// an environment variable, and the rest stays literal.
     pub fn text(&mut self, option: &str, text: &str) -> String {
-        static PROVIDED: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"\$\{([^}:]*):(?:[^}]*:)?([^}]+)\}").expect("the pattern is valid")
-        });
-        let mut provide = |found: &Captures<'_>| {
-            let name = if &found[1] == "env" {
-                found[2].to_owned()
-            } else {
-                format!("CONNECT_{}", &found[2]).to_uppercase()
+        let mut value = String::new();
+        let mut copied = 0;
+        for reference in PROVIDER.captures_iter(text) {
+            let key = &reference["key"];
+            let name = match &reference["provider"] {
+                "env" => key.to_owned(),
+                _ => format!("CONNECT_{key}").to_uppercase(),
             };
-            self.variable(&name, &format!("what the config provider gave {option}"))
-        };
-        let (mut value, mut done) = (String::new(), 0);
-        for found in PROVIDED.captures_iter(text) {
-            let whole = found.get_match();
-            value += &(literal(&text[done..whole.start()]) + &provide(&found));
-            done = whole.end();
+            let span = reference.get_match().range();
+            value += &literal(&text[copied..span.start]);
+            value += &self.variable(&name, &format!("what the config provider gave {option}"));
+            copied = span.end;
         }
-        value + &literal(&text[done..])
+        value + &literal(&text[copied..])
     }
 
-    /// Notes something to do that belongs to no option.
-    pub fn remind(&mut self, text: impl Into<String>) {
+    pub fn remind(&mut self, text: &str) {
         self.reminders.push(text.into());
     }
-
-    pub fn warnings(&self, connectors: &[Connector]) -> Vec<String> {
-        let unsupported = connectors.iter().flat_map(unsupported);
-        let variables = self
-            .variables
-            .iter()
-            .map(|(name, it)| format!("set the environment variable {name} to {it}"));
-        let all = unsupported.chain(self.reminders.clone()).chain(variables);
-        all.map(|line| printable(&line)).collect()
-    }
-
-    pub fn render(&self, connectors: &[Connector]) -> String {
-        let mut text = String::new();
-        comment(
-            &mut text,
-            "",
-            "Imported from Kafka Connect. The end of this file says what became of each option.",
-        );
-        let warnings = self.warnings(connectors);
-        if !warnings.is_empty() {
-            text += "#\n# Before the first run:\n";
-            warnings
-                .iter()
-                .for_each(|warning| comment(&mut text, "- ", warning));
-        }
-        let mut sections: Vec<_> = self.sections.iter().collect();
-        sections.sort_by_key(|section| {
-            SECTIONS
-                .iter()
-                .position(|name| *name == section.name)
-                .unwrap_or(usize::MAX)
-        });
-        sections
-            .into_iter()
-            .for_each(|section| section.render(&mut text));
-        for connector in connectors {
-            text += "\n";
-            comment(
-                &mut text,
-                "",
-                &format!("The {} in {}", connector.role, connector.file),
-            );
-            for verdict in [Verdict::Translated, Verdict::Needless, Verdict::Unsupported] {
-                let (label, joint) = match verdict {
-                    Verdict::Translated => ("translated", " ->"),
-                    Verdict::Needless => ("needless", ":"),
-                    Verdict::Unsupported => ("unsupported", ":"),
-                };
-                for (name, reason) in connector.judged(verdict) {
-                    text += &format!(
-                        "#   {label:<12}{}\n",
-                        printable(&format!("{name}{joint} {reason}"))
-                    );
-                }
-            }
-        }
-        text
-    }
 }
 
-impl Section {
-    fn render(&self, text: &mut String) {
-        *text += "\n";
-        match &self.comment {
-            Some(remark) => {
-                comment(text, "", remark);
-                *text += &format!("[[{}]]\n", self.name);
-            }
-            None if self.name.is_empty() => {}
-            None => *text += &format!("[{}]\n", self.name),
-        }
-        for Entry {
-            key,
-            value,
-            comment: remark,
-        } in &self.entries
-        {
-            comment(text, "", remark);
-            let is_bare = key
-                .chars()
-                .all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
-            // JSON's escapes are TOML's too, and never make a string of several lines, which a key cannot be.
-            let key = if is_bare {
-                key.clone()
-            } else {
-                serde_json::json!(key)
-                    .to_string()
-                    .replace('\x7f', "\\u007f")
-            };
-            *text += &format!("{key} = {value}\n");
-        }
-    }
-}
-
-/// Keeps `${NAME}` from being read as an environment variable.
+/// Escapes each `${NAME}` as `$${NAME}`, so that it is not read as an environment variable.
 pub fn literal(text: &str) -> String {
-    wasmhouse_core::config::VARIABLE
-        .replace_all(text, "$$${0}")
-        .into_owned()
-}
-
-/// A line for each reason, with all the options that share it.
-fn unsupported(connector: &Connector) -> Vec<String> {
-    let mut groups: Vec<(Vec<String>, &str)> = Vec::new();
-    for (name, reason) in connector.judged(Verdict::Unsupported) {
-        match groups.iter_mut().find(|(_, other)| *other == reason) {
-            Some((names, _)) => names.push(name),
-            None => groups.push((vec![name], reason)),
-        }
-    }
-    groups
-        .into_iter()
-        .map(|(names, reason)| format!("unsupported: {}: {reason}", names.join(", ")))
-        .collect()
-}
-
-/// A line break in a user's text would end a comment.
-fn printable(text: &str) -> String {
-    text.chars()
-        .map(|it| {
-            if it.is_control() {
-                it.escape_default().to_string()
-            } else {
-                it.to_string()
-            }
-        })
-        .collect()
-}
-
-/// Adds a comment of as many lines as it takes, the first of which starts with `bullet`.
-fn comment(out: &mut String, bullet: &str, text: &str) {
-    let mut lines: Vec<String> = Vec::new();
-    for word in printable(text).split_whitespace() {
-        match lines
-            .last_mut()
-            .filter(|line| bullet.len() + line.len() + word.len() < WIDTH)
-        {
-            Some(line) => *line += &format!(" {word}"),
-            None => lines.push(word.to_owned()),
-        }
-    }
-    for (index, line) in lines.iter().enumerate() {
-        *out += &format!(
-            "# {}{line}\n",
-            if index == 0 {
-                bullet.to_owned()
-            } else {
-                bullet.replace('-', " ")
-            }
-        );
-    }
+    VARIABLE.replace_all(text, "$$${0}").into_owned()
 }

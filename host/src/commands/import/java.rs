@@ -1,59 +1,55 @@
-//! Java's regular expressions, replacements and date patterns, in the dialects that we read.
+//! Translates Java's regular expressions, replacements and date patterns into those that wasmhouse
+//! reads: the regex crate's and strftime's.
 
 use regex::Regex;
+use std::iter::Peekable;
+use std::str::Chars;
 
-/// None for what only Java has, such as look-around.
+/// A Java class's name without its package.
+pub fn simple_name(class: &str) -> &str {
+    class.rsplit('.').next().unwrap_or_default()
+}
+
+/// None for a pattern that uses what only Java has, such as look-around.
 pub fn regex(java: &str) -> Option<Regex> {
-    let mut parts = java.split(r"\Q");
-    let mut pattern = parts.next()?.to_owned();
-    for part in parts {
-        let (quoted, rest) = part.split_once(r"\E").unwrap_or((part, ""));
-        pattern += &(regex::escape(quoted) + rest);
+    // Java takes the text between \Q and \E literally.
+    let mut pieces = java.split(r"\Q");
+    let mut pattern = pieces.next()?.to_owned();
+    for piece in pieces {
+        let (quoted, rest) = piece.split_once(r"\E").unwrap_or((piece, ""));
+        pattern += &regex::escape(quoted);
+        pattern += rest;
     }
     Regex::new(&pattern).ok()
 }
 
-/// Connect wants a pattern to match the whole topic.
-pub fn whole(java: &str) -> Option<Regex> {
-    let inner = regex(java)?;
-    let inner = inner.as_str();
+/// Like [`regex`], but anchored at both ends, since Connect matches a pattern with the whole topic.
+pub fn anchored(java: &str) -> Option<Regex> {
+    let regex = regex(java)?;
+    let inner = regex.as_str();
     if inner.contains('|') {
         return Regex::new(&format!("^(?:{inner})$")).ok();
     }
-    let end = if inner.ends_with('$') && !inner.ends_with(r"\$") {
-        ""
-    } else {
-        "$"
-    };
-    Regex::new(&format!(
-        "^{}{end}",
-        inner.strip_prefix('^').unwrap_or(inner)
-    ))
-    .ok()
+    let mut pattern = format!("^{}", inner.strip_prefix('^').unwrap_or(inner));
+    if !inner.ends_with('$') || inner.ends_with(r"\$") {
+        pattern.push('$');
+    }
+    Regex::new(&pattern).ok()
 }
 
-/// None where it names a group that the pattern lacks, or holds a dollar sign of its own.
+/// Writes each reference to a group as `${group}`. None if `pattern` lacks such a group, or if the
+/// replacement has a literal dollar sign.
 pub fn replacement(java: &str, pattern: &Regex) -> Option<String> {
-    let (mut ours, mut letters) = (String::new(), java.chars().peekable());
+    let mut ours = String::new();
+    let mut letters = java.chars().peekable();
     while let Some(letter) = letters.next() {
         match letter {
-            '\\' => ours.push(letters.next().filter(|it| *it != '$')?),
-            '$' if letters.next_if_eq(&'{').is_some() => {
-                let name: String = letters.by_ref().take_while(|it| *it != '}').collect();
-                pattern.capture_names().flatten().find(|it| *it == name)?;
-                ours += &format!("${{{name}}}");
-            }
+            '\\' => match letters.next()? {
+                '$' => return None,
+                escaped => ours.push(escaped),
+            },
             '$' => {
-                let is_group = |number: &u32| (*number as usize) < pattern.captures_len();
-                let mut group = letters.next()?.to_digit(10).filter(is_group)?;
-                // Java takes further digits only while they name a group.
-                while let Some(longer) = letters
-                    .peek()
-                    .and_then(|it| Some(group * 10 + it.to_digit(10)?))
-                    .filter(is_group)
-                {
-                    (group, _) = (longer, letters.next());
-                }
+                let group = read_group(&mut letters, pattern)?;
                 ours += &format!("${{{group}}}");
             }
             _ => ours.push(letter),
@@ -62,33 +58,63 @@ pub fn replacement(java: &str, pattern: &Regex) -> Option<String> {
     Some(ours)
 }
 
-/// None for a pattern with no whole date, or with a letter that strftime has no equal for.
+/// Reads the `{name}` or the number after a dollar sign. None unless `pattern` has that group.
+fn read_group(letters: &mut Peekable<Chars<'_>>, pattern: &Regex) -> Option<String> {
+    if letters.next_if_eq(&'{').is_some() {
+        let name: String = letters.take_while(|letter| *letter != '}').collect();
+        let exists = pattern.capture_names().flatten().any(|group| group == name);
+        return exists.then_some(name);
+    }
+    let exists = |number: u32| (number as usize) < pattern.captures_len();
+    let mut number = letters.next()?.to_digit(10)?;
+    // Java takes further digits only while they name a group.
+    while let Some(digit) = letters.peek().and_then(|letter| letter.to_digit(10))
+        && exists(number * 10 + digit)
+    {
+        number = number * 10 + digit;
+        letters.next();
+    }
+    exists(number).then(|| number.to_string())
+}
+
+/// None for a pattern with no whole date, an optional section, or a letter that strftime lacks.
 pub fn strftime(java: &str) -> Option<String> {
-    let (mut ours, mut letters, mut is_quoted) = (String::new(), java.chars().peekable(), false);
+    let mut ours = String::new();
+    let mut letters = java.chars().peekable();
+    let mut is_quoted = false;
     while let Some(letter) = letters.next() {
         match letter {
-            '\'' if letters.next_if_eq(&'\'').is_some() => ours.push('\''),
+            '\'' if letters.peek() == Some(&'\'') => {
+                letters.next();
+                ours.push('\'');
+            }
             '\'' => is_quoted = !is_quoted,
             '%' => ours += "%%",
             '[' | ']' if !is_quoted => return None,
             _ if is_quoted || !letter.is_ascii_alphabetic() => ours.push(letter),
             _ => {
-                let count = 1 + std::iter::from_fn(|| letters.next_if_eq(&letter)).count();
-                let has_point = letter == 'S' && ours.ends_with('.') && ours.pop().is_some();
-                ours += if has_point {
-                    "%.f"
+                let mut count = 1;
+                while letters.next_if_eq(&letter).is_some() {
+                    count += 1;
+                }
+                if letter == 'S' && ours.ends_with('.') {
+                    // This directive includes the point.
+                    ours.pop();
+                    ours += "%.f";
                 } else {
-                    directive(letter, count)?
-                };
+                    ours += directive(letter, count)?;
+                }
             }
         }
     }
-    (ours.contains("%Y") && (ours.contains("%d") || ours.contains("%j"))).then_some(ours)
+    let has_date = ours.contains("%Y") && (ours.contains("%d") || ours.contains("%j"));
+    has_date.then_some(ours)
 }
 
+/// The directive for a run of `count` times `letter`.
 fn directive(letter: char, count: usize) -> Option<&'static str> {
     Some(match (letter, count) {
-        // Two digits of a year are put in a century differently.
+        // A two-digit year is left out: Java and strftime choose its century differently.
         ('y' | 'u', 4) => "%Y",
         ('M', 1 | 2) => "%m",
         ('M', 3) => "%b",
@@ -121,13 +147,13 @@ mod tests {
             (r"^\Qa.b\E\d$", "a.b1", "axb1"),
             ("(?i)shop", "SHOP", "shops"),
         ] {
-            let pattern = whole(java).unwrap();
+            let pattern = anchored(java).unwrap();
             assert!(
                 pattern.is_match(yes) && !pattern.is_match(no),
                 "{java} became {pattern}"
             );
         }
-        assert!(whole("(?!tmp).*").is_none());
+        assert!(anchored("(?!tmp).*").is_none());
     }
 
     #[test]

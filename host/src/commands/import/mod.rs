@@ -1,7 +1,10 @@
-//! Turns Kafka Connect's configs into ours. Every option gets a verdict, so that none vanishes unnoticed.
+//! `wasmhouse import`: turns Kafka Connect's configs into a wasmhouse.toml.
+//!
+//! `read` finds the connectors in the files. `translate` hands them to one module for each kind of
+//! option. Those fill in a `Draft`, and give each option a verdict, so that none is lost unnoticed.
+//! `render` writes the draft and the verdicts as TOML.
 
 mod chain;
-pub mod command;
 mod connection;
 mod connector;
 mod consumer;
@@ -9,49 +12,39 @@ mod converters;
 mod draft;
 mod java;
 mod read;
+mod registry;
+mod render;
 mod routes;
+mod security;
 mod sink;
 mod source;
 mod times;
 mod transforms;
+mod translate;
+mod unwrap;
 
-use chain::Chain;
-use connector::Connector;
-use draft::Draft;
-use routes::Routing;
-use wasmhouse_core::problem::Usage;
+use anyhow::Result;
+use read::InputFile;
+use std::io::Write;
+use std::path::PathBuf;
 
-pub struct Imported {
-    pub text: String,
-    /// What a person has to see to before the first run.
-    pub warnings: Vec<String>,
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The ClickHouse sink's config, and perhaps its Debezium source's and its worker's: REST JSON or properties.
+    /// - is standard input
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
 }
 
-/// `files` holds each file's name and text: one sink, and perhaps its Debezium source and their worker.
-pub fn import(files: &[(String, String)]) -> Result<Imported, Usage> {
-    let read::Setup {
-        mut sink,
-        mut source,
-        mut worker,
-    } = read::setup(files)?;
-    let (mut draft, mut chain, mut routing) =
-        (Draft::default(), Chain::default(), Routing::default());
-    consumer::translate(&mut sink, worker.as_mut(), &mut draft);
-    connection::translate(&mut sink, &mut draft)?;
-    let has_schemas = converters::translate(&mut sink, worker.as_mut(), &mut draft);
-    transforms::translate(&mut sink, has_schemas, &mut chain, &mut routing);
-    sink::translate(&mut sink, &mut chain, &mut draft)?;
-    if let Some(source) = &mut source {
-        source::translate(source, has_schemas, &mut chain, &mut routing, &mut draft);
+pub fn main(arguments: &Arguments) -> Result<()> {
+    let mut files = Vec::new();
+    for path in &arguments.files {
+        files.push(InputFile::read(path)?);
     }
-    routing.write(&mut sink, &mut draft)?;
-    chain.write(&mut draft);
-    worker
-        .iter_mut()
-        .for_each(|worker| worker.needless_rest("", "it runs the Connect worker"));
-    let connectors: Vec<Connector> = [Some(sink), source, worker].into_iter().flatten().collect();
-    Ok(Imported {
-        text: draft.render(&connectors),
-        warnings: draft.warnings(&connectors),
-    })
+    let imported = translate::import(&files)?;
+    std::io::stdout().write_all(imported.toml.as_bytes())?;
+    for warning in &imported.warnings {
+        tracing::warn!("{warning}");
+    }
+    Ok(())
 }

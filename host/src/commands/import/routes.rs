@@ -1,235 +1,283 @@
-//! The topics, and their tables. Connect renamed a topic by each router in turn; then the connector split off the
-//! database, and looked the rest up in `topic2TableMap`.
+//! Translates the sink's topics, and writes the routes that send each to the same table as before.
+//!
+//! A topic's table was found in three steps:
+//!
+//! 1. Each `RegexRouter` in turn renamed the topic.
+//! 2. With `enableDbTopicSplit`, the connector split a database off the name.
+//! 3. It looked the rest up in `topic2TableMap`.
 
-use super::connector::Connector;
-use super::draft::{Draft, literal};
+use super::connector::{Advice, Connector, Target};
+use super::draft::{Draft, Entry, Section, literal};
 use super::java;
 use regex::Regex;
 use std::collections::BTreeMap;
 use wasmhouse_core::config::TopicMatch;
 use wasmhouse_core::problem::Usage;
 
-const MAP: &str = "topic2TableMap";
-const SPLIT: [&str; 2] = ["enableDbTopicSplit", "dbTopicSplitChar"];
-const BY_HAND: &str =
+const TABLE_MAP: &str = "topic2TableMap";
+const SPLIT_ENABLED: &str = "enableDbTopicSplit";
+const SPLIT_SEPARATOR: &str = "dbTopicSplitChar";
+const ROUTE: Target = "[[route]]";
+const CANNOT_COMBINE: Advice =
     "with topics.regex this cannot be combined with the other renamings; check each [[route]]";
+const UNUSED_ENTRY: &str = "no topic ends up with this name";
 
+/// A `RegexRouter`. It renames a topic only if its pattern matches the whole name.
 struct Router {
-    whole: Regex,
-    search: Regex,
+    anchored: Regex,
+    unanchored: Regex,
     replacement: String,
+}
+
+impl Router {
+    fn from_java(regex: &str, replacement: &str) -> Option<Self> {
+        let unanchored = java::regex(regex)?;
+        Some(Self {
+            anchored: java::anchored(regex)?,
+            replacement: java::replacement(replacement, &unanchored)?,
+            unanchored,
+        })
+    }
+
+    fn rename(&self, topic: String) -> String {
+        if !self.anchored.is_match(&topic) {
+            return topic;
+        }
+        // Like Connect, replace the first match, which may be shorter than the whole name.
+        self.unanchored
+            .replace(&topic, &self.replacement)
+            .into_owned()
+    }
 }
 
 #[derive(Default)]
 pub struct Routing {
-    /// What a string means to a Decimal column.
+    /// The value for each route's `decimals`.
     pub decimals: Option<&'static str>,
     routers: Vec<Router>,
+    /// What stood between the database and the table, if topics were split.
     separator: Option<String>,
-    map: BTreeMap<String, String>,
+    table_map: BTreeMap<String, String>,
 }
 
-/// A topic or a pattern, and its table.
-type Route = (String, String);
+#[derive(Clone)]
+struct Route {
+    /// A name or a pattern.
+    topic: String,
+    table: String,
+}
 
 impl Routing {
-    /// Gives what a RegexRouter became, or what to do instead.
-    pub fn add_router(
-        &mut self,
-        sink: &mut Connector,
-        prefix: &str,
-    ) -> Result<&'static str, &'static str> {
-        let options = ["regex", "replacement"].map(|name| format!("{prefix}{name}"));
-        let router = || {
-            let (regex, replacement) = (sink.get(&options[0])?, sink.get(&options[1])?);
-            let search = java::regex(&regex)?;
-            Some(Router {
-                whole: java::whole(&regex)?,
-                replacement: java::replacement(&replacement, &search)?,
-                search,
-            })
+    /// Translates a `RegexRouter` whose options start with `prefix`.
+    pub fn add_router(&mut self, sink: &mut Connector, prefix: &str) -> Result<Target, Advice> {
+        let regex_option = format!("{prefix}regex");
+        let replacement_option = format!("{prefix}replacement");
+        let router = match (sink.get(&regex_option), sink.get(&replacement_option)) {
+            (Some(regex), Some(replacement)) => Router::from_java(&regex, &replacement),
+            _ => None,
         };
-        self.routers.push(
-            router()
-                .ok_or("its regex or replacement has no equal here; write a [[route]] for it")?,
-        );
-        if self.routers.len() > 1 && sink.get("topics").is_none() {
-            sink.unsupported(&options[0], BY_HAND);
+        let Some(router) = router else {
+            return Err("its regex or replacement has no equal here; write a [[route]] for it");
+        };
+        self.routers.push(router);
+        // Only the first route that matches counts, so routes cannot rename a topic twice.
+        if self.routers.len() > 1 && !sink.has("topics") {
+            sink.unsupported(&regex_option, CANNOT_COMBINE);
         }
-        options
-            .iter()
-            .for_each(|option| sink.translated(option, "[[route]]"));
-        Ok("[[route]]")
+        sink.translated(&regex_option, ROUTE);
+        sink.translated(&replacement_option, ROUTE);
+        Ok(ROUTE)
     }
 
+    /// Writes `kafka.topics` and the routes. Call it after the transforms and the source are read.
     pub fn write(mut self, sink: &mut Connector, draft: &mut Draft) -> Result<(), Usage> {
-        self.separator = sink.get(SPLIT[1]).filter(|_| sink.is_on(SPLIT[0]));
-        self.map = sink
-            .pairs(MAP, &[','])
-            .into_iter()
-            .map(|(topic, it)| (topic, it.replace('`', "")))
-            .collect();
-        let routes = match (sink.list("topics"), sink.get("topics.regex")) {
-            (topics, None) if !topics.is_empty() => self.for_names(sink, topics, draft)?,
-            (topics, Some(java)) if topics.is_empty() => self.for_pattern(sink, &java, draft),
+        if sink.is_on(SPLIT_ENABLED) {
+            self.separator = sink.get(SPLIT_SEPARATOR);
+        }
+        for (topic, table) in sink.pairs(TABLE_MAP, &[',']) {
+            self.table_map.insert(topic, table.replace('`', ""));
+        }
+        let topics = sink.list("topics");
+        let routes = match sink.get("topics.regex") {
+            None if !topics.is_empty() => {
+                translate_topic_names(sink, &topics, draft)?;
+                self.routes_for_names(sink, &topics)
+            }
+            Some(pattern) if topics.is_empty() => {
+                translate_topic_pattern(sink, &pattern, draft);
+                self.routes_for_any_name(sink)
+            }
             _ => return Err(sink.mistake("topics", "or topics.regex has to be set, and not both")),
         };
-        for option in SPLIT {
+        for option in [SPLIT_ENABLED, SPLIT_SEPARATOR] {
             match self.separator {
-                Some(_) => sink.translated(option, "[[route]]"),
+                Some(_) => sink.translated(option, ROUTE),
                 None => sink.needless(option, "topics were not split"),
             }
         }
-        let decimals = self.decimals.map(|decimals| ("decimals", decimals.into()));
-        for (topic, table) in routes {
-            let keys = [("topic", topic.into()), ("table", table.into())]
-                .into_iter()
-                .chain(decimals.clone());
-            draft.append("route", "", keys.collect());
+
+        for Route { topic, table } in routes {
+            let mut entries = vec![Entry::new("topic", topic), Entry::new("table", table)];
+            if let Some(decimals) = self.decimals {
+                entries.push(Entry::new("decimals", decimals));
+            }
+            draft.append(Section::Route, "", entries);
         }
-        if let Some(decimals) = decimals {
-            let comment = "How Debezium writes decimals. The first route that matches counts, so each has to say it.";
-            draft.append("route", comment, vec![("topic", "^.*".into()), decimals]);
+        if let Some(decimals) = self.decimals {
+            let comment = "How Debezium writes decimals. The first route that matches counts, so \
+                each has to say it.";
+            let entries = vec![Entry::new("topic", "^.*"), Entry::new("decimals", decimals)];
+            draft.append(Section::Route, comment, entries);
         }
         Ok(())
     }
 
-    /// With the names known, each is taken through the same steps as in Connect.
-    fn for_names(
-        &self,
-        sink: &mut Connector,
-        topics: Vec<String>,
-        draft: &mut Draft,
-    ) -> Result<Vec<Route>, Usage> {
-        if topics
-            .iter()
-            .any(|topic| !matches!(topic.parse(), Ok(TopicMatch::Name(_))))
-        {
-            return Err(sink.mistake(
-                "topics",
-                "has to be topics' names, with commas between them",
-            ));
-        }
+    /// For `topics`: takes each name through the three steps.
+    fn routes_for_names(&self, sink: &mut Connector, topics: &[String]) -> Vec<Route> {
         let mut routes = Vec::new();
-        for topic in &topics {
-            let renamed = self.routers.iter().fold(topic.clone(), |name, router| {
-                match router.whole.is_match(&name) {
-                    true => router
-                        .search
-                        .replace(&name, &router.replacement)
-                        .into_owned(),
-                    false => name,
-                }
-            });
-            let (database, name) = self.split(&renamed);
-            if self.map.contains_key(name) {
-                sink.translated(&format!("{MAP}[{name}]"), "[[route]]");
+        for topic in topics {
+            let mut renamed = topic.clone();
+            for router in &self.routers {
+                renamed = router.rename(renamed);
             }
-            let table = self.map.get(name).map_or(name, String::as_str);
-            routes.push((topic.clone(), qualified(database, table)));
+            let (_, name) = self.split(&renamed);
+            if self.table_map.contains_key(name) {
+                sink.translated(&format!("{TABLE_MAP}[{name}]"), ROUTE);
+            }
+            routes.push(Route {
+                topic: topic.clone(),
+                table: self.table_for(&renamed),
+            });
         }
-        // A topic that others are sent to needs a route as well, since only routes may share a table.
-        let is_needed = |(topic, table): &&Route| {
-            *table != qualified(None, topic)
-                || routes.iter().filter(|it| it.1 == *table).count() > 1
+        for name in self.table_map.keys() {
+            sink.needless(&format!("{TABLE_MAP}[{name}]"), UNUSED_ENTRY);
+        }
+
+        // A topic that goes to the table of its own name needs no route, unless others go there
+        // too: topics may share a table only through routes.
+        let is_needed = |route: &&Route| {
+            let sharing = routes.iter().filter(|other| other.table == route.table);
+            route.table != table_name(None, &route.topic) || sharing.count() > 1
         };
-        self.map.keys().for_each(|name| {
-            sink.needless(&format!("{MAP}[{name}]"), "no topic ends up with this name")
-        });
-        draft.translate((sink, "topics"), ("kafka", "topics"), topics);
-        Ok(routes.iter().filter(is_needed).cloned().collect())
+        routes.iter().filter(is_needed).cloned().collect()
     }
 
-    fn for_pattern(&self, sink: &mut Connector, java: &str, draft: &mut Draft) -> Vec<Route> {
-        match java::whole(java) {
-            Some(it) => draft.translate(
-                (sink, "topics.regex"),
-                ("kafka", "topics"),
-                vec![literal(it.as_str())],
-            ),
-            None => sink.unsupported(
-                "topics.regex",
-                "this pattern has no equal here; set `topics` under [kafka]",
-            ),
-        }
+    /// For `topics.regex`: the names are unknown, so each step becomes routes of its own.
+    fn routes_for_any_name(&self, sink: &mut Connector) -> Vec<Route> {
         let mut routes = Vec::new();
-        for Router {
-            whole, replacement, ..
-        } in &self.routers
-        {
-            let (database, name) = self.split(replacement);
-            routes.push((
-                whole.as_str().to_owned(),
-                qualified(database, self.map.get(name).map_or(name, String::as_str)),
-            ));
+        for router in &self.routers {
+            routes.push(Route {
+                topic: router.anchored.as_str().to_owned(),
+                table: self.table_for(&router.replacement),
+            });
         }
-        let separator = self.separator.as_deref().map(regex::escape);
-        let part = separator
-            .as_ref()
-            .map(|separator| format!("[^{separator}]+"));
         if self
             .separator
             .as_ref()
             .is_some_and(|separator| separator.chars().count() > 1)
         {
-            sink.unsupported(
-                SPLIT[1],
-                "with topics.regex it has to be one character; write a [[route]] for it",
-            );
+            let advice = "with topics.regex it has to be one character; write a [[route]] for it";
+            sink.unsupported(SPLIT_SEPARATOR, advice);
             return routes;
         }
-        for (name, table) in &self.map {
-            let option = format!("{MAP}[{name}]");
-            if self.split(name).0.is_some() || !matches!(name.parse(), Ok(TopicMatch::Name(_))) {
-                sink.needless(&option, "no topic ends up with this name");
+
+        let separator = self.separator.as_deref().map(regex::escape);
+        let renames_by_group = self
+            .routers
+            .iter()
+            .any(|router| router.replacement.contains('$'));
+        for (name, table) in &self.table_map {
+            let option = format!("{TABLE_MAP}[{name}]");
+            let (database, _) = self.split(name);
+            if database.is_some() || !is_topic_name(name) {
+                sink.needless(&option, UNUSED_ENTRY);
                 continue;
             }
-            if self
-                .routers
-                .iter()
-                .any(|router| router.replacement.contains('$'))
-            {
-                sink.unsupported(&option, BY_HAND);
+            if renames_by_group {
+                sink.unsupported(&option, CANNOT_COMBINE);
+            } else {
+                sink.translated(&option, ROUTE);
             }
-            sink.translated(&option, "[[route]]");
-            routes.push((name.clone(), qualified(None, table)));
-            if let Some((separator, part)) = separator.as_ref().zip(part.as_ref()) {
-                let pattern = format!("^({part}){separator}{}$", regex::escape(name));
-                routes.push((pattern, qualified(Some("${1}"), &table.replace('$', "$$"))));
+            routes.push(Route {
+                topic: name.clone(),
+                table: table_name(None, table),
+            });
+            if let Some(separator) = &separator {
+                routes.push(Route {
+                    topic: format!("^([^{separator}]+){separator}{}$", regex::escape(name)),
+                    table: table_name(Some("${1}"), &table.replace('$', "$$")),
+                });
             }
         }
-        routes.extend(
-            separator
-                .zip(part)
-                .map(|(it, part)| (format!("^({part}){it}({part})$"), "${1}.${2}".to_owned())),
-        );
+        if let Some(separator) = &separator {
+            routes.push(Route {
+                topic: format!("^([^{separator}]+){separator}([^{separator}]+)$"),
+                table: "${1}.${2}".to_owned(),
+            });
+        }
         routes
     }
 
-    /// The database, if the name has exactly two parts, and the rest.
+    /// Steps 2 and 3.
+    fn table_for(&self, renamed_topic: &str) -> String {
+        let (database, name) = self.split(renamed_topic);
+        let table = self.table_map.get(name).map_or(name, String::as_str);
+        table_name(database, table)
+    }
+
+    /// The database and the rest. A name is split only if it has exactly one separator.
     fn split<'a>(&self, name: &'a str) -> (Option<&'a str>, &'a str) {
-        match self
-            .separator
-            .as_ref()
-            .map(|separator| name.split(separator).collect::<Vec<_>>())
-            .as_deref()
+        if let Some(separator) = &self.separator
+            && let Some((database, rest)) = name.split_once(separator)
+            && !rest.contains(separator)
         {
-            Some(&[database, table]) => (Some(database), table),
-            _ => (None, name),
+            return (Some(database), rest);
         }
+        (None, name)
     }
 }
 
-/// To the connector, a dot was part of a name.
-fn qualified(database: Option<&str>, table: &str) -> String {
-    let quoted = |name: &str| match name.contains(['.', '`']) {
-        true => format!("`{}`", name.replace('\\', r"\\").replace('`', "")),
-        false => name.to_owned(),
+fn translate_topic_names(
+    sink: &mut Connector,
+    topics: &[String],
+    draft: &mut Draft,
+) -> Result<(), Usage> {
+    if !topics.iter().all(|topic| is_topic_name(topic)) {
+        return Err(sink.mistake(
+            "topics",
+            "has to be topics' names, with commas between them",
+        ));
+    }
+    draft.translate(sink, "topics", Section::Kafka, "topics", topics.to_vec());
+    Ok(())
+}
+
+fn translate_topic_pattern(sink: &mut Connector, java_pattern: &str, draft: &mut Draft) {
+    let Some(pattern) = java::anchored(java_pattern) else {
+        let advice = "this pattern has no equal here; set `topics` under [kafka]";
+        sink.unsupported("topics.regex", advice);
+        return;
     };
-    database
-        .into_iter()
-        .chain([table])
-        .map(quoted)
-        .collect::<Vec<_>>()
-        .join(".")
+    let topics = vec![literal(pattern.as_str())];
+    draft.translate(sink, "topics.regex", Section::Kafka, "topics", topics);
+}
+
+fn is_topic_name(text: &str) -> bool {
+    matches!(text.parse(), Ok(TopicMatch::Name(_)))
+}
+
+/// A route's `table`.
+fn table_name(database: Option<&str>, table: &str) -> String {
+    match database {
+        Some(database) => format!("{}.{}", quoted(database), quoted(table)),
+        None => quoted(table),
+    }
+}
+
+/// The connector took a dot as part of a name. In a route, such a name needs backticks.
+fn quoted(name: &str) -> String {
+    if !name.contains(['.', '`']) {
+        return name.to_owned();
+    }
+    format!("`{}`", name.replace('\\', r"\\").replace('`', ""))
 }

@@ -1,12 +1,14 @@
-//! The sink's options for delivery, batches, tables and errors.
+//! Translates the sink's options for delivery, batches, tables and errors.
 
 use super::chain::{Chain, Step};
 use super::connector::Connector;
 use super::draft::Draft;
+use super::draft::Section::{Batch, Tables, TopLevel};
 use super::times;
+use wasmhouse_core::config::MAX_BATCH_ROWS;
 use wasmhouse_core::problem::Usage;
 
-const SWITCHES: [&str; 6] = [
+const BOOLEANS: [&str; 6] = [
     "auto.evolve",
     "debeziumCDCEnabled",
     "enableDbTopicSplit",
@@ -14,7 +16,8 @@ const SWITCHES: [&str; 6] = [
     "ssl",
     "suppressTableExistenceException",
 ];
-const NEEDLESS: [(&[&str], &str); 11] = [
+/// Options that are needless unless they already have a verdict, each group with its reason.
+const NEEDLESS: &[(&[&str], &str)] = &[
     (
         &[
             "connector.class",
@@ -89,95 +92,83 @@ const NEEDLESS: [(&[&str], &str); 11] = [
 ];
 
 pub fn translate(sink: &mut Connector, chain: &mut Chain, draft: &mut Draft) -> Result<(), Usage> {
-    sink.require_truths(&SWITCHES)?;
-    let delivery = if sink.is_on("exactlyOnce") {
-        "exactly-once"
-    } else {
-        "at-least-once"
-    };
-    draft.translate((sink, "exactlyOnce"), ("", "delivery"), delivery);
-    if sink.is_on("exactlyOnce") {
-        draft.remind(
-            "exactly-once needs tables that deduplicate inserts: `wasmhouse check` shows any ALTER that it takes",
-        );
+    for option in BOOLEANS {
+        sink.check_boolean(option)?;
     }
+    delivery(sink, draft);
     batches(sink, draft)?;
     tables(sink, draft);
     errors(sink);
     times::column_formats(sink, chain);
-    if sink.is_on("debeziumCDCEnabled") {
-        chain
-            .unwrap
-            .get_or_insert_with(|| Step::of("debeziumCDCEnabled"));
-        draft.set(
-            "tables",
-            "truncates",
-            "skip",
-            "The connector skipped truncates.",
-        );
-        sink.unsupported(
-            "debeziumCDCEnabled",
-            "envelopes are unwrapped and the engine's delete column is filled, but versions no longer come from the \
-             source's log, so new rows would lose against old ones. Load a new table with `__version UInt128`: see \
-             docs/migrating.md",
-        );
-    }
-    for (names, reason) in NEEDLESS {
-        names.iter().for_each(|name| sink.needless(name, reason));
+    debezium_cdc(sink, chain, draft);
+    for (options, reason) in NEEDLESS {
+        for option in *options {
+            sink.needless(option, reason);
+        }
     }
     Ok(())
 }
 
+fn delivery(sink: &mut Connector, draft: &mut Draft) {
+    if sink.is_on("exactlyOnce") {
+        draft.translate(sink, "exactlyOnce", TopLevel, "delivery", "exactly-once");
+        draft.remind(
+            "exactly-once needs tables that deduplicate inserts: `wasmhouse check` shows any ALTER \
+             that it takes",
+        );
+    } else {
+        draft.translate(sink, "exactlyOnce", TopLevel, "delivery", "at-least-once");
+    }
+}
+
 fn batches(sink: &mut Connector, draft: &mut Draft) -> Result<(), Usage> {
-    let Some(rows) = sink.number("bufferCount")?.filter(|rows| *rows > 0) else {
+    let rows = sink.number("bufferCount")?.unwrap_or(0);
+    // Zero turned the connector's buffer off, and its flush time with it.
+    if rows == 0 {
         return Ok(());
-    };
-    draft.translate(
-        (sink, "bufferCount"),
-        ("batch", "max_rows"),
-        rows.min(wasmhouse_core::config::MAX_BATCH_ROWS as u64) as i64,
-    );
-    if let Some(wait) = sink.number("bufferFlushTime")?.filter(|wait| *wait > 0) {
+    }
+    let rows = rows.min(MAX_BATCH_ROWS as u64) as i64;
+    draft.translate(sink, "bufferCount", Batch, "max_rows", rows);
+    let wait_ms = sink.number("bufferFlushTime")?.unwrap_or(0);
+    if wait_ms > 0 {
         draft.translate(
-            (sink, "bufferFlushTime"),
-            ("batch", "max_wait"),
-            format!("{wait}ms"),
+            sink,
+            "bufferFlushTime",
+            Batch,
+            "max_wait",
+            format!("{wait_ms}ms"),
         );
     }
     Ok(())
 }
 
 fn tables(sink: &mut Connector, draft: &mut Draft) {
-    draft.copy((sink, "clusterName"), ("tables", "cluster"));
+    draft.copy(sink, "clusterName", Tables, "cluster");
     if sink.is_on("auto.evolve") {
-        draft.translate((sink, "auto.evolve"), ("tables", "evolve"), "all");
+        draft.translate(sink, "auto.evolve", Tables, "evolve", "all");
     }
     if sink.is_on("auto.evolve.struct.to.json") {
-        sink.unsupported(
-            "auto.evolve.struct.to.json",
-            "wasmhouse adds no JSON columns, but fills those that you add",
-        );
+        let advice = "wasmhouse adds no JSON columns, but fills those that you add";
+        sink.unsupported("auto.evolve.struct.to.json", advice);
     }
     if sink.is_on("suppressTableExistenceException") {
-        draft.set("tables", "create", false, "");
-        let advice = "a topic with no table pauses instead of losing its records: leave it out of kafka.topics";
+        draft.set(Tables, "create", false);
+        let advice = "a topic with no table pauses instead of losing its records: leave it out of \
+            kafka.topics";
         sink.unsupported("suppressTableExistenceException", advice);
     }
 }
 
 fn errors(sink: &mut Connector) {
-    if sink
-        .get("errors.tolerance")
-        .is_some_and(|tolerance| !tolerance.eq_ignore_ascii_case("all"))
-    {
-        let advice = "a record that fails becomes a dead letter and its topic goes on; alert on dead letters instead";
-        sink.unsupported("errors.tolerance", advice);
+    let tolerance = "errors.tolerance";
+    if sink.has(tolerance) && !sink.is(tolerance, "all") {
+        let advice = "a record that fails becomes a dead letter and its topic goes on; alert on \
+            dead letters instead";
+        sink.unsupported(tolerance, advice);
+    } else {
+        sink.needless(tolerance, "a record that fails becomes a dead letter");
     }
-    sink.needless(
-        "errors.tolerance",
-        "a record that fails becomes a dead letter",
-    );
-    if sink.get("errors.deadletterqueue.topic.name").is_some() {
+    if sink.has("errors.deadletterqueue.topic.name") {
         let advice = "dead letters go to the table wasmhouse_dead_letters, not to a topic";
         sink.unsupported("errors.deadletterqueue.topic.name", advice);
     }
@@ -185,4 +176,25 @@ fn errors(sink: &mut Connector) {
         "errors.deadletterqueue.",
         "a dead letter always holds its record, position and cause",
     );
+}
+
+/// The mode in which the connector unwrapped Debezium's envelopes itself.
+fn debezium_cdc(sink: &mut Connector, chain: &mut Chain, draft: &mut Draft) {
+    let option = "debeziumCDCEnabled";
+    if !sink.is_on(option) {
+        return;
+    }
+    if chain.unwrap.is_none() {
+        chain.unwrap = Some(Step::replacing(option));
+    }
+    draft.set_with_comment(
+        Tables,
+        "truncates",
+        "skip",
+        "The connector skipped truncates.",
+    );
+    let advice = "envelopes are unwrapped and the engine's delete column is filled, but versions \
+        no longer come from the source's log, so new rows would lose against old ones. Load a new \
+        table with `__version UInt128`: see docs/migrating.md";
+    sink.unsupported(option, advice);
 }

@@ -1,12 +1,14 @@
-//! What a Debezium source says of the records that it writes. The source itself keeps running in Connect.
+//! Reads from a Debezium source's config what its records look like. The source itself keeps
+//! running in Connect.
 
 use super::chain::Chain;
 use super::connector::Connector;
-use super::draft::Draft;
+use super::draft::{Draft, Section};
 use super::routes::Routing;
 use super::transforms;
 
-const DECIMALS: &str = "decimal.handling.mode";
+/// What Debezium writes for a value that the database's log left out.
+const DEFAULT_PLACEHOLDER: &str = "__debezium_unavailable_value";
 
 pub fn translate(
     source: &mut Connector,
@@ -15,45 +17,44 @@ pub fn translate(
     routing: &mut Routing,
     draft: &mut Draft,
 ) {
-    let are_numbers = source
-        .get("value.converter.decimal.format")
-        .is_some_and(|it| it.eq_ignore_ascii_case("numeric"));
-    match &*source
-        .get(DECIMALS)
-        .map_or("precise".into(), |mode| mode.to_lowercase())
-    {
-        "string" => routing.decimals = Some("text"),
-        "precise" if has_schemas => {
-            source.needless(DECIMALS, "the schema says how decimals are written")
-        }
-        "precise" if !are_numbers => routing.decimals = Some("base64"),
-        "precise" | "double" => source.needless(DECIMALS, "decimals arrive as numbers"),
-        _ => source.unsupported(DECIMALS, "Debezium's modes are precise, string and double"),
-    }
-    source.translated(DECIMALS, "route.decimals");
+    decimals(source, has_schemas, routing);
 
-    let sends_truncates = source.get("skipped.operations").is_some()
-        && !source.list("skipped.operations").contains(&"t".into());
+    // Debezium skips truncates by default, so it sends them only if this option leaves out `t`.
+    let skipped = "skipped.operations";
+    let sends_truncates = source.has(skipped) && !source.list(skipped).contains(&"t".into());
     if sends_truncates && chain.unwrap.is_some() {
-        draft.set(
-            "tables",
-            "truncates",
-            "skip",
-            "Connect dropped truncates; \"apply\" carries them out.",
-        );
-        source.translated("skipped.operations", "tables.truncates");
+        let comment = "Connect dropped truncates; \"apply\" carries them out.";
+        draft.set_with_comment(Section::Tables, "truncates", "skip", comment);
+        source.translated(skipped, "tables.truncates");
     }
-    transforms::at_source(source, chain);
-    for name in ["unavailable.value.placeholder", "toasted.value.placeholder"] {
+
+    transforms::translate_at_source(source, chain);
+    for option in ["unavailable.value.placeholder", "toasted.value.placeholder"] {
         if source
-            .get(name)
-            .is_some_and(|marker| marker != "__debezium_unavailable_value")
+            .get(option)
+            .is_some_and(|placeholder| placeholder != DEFAULT_PLACEHOLDER)
         {
-            source.unsupported(
-                name,
-                "only Debezium's default marker is recognised; another would be stored as a value",
-            );
+            let advice =
+                "only Debezium's default marker is recognised; another would be stored as a value";
+            source.unsupported(option, advice);
         }
     }
     source.needless_rest("", "it stays with Debezium, which keeps running");
+}
+
+/// Without a schema, a decimal's text and its base64 look alike, so the routes have to say which.
+fn decimals(source: &mut Connector, has_schemas: bool, routing: &mut Routing) {
+    let option = "decimal.handling.mode";
+    let mode = source.get_lowercase(option);
+    let are_numbers = source.is("value.converter.decimal.format", "numeric");
+    match mode.as_deref().unwrap_or("precise") {
+        "string" => routing.decimals = Some("text"),
+        "precise" if has_schemas => {
+            source.needless(option, "the schema says how decimals are written")
+        }
+        "precise" if !are_numbers => routing.decimals = Some("base64"),
+        "precise" | "double" => source.needless(option, "decimals arrive as numbers"),
+        _ => source.unsupported(option, "Debezium's modes are precise, string and double"),
+    }
+    source.translated(option, "route.decimals");
 }

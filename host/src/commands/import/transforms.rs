@@ -1,50 +1,44 @@
-//! Connect's single message transforms and their predicates.
+//! Goes through Connect's single message transforms (SMTs), and finds what replaces each.
 
 use super::chain::{Chain, Step};
-use super::connector::Connector;
-use super::converters::keeps_nulls;
+use super::connector::{Advice, Connector, Target};
 use super::draft::literal;
 use super::routes::Routing;
-use super::{java, times};
+use super::{java, times, unwrap};
 
-/// Running without one of these would store what was meant to stay out.
+/// Transforms that mask or drop data. Running without one would store what was meant to stay out.
 const WITHHOLDING: [&str; 4] = ["MaskField", "ReplaceField", "Filter", "Drop"];
-
-/// The records that a transform applied to.
-enum Scope {
-    All,
-    Topics(String),
-    Tombstones,
-    Unknown,
-}
 
 struct Transform {
     name: String,
     /// What its options start with.
     prefix: String,
-    /// Without its package.
+    /// Without its package, such as `Flatten$Value`.
     class: String,
 }
 
-fn listed(connector: &Connector) -> Vec<Transform> {
-    let transform = |name: String| {
-        let prefix = format!("transforms.{name}.");
-        let class = connector.get(&format!("{prefix}type")).unwrap_or_default();
-        Transform {
-            name,
-            prefix,
-            class: class.rsplit('.').next().unwrap_or_default().to_owned(),
-        }
-    };
-    connector
-        .list("transforms")
-        .into_iter()
-        .map(transform)
-        .collect()
+impl Transform {
+    /// The class without `$Key` or `$Value`.
+    fn kind(&self) -> &str {
+        self.class.split('$').next().unwrap_or_default()
+    }
+
+    fn is_for_keys(&self) -> bool {
+        self.class
+            .split_once('$')
+            .is_some_and(|(_, side)| side == "Key")
+    }
 }
 
-fn is_unwrap(class: &str) -> bool {
-    matches!(class, "ExtractNewRecordState" | "UnwrapFromEnvelope")
+/// The records that a transform applied to, by its predicate.
+#[derive(PartialEq)]
+enum Scope {
+    All,
+    /// Those of the topics that match this pattern.
+    Topics(String),
+    Tombstones,
+    /// The config cannot express its predicate.
+    Other,
 }
 
 pub fn translate(
@@ -53,70 +47,31 @@ pub fn translate(
     chain: &mut Chain,
     routing: &mut Routing,
 ) {
-    for Transform {
-        name,
-        prefix,
-        class,
-    } in listed(sink)
-    {
-        let (kind, part) = class.split_once('$').unwrap_or((&class, "Value"));
-        let (topics, is_whole) = match scope(sink, &prefix) {
-            Scope::Tombstones => {
-                sink.needless_rest(&prefix, "tombstones are dropped");
-                continue;
-            }
-            Scope::All => (None, true),
-            Scope::Topics(pattern) => (Some(pattern), false),
-            Scope::Unknown => (None, false),
-        };
-        let is_placed = is_whole || topics.is_some();
-        let step = Step {
-            topics,
-            ..Step::of(&format!("the transform {name}"))
-        };
-        let outcome = match kind {
-            "Flatten" | "TimestampConverter" if part == "Key" => {
-                sink.needless_rest(
-                    &prefix,
-                    "it changed only keys, which the connector did not store",
-                );
-                continue;
-            }
-            _ if is_unwrap(kind) && is_placed && chain.unwrap.is_none() => {
-                chain.unwrap = Some(unwrap(sink, &prefix, step));
-                Ok("the plugin unwrap")
-            }
-            "Flatten" if is_placed && chain.flatten.is_none() => {
-                chain.flatten = Some(flatten(sink, &prefix, step));
-                Ok("the plugin flatten")
-            }
-            "TimestampConverter" if is_whole => {
-                times::timestamp_converter(sink, &prefix, has_schemas, chain)
-            }
-            "TimezoneConverter" if is_whole => times::timezone_converter(sink, &prefix, chain),
-            "RegexRouter" if is_whole => routing.add_router(sink, &prefix),
-            _ if WITHHOLDING.contains(&kind) && part != "Key" => {
-                chain.missing.push(name);
-                Err(
-                    "write it as a plugin, as docs/plugins.md shows; a [[plugin]] in the config waits for it",
-                )
-            }
-            _ if is_whole => Err("write it as a plugin, as docs/plugins.md shows"),
-            _ => Err("it has a predicate; write it as a plugin, as docs/plugins.md shows"),
-        };
-        match outcome {
-            Ok(into) => {
-                ["type", "predicate", "negate"]
-                    .iter()
-                    .for_each(|it| sink.translated(&format!("{prefix}{it}"), into));
-                // Its other options may have been misspelt.
-                sink.unsupported_rest(
-                    &prefix,
-                    &format!("wasmhouse knows no such option of {kind}"),
-                );
+    for transform in listed(sink) {
+        let prefix = &transform.prefix;
+        let kind = transform.kind();
+        let scope = scope(sink, prefix);
+        if scope == Scope::Tombstones {
+            sink.needless_rest(prefix, "tombstones are dropped");
+            continue;
+        }
+        if transform.is_for_keys() && matches!(kind, "Flatten" | "TimestampConverter") {
+            sink.needless_rest(
+                prefix,
+                "it changed only keys, which the connector did not store",
+            );
+            continue;
+        }
+        match replace(sink, &transform, scope, has_schemas, chain, routing) {
+            Ok(target) => {
+                for name in ["type", "predicate", "negate"] {
+                    sink.translated(&format!("{prefix}{name}"), target);
+                }
+                // Any option that is left may be a misspelling.
+                sink.unsupported_rest(prefix, &format!("wasmhouse knows no such option of {kind}"));
             }
             Err(advice) => {
-                sink.unsupported_rest(&prefix, &format!("{kind} is not translated: {advice}"))
+                sink.unsupported_rest(prefix, &format!("{kind} is not translated: {advice}"));
             }
         }
     }
@@ -128,136 +83,113 @@ pub fn translate(
     );
 }
 
-/// A source that unwraps its own records sends deletes in forms that `unwrap` knows.
-pub fn at_source(source: &mut Connector, chain: &mut Chain) {
-    let Some(Transform { name, prefix, .. }) =
-        listed(source).into_iter().find(|it| is_unwrap(&it.class))
-    else {
-        return;
-    };
-    if chain.unwrap.is_none() {
-        chain.unwrap = Some(deletes(
-            source,
-            &prefix,
-            Step::of(&format!("the source's transform {name}")),
-        ));
+/// If the source unwraps its own records, the plugin `unwrap` is still needed for their deletes.
+pub fn translate_at_source(source: &mut Connector, chain: &mut Chain) {
+    let transforms = listed(source);
+    if chain.unwrap.is_none()
+        && let Some(transform) = transforms
+            .iter()
+            .find(|transform| is_unwrap(&transform.class))
+    {
+        let Transform { name, prefix, .. } = transform;
+        let mut step = Step::replacing(&format!("the source's transform {name}"));
+        unwrap::deletes(source, prefix, &mut step);
+        chain.unwrap = Some(step);
         source.translated(&format!("{prefix}type"), "the plugin unwrap");
     }
+}
+
+/// Adds the replacement for one transform to the chain or the routes.
+fn replace(
+    sink: &mut Connector,
+    transform: &Transform,
+    scope: Scope,
+    has_schemas: bool,
+    chain: &mut Chain,
+    routing: &mut Routing,
+) -> Result<Target, Advice> {
+    let Transform { name, prefix, .. } = transform;
+    let is_for_all = scope == Scope::All;
+    // A plugin can be limited to some topics, but in no other way.
+    let fits_a_plugin = matches!(scope, Scope::All | Scope::Topics(_));
+    let mut step = Step::replacing(&format!("the transform {name}"));
+    if let Scope::Topics(pattern) = scope {
+        step.topics = Some(pattern);
+    }
+    match transform.kind() {
+        kind if is_unwrap(kind) && fits_a_plugin && chain.unwrap.is_none() => {
+            unwrap::translate(sink, prefix, &mut step);
+            chain.unwrap = Some(step);
+            Ok("the plugin unwrap")
+        }
+        "Flatten" if fits_a_plugin && chain.flatten.is_none() => {
+            flatten_delimiter(sink, prefix, &mut step);
+            chain.flatten = Some(step);
+            Ok("the plugin flatten")
+        }
+        "TimestampConverter" if is_for_all => {
+            times::timestamp_converter(sink, prefix, has_schemas, chain)
+        }
+        "TimezoneConverter" if is_for_all => times::timezone_converter(sink, prefix, chain),
+        "RegexRouter" if is_for_all => routing.add_router(sink, prefix),
+        kind if WITHHOLDING.contains(&kind) && !transform.is_for_keys() => {
+            chain.to_be_written.push(name.clone());
+            Err(
+                "write it as a plugin, as docs/plugins.md shows; a [[plugin]] in the config waits \
+                 for it",
+            )
+        }
+        _ if is_for_all => Err("write it as a plugin, as docs/plugins.md shows"),
+        _ => Err("it has a predicate; write it as a plugin, as docs/plugins.md shows"),
+    }
+}
+
+/// The transforms that the option `transforms` lists, in order.
+fn listed(connector: &Connector) -> Vec<Transform> {
+    let mut transforms = Vec::new();
+    for name in connector.list("transforms") {
+        let prefix = format!("transforms.{name}.");
+        let class = connector.get(&format!("{prefix}type")).unwrap_or_default();
+        transforms.push(Transform {
+            name,
+            prefix,
+            class: java::simple_name(&class).to_owned(),
+        });
+    }
+    transforms
+}
+
+/// Debezium's transform that unwraps an envelope, by its current name or its old one.
+fn is_unwrap(class: &str) -> bool {
+    matches!(class, "ExtractNewRecordState" | "UnwrapFromEnvelope")
 }
 
 fn scope(sink: &Connector, prefix: &str) -> Scope {
     let Some(predicate) = sink.get(&format!("{prefix}predicate")) else {
         return Scope::All;
     };
-    let option = |name: &str| {
-        sink.get(&format!("predicates.{predicate}.{name}"))
-            .unwrap_or_default()
-    };
-    match (
-        option("type").rsplit('.').next(),
-        sink.is_on(&format!("{prefix}negate")),
-    ) {
-        (Some("RecordIsTombstone"), true) => Scope::All,
-        (Some("RecordIsTombstone"), false) => Scope::Tombstones,
-        (Some("TopicNameMatches"), false) => java::whole(&option("pattern"))
-            .map_or(Scope::Unknown, |it| Scope::Topics(it.as_str().to_owned())),
-        _ => Scope::Unknown,
+    let class = sink
+        .get(&format!("predicates.{predicate}.type"))
+        .unwrap_or_default();
+    let pattern = sink
+        .get(&format!("predicates.{predicate}.pattern"))
+        .unwrap_or_default();
+    let is_negated = sink.is_on(&format!("{prefix}negate"));
+    match java::simple_name(&class) {
+        // Tombstones are dropped anyway.
+        "RecordIsTombstone" if is_negated => Scope::All,
+        "RecordIsTombstone" => Scope::Tombstones,
+        "TopicNameMatches" if !is_negated => match java::anchored(&pattern) {
+            Some(pattern) => Scope::Topics(pattern.as_str().to_owned()),
+            None => Scope::Other,
+        },
+        _ => Scope::Other,
     }
 }
 
-/// Only the rewriting modes gave the connector a row for a delete. It skipped the null values of the others.
-fn deletes(from: &mut Connector, prefix: &str, mut step: Step) -> Step {
-    let [new, old] = ["delete.tombstone.handling.mode", "delete.handling.mode"]
-        .map(|name| format!("{prefix}{name}"));
-    let option = if from.get(&new).is_some() { &new } else { &old };
-    let mode = from
-        .get(option)
-        .map_or("drop".into(), |mode| mode.to_lowercase());
-    let are_flagged = matches!(&*mode, "rewrite" | "rewrite-with-tombstone");
-    if !are_flagged {
-        step.comment += " Deletes never reached the tables; deletes = \"flag\" stores them.";
-    }
-    if !are_flagged
-        && !matches!(
-            &*mode,
-            "drop" | "none" | "tombstone" | "delete-to-tombstone"
-        )
-    {
-        from.unsupported(
-            option,
-            "Debezium has no such mode, so deletes are dropped; see unwrap.deletes",
-        );
-    }
-    step.options.insert(
-        "deletes".into(),
-        if are_flagged { "flag" } else { "drop" }.into(),
-    );
-    from.translated(option, "unwrap.deletes");
-    from.needless(&old, "delete.tombstone.handling.mode overrides it");
-    step
-}
-
-fn unwrap(sink: &mut Connector, prefix: &str, step: Step) -> Step {
-    let (mut step, option) = (deletes(sink, prefix, step), |name: &str| {
-        format!("{prefix}{name}")
-    });
-    let added: Vec<_> = sink
-        .list(&option("add.fields"))
-        .iter()
-        .map(|field| literal(field))
-        .collect();
-    // Before add.fields, the source's fields had an option of their own.
-    let added = [
-        added,
-        sink.list(&option("add.source.fields"))
-            .iter()
-            .map(|field| literal(field))
-            .collect(),
-    ]
-    .concat();
-    if !added.is_empty() {
-        step.options.insert("add_fields".into(), added.into());
-        ["add.fields", "add.source.fields"]
-            .iter()
-            .for_each(|name| sink.translated(&option(name), "unwrap.add_fields"));
-        if sink
-            .get_even_empty(&option("add.fields.prefix"))
-            .is_some_and(|prefix| prefix != "__")
-        {
-            let advice = "added fields always start with __: add such columns, and give yours a DEFAULT from them";
-            sink.unsupported(&option("add.fields.prefix"), advice);
-        }
-    }
-    sink.needless_rest(&option("add.fields"), "added fields start with __");
-    sink.needless_rest(&option("add.headers"), "the connector stored no headers");
-    sink.needless(
-        &option("operation.header"),
-        "the connector stored no headers",
-    );
-    sink.needless(
-        &option("drop.tombstones"),
-        "tombstones are dropped, as the connector skipped them",
-    );
-    keeps_nulls(sink, &option("replace.null.with.default"));
-    for name in ["route.by.field", "drop.fields.header.name"].map(option) {
-        if sink.get(&name).is_some() {
-            sink.unsupported(&name, "write it as a plugin, as docs/plugins.md shows");
-        }
-        sink.needless(&name, "it is empty");
-    }
-    sink.needless_rest(
-        &option("drop.fields."),
-        "it counts only with drop.fields.header.name",
-    );
-    step
-}
-
-fn flatten(sink: &mut Connector, prefix: &str, mut step: Step) -> Step {
+fn flatten_delimiter(sink: &mut Connector, prefix: &str, step: &mut Step) {
     let option = format!("{prefix}delimiter");
-    step.options.insert(
-        "delimiter".into(),
-        literal(&sink.get_even_empty(&option).unwrap_or_else(|| ".".into())).into(),
-    );
+    let delimiter = literal(sink.get_even_empty(&option).as_deref().unwrap_or("."));
+    step.options.insert("delimiter".into(), delimiter.into());
     sink.translated(&option, "flatten.delimiter");
-    step
 }

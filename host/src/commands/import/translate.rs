@@ -1,0 +1,48 @@
+//! The whole import as one function without I/O: Connect's configs in, TOML and warnings out.
+
+use super::chain::Chain;
+use super::draft::Draft;
+use super::read::{self, Connectors, InputFile};
+use super::routes::Routing;
+use super::{connection, consumer, converters, render, sink, source, transforms};
+use wasmhouse_core::problem::Usage;
+
+pub struct Imported {
+    pub toml: String,
+    /// What the user has to do before the first run.
+    pub warnings: Vec<String>,
+}
+
+/// The files hold one ClickHouse sink, and perhaps its Debezium source and their worker.
+pub fn import(files: &[InputFile]) -> Result<Imported, Usage> {
+    let Connectors {
+        mut sink,
+        mut source,
+        mut worker,
+    } = read::connectors(files)?;
+    let mut draft = Draft::default();
+    let mut chain = Chain::default();
+    let mut routing = Routing::default();
+
+    // The order matters: the first verdict on an option stands, and later steps read `chain`.
+    consumer::translate(&mut sink, worker.as_mut(), &mut draft);
+    connection::translate(&mut sink, &mut draft)?;
+    let has_schemas = converters::translate(&mut sink, worker.as_mut(), &mut draft);
+    transforms::translate(&mut sink, has_schemas, &mut chain, &mut routing);
+    sink::translate(&mut sink, &mut chain, &mut draft)?;
+    if let Some(source) = &mut source {
+        source::translate(source, has_schemas, &mut chain, &mut routing, &mut draft);
+    }
+    routing.write(&mut sink, &mut draft)?;
+    chain.write(&mut draft);
+    if let Some(worker) = &mut worker {
+        worker.needless_rest("", "it runs the Connect worker");
+    }
+
+    let connectors: Vec<_> = [Some(sink), source, worker].into_iter().flatten().collect();
+    let warnings = render::warnings(&draft, &connectors);
+    Ok(Imported {
+        toml: render::toml(&draft, &connectors, &warnings),
+        warnings,
+    })
+}

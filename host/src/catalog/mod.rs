@@ -1,6 +1,16 @@
-//! The cache of ClickHouse's tables, and applying migrations to them.
+//! What is known of ClickHouse's tables, which topic goes to which, and creating and altering them.
 
-pub mod cache;
-pub mod changes;
-pub mod requirements;
-pub mod tables;
+mod cache;
+mod migrations;
+mod plan;
+mod requirements;
+mod retry;
+mod routes;
+mod tables;
+
+pub use cache::{Catalog, MaxAge};
+pub use migrations::Migrator;
+pub use plan::Planner;
+pub use requirements::Requirements;
+pub use routes::Routes;
+pub use tables::{Ddl, Tables};

@@ -1,7 +1,9 @@
 //! Refuses a table that would lose or repeat rows with these URLs, this quorum and this delivery.
 
-use crate::clickhouse::{Client, Error, Fed};
-use crate::runtime::Shared;
+use super::cache::{Catalog, MaxAge};
+use crate::clickhouse::{Client, Fed};
+use crate::status::notices::Notices;
+use std::sync::Arc;
 use wasmhouse_core::config::{Delivery, Quorum};
 use wasmhouse_core::formats::{dead_letters, outbox};
 use wasmhouse_core::problem::Problem;
@@ -9,22 +11,30 @@ use wasmhouse_core::record::TableName;
 use wasmhouse_core::schema::dedup::DedupCheck;
 use wasmhouse_core::schema::engine::{Family, Replication};
 use wasmhouse_core::schema::{DistributedTarget, Table, ddl};
+use wasmhouse_core::text::counted;
 
-impl Shared {
-    /// Whether any table could be refused, so that they are worth asking about at the start.
-    pub fn has_requirements(&self) -> bool {
-        let on_replicas =
+/// Its checks block. With no server, they all pass.
+#[derive(Clone)]
+pub struct Requirements {
+    pub catalog: Arc<Catalog>,
+    pub notices: Arc<Notices>,
+    pub delivery: Delivery,
+}
+
+impl Requirements {
+    /// Whether the delivery or the servers could rule a table out, so that tables are worth asking about at the start.
+    pub fn are_strict(&self) -> bool {
+        let has_replicas =
             |client: &Client| client.has_several_servers() || client.quorum().is_some();
-        self.config.delivery == Delivery::ExactlyOnce
-            || self.catalog.client().is_some_and(on_replicas)
+        self.delivery == Delivery::ExactlyOnce || self.catalog.client().is_some_and(has_replicas)
     }
 
-    /// A table that does not exist passes. It blocks, so it is for the workers' and the main thread.
+    /// A table that does not exist passes.
     pub fn require_safe(&self, name: &TableName) -> Result<(), Problem> {
         let Some(client) = self.catalog.client() else {
             return Ok(());
         };
-        let Some(table) = self.catalog.table(name, None)? else {
+        let Some(table) = self.catalog.table(name, MaxAge::Usual)? else {
             return Ok(());
         };
         if ddl::is_shard(&table.description) {
@@ -33,33 +43,23 @@ impl Shared {
                 "send the topic to another table with a [[route]]",
             ));
         }
-        if !self.has_requirements() {
+        if !self.are_strict() {
             return Ok(());
         }
-        let fed = self.ask(|| client.tables_fed_by(name, &table.description))?;
+        let fed = self
+            .catalog
+            .ask(|| client.tables_fed_by(name, &table.description))?;
         let mut reached = vec![name.clone()];
         // Under a Distributed table, each shard has its own views and their targets.
         if !table.description.is_distributed() {
-            reached.extend(fed.iter().map(|fed| fed.name.clone()));
+            reached.extend(fed.iter().map(|target| target.name.clone()));
         }
-        self.catalog
-            .runtime
-            .block_on(client.require_shared(&reached))?;
+        self.catalog.block_on(client.require_shared(&reached))?;
         self.require_quorum(client, &table)?;
-        if self.config.delivery == Delivery::ExactlyOnce {
-            self.require_once(client, &table, fed)?;
+        if self.delivery == Delivery::ExactlyOnce {
+            self.require_deduplication(client, &table, fed)?;
         }
         Ok(())
-    }
-
-    fn ask<T, F: Future<Output = Result<T, Error>>>(
-        &self,
-        call: impl FnMut() -> F,
-    ) -> Result<T, Problem> {
-        self.catalog
-            .runtime
-            .block_on(self.catalog.retry_transient(call))
-            .map_err(|error| error.problem)
     }
 
     /// ClickHouse ignores a quorum for a table that is not replicated, and fails every insert for one that is too large.
@@ -67,66 +67,73 @@ impl Shared {
         let Some(Quorum::Replicas(quorum @ 2..)) = client.quorum() else {
             return Ok(());
         };
-        let stored = table
-            .distributed_target()
-            .map_or_else(|| table.name.clone(), |target| target.table);
+        let stored = match table.distributed_target() {
+            Some(target) => target.table,
+            None => table.name.clone(),
+        };
         let replicas = match (table.engine.replication, table.engine.family) {
             (Replication::Shared, _) | (_, Family::Null | Family::Distributed) => None,
-            (Replication::Keeper, _) => self.ask(|| client.count_replicas(&stored))?,
+            (Replication::Keeper, _) => self.catalog.ask(|| client.count_replicas(&stored))?,
             (Replication::None, _) => Some(1),
         };
-        match replicas {
-            Some(replicas) if replicas < quorum => Err(Problem::new(
-                format!(
-                    "the quorum is {quorum}, and {stored} is on {}",
-                    wasmhouse_core::text::counted(replicas.into(), "server")
-                ),
+        if let Some(replicas) = replicas
+            && replicas < quorum
+        {
+            let servers = counted(replicas.into(), "server");
+            return Err(Problem::new(
+                format!("the quorum is {quorum}, and {stored} is on {servers}"),
                 "add replicas, or lower `quorum` under [clickhouse]",
-            )),
-            _ => Ok(()),
+            ));
         }
+        Ok(())
     }
 
     /// Refuses a table that would store a repeated insert twice, itself or in a view's target.
-    fn require_once(&self, client: &Client, table: &Table, fed: Vec<Fed>) -> Result<(), Problem> {
+    fn require_deduplication(
+        &self,
+        client: &Client,
+        table: &Table,
+        mut fed: Vec<Fed>,
+    ) -> Result<(), Problem> {
         let server = client.server();
         let mut check = DedupCheck::new(&server, client.account());
         let itself = Fed {
             name: table.name.clone(),
             description: Some(table.description.clone()),
         };
-        for Fed { name, description } in [itself].into_iter().chain(fed) {
+        fed.insert(0, itself);
+        for Fed { name, description } in fed {
             let Some(description) = description else {
                 check.unseen(&name);
                 continue;
             };
-            // A table's settings are each replica's own.
+            // A table's settings are each replica's own, so the fix has to run on the whole cluster.
             let target =
                 DistributedTarget::of(&description, &name).or_else(|| table.distributed_target());
+            let topology = self.catalog.topology(&name.database)?;
             check.examine(
                 &name,
                 &description,
-                &self
-                    .catalog
-                    .topology(&name.database)?
-                    .on_cluster_of(target.as_ref()),
+                &topology.on_cluster_of(target.as_ref()),
             );
         }
         for warning in &check.warnings {
             self.notices.warn_once(warning.clone());
         }
-        check.refusal(&table.name).map_or(Ok(()), Err)
+        match check.refusal(&table.name) {
+            Some(problem) => Err(problem),
+            None => Ok(()),
+        }
     }
 
     /// Refuses URLs that would not find each other's staged batches, and leaves out those of other shards where each
     /// has its own tables. `is_staging` says whether the run will write to the outbox.
-    pub fn require_own_tables(&self, is_staging: bool) -> Result<(), Problem> {
+    pub fn require_own_tables(&self, database: &str, is_staging: bool) -> Result<(), Problem> {
         let Some(client) = self.catalog.client() else {
             return Ok(());
         };
-        let database = self.config.database();
         let topology = self.catalog.topology(database)?;
-        self.catalog.runtime.block_on(async {
+        self.catalog.block_on(async {
             if let Some(warning) = client.settle_on_one_shard(database, &topology).await? {
                 self.notices.warn_once(warning);
             }
@@ -139,10 +146,11 @@ impl Shared {
             }
             // No letter is lost by this, so it is no reason to stop.
             if let Err(problem) = client.require_readable(&dead_letters::name(database)).await {
-                self.notices.warn_once(format!(
+                let warning = format!(
                     "{}: list and replay them at each server's own URL",
                     problem.text
-                ));
+                );
+                self.notices.warn_once(warning);
             }
             Ok(())
         })

@@ -1,41 +1,99 @@
-//! Gets a table ready for a shape of rows: creates it, adds and widens columns, or only pretends to.
+//! Gets a table ready for a shape of rows: creates it, or adds and widens columns.
 
-use super::changes;
-use crate::runtime::Shared;
+use super::cache::{Catalog, MaxAge};
+use super::migrations::{self, Migrator};
+use super::plan::Planner;
+use super::requirements::Requirements;
+use crate::status::notices::Notices;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
-use wasmhouse_core::config::Evolve;
 use wasmhouse_core::problem::Problem;
 use wasmhouse_core::record::{SchemaText, TableName};
-use wasmhouse_core::schema::ddl::{Alteration, Sample, TableDefinition};
-use wasmhouse_core::schema::{Table, advice, ddl, evolve};
+use wasmhouse_core::schema::ddl::{Alteration, Sample};
+use wasmhouse_core::schema::{Table, advice, ddl};
 
 const MAX_READY: usize = 4096;
+/// Another instance may create or alter the table first, from another schema.
+const MIGRATION_TRIES: usize = 4;
 
-type Pair = (Arc<Table>, Option<Arc<SchemaText>>);
+/// Whether tables are really created and altered.
+pub enum Ddl {
+    Apply,
+    DryRun(DryRun),
+}
 
 /// What a dry run would have done.
 #[derive(Default)]
 pub struct DryRun {
     tables: HashMap<TableName, Arc<Table>>,
-    pub statements: Vec<String>,
+    statements: Vec<String>,
 }
 
-/// One worker's view of the tables.
+impl Ddl {
+    pub fn dry_run() -> Self {
+        Self::DryRun(DryRun::default())
+    }
+
+    /// The statements that a dry run has left out since the last call.
+    pub fn take_statements(&mut self) -> Vec<String> {
+        match self {
+            Self::Apply => Vec::new(),
+            Self::DryRun(dry_run) => std::mem::take(&mut dry_run.statements),
+        }
+    }
+
+    /// The table as a dry run would have left it, if it would have changed it.
+    fn imagined(&self, name: &TableName) -> Option<Arc<Table>> {
+        match self {
+            Self::Apply => None,
+            Self::DryRun(dry_run) => dry_run.tables.get(name).cloned(),
+        }
+    }
+}
+
+/// A table that needs no change for a schema. Holding both keeps their addresses from being used again.
+#[derive(Clone)]
+struct Ready {
+    table: Arc<Table>,
+    schema: Option<Arc<SchemaText>>,
+}
+
+impl Ready {
+    fn addresses(&self) -> [usize; 2] {
+        let schema = self
+            .schema
+            .as_ref()
+            .map_or(0, |schema| Arc::as_ptr(schema).addr());
+        [Arc::as_ptr(&self.table).addr(), schema]
+    }
+}
+
+/// One worker's view of the tables. All its methods may block.
+#[derive(Clone)]
 pub struct Tables {
-    shared: Arc<Shared>,
-    /// None where changes are really made.
-    pub dry_run: Option<DryRun>,
-    /// The pairs that need no change, by address. Holding them keeps their addresses from being used again.
-    ready: HashMap<(usize, usize), Pair>,
+    catalog: Arc<Catalog>,
+    planner: Planner,
+    migrator: Arc<Migrator>,
+    requirements: Requirements,
+    notices: Arc<Notices>,
+    ready: HashMap<[usize; 2], Ready>,
 }
 
 impl Tables {
-    pub fn new(shared: Arc<Shared>, dry_run: Option<DryRun>) -> Self {
+    pub fn new(
+        catalog: Arc<Catalog>,
+        planner: Planner,
+        migrator: Migrator,
+        requirements: Requirements,
+        notices: Arc<Notices>,
+    ) -> Self {
         Self {
-            shared,
-            dry_run,
+            catalog,
+            planner,
+            migrator: Arc::new(migrator),
+            requirements,
+            notices,
             ready: HashMap::new(),
         }
     }
@@ -43,108 +101,107 @@ impl Tables {
     pub fn get(
         &self,
         name: &TableName,
-        age: Option<Duration>,
+        max_age: MaxAge,
+        ddl: &Ddl,
     ) -> Result<Option<Arc<Table>>, Problem> {
-        match self
-            .dry_run
-            .as_ref()
-            .and_then(|dry_run| dry_run.tables.get(name))
-        {
-            Some(table) => Ok(Some(table.clone())),
-            None => self.shared.catalog.table(name, age),
+        match ddl.imagined(name) {
+            Some(table) => Ok(Some(table)),
+            None => self.catalog.table(name, max_age),
         }
     }
 
-    pub fn prepare(&mut self, sample: &Sample<'_>) -> Result<(), Problem> {
-        let (name, schema) = (&sample.shape.table, &sample.shape.value_schema);
-        let address = |table: &Arc<Table>| {
-            (
-                Arc::as_ptr(table).addr(),
-                schema.as_ref().map_or(0, |it| Arc::as_ptr(it).addr()),
-            )
+    /// After this, the sample's table exists, has what columns it may get, and is safe to write to.
+    pub fn prepare(&mut self, sample: &Sample<'_>, ddl: &mut Ddl) -> Result<(), Problem> {
+        let name = &sample.shape.table;
+        let with_schema = |table: &Arc<Table>| Ready {
+            table: table.clone(),
+            schema: sample.shape.value_schema.clone(),
         };
-        let mut table = self.get(name, None)?;
-        if table
-            .as_ref()
-            .is_some_and(|table| self.ready.contains_key(&address(table)))
+        let mut table = self.get(name, MaxAge::Usual, ddl)?;
+        if let Some(table) = &table
+            && self.ready.contains_key(&with_schema(table).addresses())
         {
             return Ok(());
         }
-        if !matches!(self.needed(table.as_deref(), sample), Ok(None)) {
-            table = self.change(sample)?;
+        // An error may come of an old description too, so it also leads to a fresh look.
+        let is_unchanged = matches!(self.plan(table.as_deref(), sample), Ok(None));
+        if !is_unchanged {
+            table = self.migrate(sample, ddl)?;
         }
-        let table = table.ok_or_else(|| {
-            Problem::new(
+        let Some(table) = table else {
+            return Err(Problem::new(
                 format!("{name} was created, but cannot be seen"),
                 "grant the user SHOW TABLES on it",
-            )
-        })?;
-        self.shared.require_safe(name)?;
-        advice::warnings(&table, sample)
-            .into_iter()
-            .for_each(|warning| self.shared.notices.warn_once(warning));
+            ));
+        };
+        self.requirements.require_safe(name)?;
+        for warning in advice::warnings(&table, sample) {
+            self.notices.warn_once(warning);
+        }
         if self.ready.len() == MAX_READY {
             self.ready.clear();
         }
-        self.ready.insert(address(&table), (table, schema.clone()));
+        let ready = with_schema(&table);
+        self.ready.insert(ready.addresses(), ready);
         Ok(())
     }
 
-    fn change(&mut self, sample: &Sample<'_>) -> Result<Option<Arc<Table>>, Problem> {
-        /// Another instance may create or alter the table first, from another schema.
-        const TRIES: usize = 4;
-        let (shared, name) = (self.shared.clone(), &sample.shape.table);
-        let mut turn = shared.changes.take_turn(&shared.catalog);
+    /// Creates or alters the table until nothing is left to do. None if it was created and cannot be seen.
+    fn migrate(&self, sample: &Sample<'_>, ddl: &mut Ddl) -> Result<Option<Arc<Table>>, Problem> {
+        let name = &sample.shape.table;
+        let mut turn = self.migrator.take_turn();
         let mut was_created = false;
-        for _ in 0..TRIES {
-            if self.dry_run.is_none() {
+        for _ in 0..MIGRATION_TRIES {
+            if let Ddl::Apply = ddl {
                 turn.finish(name)?;
             }
-            let table = match self
-                .dry_run
-                .as_ref()
-                .and_then(|dry_run| dry_run.tables.get(name))
-            {
-                Some(pretended) => Some(pretended.clone()),
+            let table = match ddl.imagined(name) {
+                Some(imagined) => Some(imagined),
                 // An ALTER that is worked out from an old description could narrow a column.
-                None => shared
-                    .catalog
-                    .runtime
-                    .block_on(shared.catalog.read_current(name))?,
+                None => self.catalog.block_on(self.catalog.read_current(name))?,
             };
             if table.is_none() && was_created {
                 return Ok(None);
             }
-            let Some(Alteration { steps, result }) = self.needed(table.as_deref(), sample)? else {
+            let Some(Alteration { steps, result }) = self.plan(table.as_deref(), sample)? else {
                 return Ok(table);
             };
             if table.is_none() {
-                self.require_creatable(name)?;
+                self.require_creatable(name, ddl)?;
                 was_created = true;
             }
-            match &mut self.dry_run {
-                Some(dry_run) => {
-                    let table = Table::new(name.clone(), result, &shared.catalog.server());
+            match ddl {
+                Ddl::Apply => turn.start(name, steps),
+                Ddl::DryRun(dry_run) => {
+                    let table = Table::new(name.clone(), result, &self.catalog.server());
                     dry_run.tables.insert(name.clone(), Arc::new(table));
                     dry_run
                         .statements
                         .extend(steps.into_iter().map(|step| step.statement));
                 }
-                None => turn.start(name, steps),
             }
         }
-        Err(changes::not_yet(name))
+        Err(migrations::overdue(name))
     }
 
-    fn require_creatable(&self, name: &TableName) -> Result<(), Problem> {
-        let catalog = &self.shared.catalog;
-        let Some(client) = catalog.client() else {
+    fn plan(
+        &self,
+        table: Option<&Table>,
+        sample: &Sample<'_>,
+    ) -> Result<Option<Alteration>, Problem> {
+        let topology = self.catalog.topology(&sample.shape.table.database)?;
+        self.planner
+            .plan(table, sample, &self.catalog.server(), &topology)
+    }
+
+    fn require_creatable(&self, name: &TableName, ddl: &Ddl) -> Result<(), Problem> {
+        let Some(client) = self.catalog.client() else {
             return Ok(());
         };
-        let topology = catalog.topology(&name.database)?;
+        let topology = self.catalog.topology(&name.database)?;
         let on_shards = ddl::shard_name(name);
         if topology.sharded().is_some()
-            && let Some(taken) = self.get(&on_shards, Some(Duration::ZERO))?
+            && let Some(taken) = self.get(&on_shards, MaxAge::AtMost(Duration::ZERO), ddl)?
             && !ddl::is_shard(&taken.description)
         {
             return Err(Problem::new(
@@ -154,53 +211,7 @@ impl Tables {
                 "send the topic to a table of another name with a [[route]]",
             ));
         }
-        catalog
-            .runtime
+        self.catalog
             .block_on(client.require_creatable(name, &topology))
-    }
-
-    fn needed(
-        &self,
-        table: Option<&Table>,
-        sample: &Sample<'_>,
-    ) -> Result<Option<Alteration>, Problem> {
-        let (config, server) = (&self.shared.config.tables, &self.shared.catalog.server());
-        let topology = &self.shared.catalog.topology(&sample.shape.table.database)?;
-        let Some(table) = table else {
-            let table_definition = TableDefinition::new(sample, server);
-            let why = match (config.create, &sample.shape.value_schema) {
-                (true, Some(_)) => {
-                    return table_definition
-                        .map(|table_definition| Some(table_definition.create(topology)));
-                }
-                (true, None) => "its records have no schema to create it from",
-                (false, _) => "`create` under [tables] is off",
-            };
-            let start = table_definition.map(|it| {
-                format!(
-                    ", starting from this guess at its types:\n{}",
-                    it.layout(topology)
-                )
-            });
-            return Err(Problem::new(
-                format!("the table {} does not exist, and {why}", sample.shape.table),
-                format!(
-                    "send the topic to another with a [[route]], or create it{}",
-                    start.unwrap_or_default()
-                ),
-            ));
-        };
-        let evolves = match config.evolve {
-            Evolve::None => false,
-            _ if ddl::is_own(table) => true,
-            // Its shards, their views and their other writers are the user's to keep in step.
-            _ if table.description.is_distributed() => false,
-            evolve => evolve == Evolve::All,
-        };
-        if evolves {
-            evolve::evolve(table, sample.shape, server, topology)
-        } else {
-            Ok(None)
-        }
     }
 }

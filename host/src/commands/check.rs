@@ -8,266 +8,283 @@ use crate::source::Source;
 use crate::source::kafka::{Kafka, Reading};
 use anyhow::{Result, bail};
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use tokio::runtime::Handle;
-use wasmhouse_core::config::{Config, Delivery};
+use wasmhouse_core::config::Delivery;
 use wasmhouse_core::formats::{dead_letters, outbox};
-use wasmhouse_core::problem::Problem;
+use wasmhouse_core::problem::{Problem, Usage};
+use wasmhouse_core::record::TableName;
 use wasmhouse_core::schema::topology::Topology;
 use wasmhouse_core::schema::{Table, advice, sql};
 use wasmhouse_core::text::counted;
 
-/// Of each partition.
+/// The records that are read of each partition.
 const SAMPLE: i64 = 100;
 
+/// Prints a line for each thing that is checked.
 #[derive(Default)]
 struct Report {
     failures: u64,
 }
 
 impl Report {
-    fn line(&self, mark: &str, subject: &str, text: impl ToString) {
+    fn line(mark: &str, subject: &str, text: impl Display) {
         println!(
             "{mark:<5} {subject}: {}",
             text.to_string().replace('\n', "\n      ")
         );
     }
 
-    fn fail(&mut self, subject: &str, text: impl ToString) {
+    fn ok(&self, subject: &str, text: impl Display) {
+        Self::line("ok", subject, text);
+    }
+
+    fn warn(&self, subject: &str, text: impl Display) {
+        Self::line("warn", subject, text);
+    }
+
+    fn fail(&mut self, subject: &str, text: impl Display) {
         self.failures += 1;
-        self.line("FAIL", subject, text);
+        Self::line("FAIL", subject, text);
     }
 }
 
-/// What a run would make of a topic's sample.
+/// What a run would make of the topics' latest records.
 #[derive(Default)]
 struct Findings {
+    topics: BTreeMap<String, TopicFindings>,
+    tables_with_rows: BTreeSet<TableName>,
+    needs_ddl: bool,
+}
+
+#[derive(Default)]
+struct TopicFindings {
     pause: Option<Problem>,
-    dead: u64,
-    first_dead: Option<String>,
+    dead_letters: u64,
+    first_dead_letter: Option<String>,
+}
+
+impl Findings {
+    fn add(&mut self, previewed: Previewed<'_>) {
+        match previewed {
+            Previewed::Row { table, .. } => {
+                self.tables_with_rows.insert(table.clone());
+            }
+            Previewed::Statement(_) => self.needs_ddl = true,
+            Previewed::Compared { .. } => {}
+            Previewed::Pause { topic, problem } => {
+                let found = self.topics.entry(topic.into()).or_default();
+                found.pause.get_or_insert_with(|| problem.clone());
+            }
+            Previewed::DeadLetter {
+                topic,
+                position,
+                problem,
+            } => {
+                let found = self.topics.entry(topic.into()).or_default();
+                found.dead_letters += 1;
+                found
+                    .first_dead_letter
+                    .get_or_insert_with(|| format!("{position}: {problem}"));
+            }
+        }
+    }
+}
+
+struct Check<'a> {
+    preview: Preview,
+    client: Client,
+    runtime: &'a Handle,
+    report: Report,
 }
 
 pub fn main(options: &Options, runtime: &Handle) -> Result<()> {
     let config = options.config()?;
     config.require_topics()?;
-    let mut report = Report::default();
-    report.line(
-        "ok",
-        "config",
-        config
-            .path
-            .as_ref()
-            .map_or("from the flags".into(), |path| path.display().to_string()),
-    );
+    let report = Report::default();
+    match &config.path {
+        Some(path) => report.ok("config", path.display()),
+        None => report.ok("config", "from the flags"),
+    }
     let client = Client::of(&config)?;
-    // Without ClickHouse the plugins and Kafka can still be checked.
-    let (mut preview, unreached) = match Preview::new(config, Some(client.clone()), runtime) {
-        Err(error) if !error.is::<wasmhouse_core::problem::Usage>() => {
-            (Preview::new(options.config()?, None, runtime)?, Some(error))
-        }
-        preview => (preview?, None),
+    let (preview, unreached) = match Preview::new(config, Some(client.clone()), runtime) {
+        Ok(preview) => (preview, None),
+        Err(error) if error.is::<Usage>() => return Err(error),
+        // Without ClickHouse the plugins and Kafka can still be checked.
+        Err(error) => (Preview::new(options.config()?, None, runtime)?, Some(error)),
     };
-    report.line("ok", "plugins", preview.generation());
+    report.ok("plugins", preview.generation());
+
+    let mut check = Check {
+        preview,
+        client,
+        runtime,
+        report,
+    };
     match &unreached {
-        Some(error) => report.fail("ClickHouse", format!("{error:#}")),
-        None => match preview
-            .server()
-            .require_writable(client.account())
-            .and_then(|()| preview.require_own_tables())
-        {
-            Ok(()) => report.line(
-                "ok",
+        Some(error) => check.report.fail("ClickHouse", format!("{error:#}")),
+        None => check.clickhouse(),
+    }
+    check.registry()?;
+    if let Some(mut kafka) = check.kafka()?
+        && unreached.is_none()
+    {
+        check.topics(&mut kafka)?;
+    }
+    if check.report.failures > 0 {
+        bail!("{} failed", counted(check.report.failures, "check"));
+    }
+    Ok(())
+}
+
+impl Check<'_> {
+    fn clickhouse(&mut self) {
+        let server = self.preview.server();
+        let is_writable = server.require_writable(self.client.account());
+        match is_writable.and_then(|()| self.preview.require_own_tables()) {
+            Ok(()) => self.report.ok(
                 "ClickHouse",
-                format!("{} at {}", preview.server().version, client.url),
+                format!("{} at {}", server.version, self.client.url),
             ),
-            Err(problem) => report.fail("ClickHouse", problem),
-        },
-    }
-    if let Some(registry) = &preview.config().registry {
-        match Registry::new(registry)?.check() {
-            Ok(urls) => report.line("ok", "registry", urls),
-            Err(problem) => report.fail("registry", problem),
+            Err(problem) => self.report.fail("ClickHouse", problem),
         }
     }
-    match Kafka::connect(
-        &preview.config().kafka,
-        Reading::PeekLast(SAMPLE),
-        preview.wake(),
-    ) {
-        Err(error) if error.is::<wasmhouse_core::problem::Usage>() => return Err(error),
-        Err(error) => report.fail("Kafka", format!("{error:#}")),
-        Ok(mut kafka) => {
-            let brokers = &preview.config().kafka.brokers;
-            report.line(
-                "ok",
-                "Kafka",
-                format!(
-                    "{} at {brokers}",
-                    counted(kafka.partitions().len() as u64, "partition")
-                ),
-            );
-            if unreached.is_none() {
-                topics(&mut preview, &mut kafka, &client, runtime, &mut report)?;
-            }
-        }
-    }
-    if report.failures > 0 {
-        bail!("{} failed", counted(report.failures, "check"));
-    }
-    Ok(())
-}
 
-fn topics(
-    preview: &mut Preview,
-    kafka: &mut Kafka,
-    client: &Client,
-    runtime: &Handle,
-    report: &mut Report,
-) -> Result<()> {
-    let names: BTreeSet<Arc<str>> = kafka
-        .partitions()
-        .iter()
-        .map(|partition| partition.topic.clone())
-        .collect();
-    let mut findings = BTreeMap::<String, Findings>::new();
-    let mut used = BTreeSet::new();
-    let mut needs_ddl = false;
-    preview.run(kafka, &mut |previewed| {
-        match previewed {
-            Previewed::Row { table, .. } => _ = used.insert(table.clone()),
-            Previewed::Statement(_) => needs_ddl = true,
-            Previewed::Compared { .. } => {}
-            Previewed::Pause { topic, problem } => {
-                _ = findings
-                    .entry(topic.into())
-                    .or_default()
-                    .pause
-                    .get_or_insert(problem.clone())
+    fn registry(&mut self) -> Result<()> {
+        let Some(settings) = &self.preview.config().registry else {
+            return Ok(());
+        };
+        match Registry::new(settings)?.check() {
+            Ok(urls) => self.report.ok("registry", urls),
+            Err(problem) => self.report.fail("registry", problem),
+        }
+        Ok(())
+    }
+
+    /// None if it cannot be reached.
+    fn kafka(&mut self) -> Result<Option<Kafka>> {
+        let settings = &self.preview.config().kafka;
+        match Kafka::connect(settings, Reading::PeekLast(SAMPLE), self.preview.wake()) {
+            Ok(kafka) => {
+                let partitions = counted(kafka.partitions().len() as u64, "partition");
+                self.report
+                    .ok("Kafka", format!("{partitions} at {}", settings.brokers));
+                Ok(Some(kafka))
             }
-            Previewed::DeadLetter { position, problem } => {
-                let found = findings
-                    .entry(position.split('[').next().unwrap_or_default().into())
-                    .or_default();
-                found.dead += 1;
-                found
-                    .first_dead
-                    .get_or_insert_with(|| format!("{position}: {problem}"));
+            Err(error) if error.is::<Usage>() => Err(error),
+            Err(error) => {
+                self.report.fail("Kafka", format!("{error:#}"));
+                Ok(None)
             }
         }
-        ControlFlow::Continue(())
-    })?;
-    for topic in names {
-        let (name, table) = preview.table_for(&topic)?;
-        let subject = format!("{topic} → {name}");
-        let found = findings.remove(&*topic).unwrap_or_default();
-        let end = kafka.end_of(&topic);
-        let writable = table
-            .as_ref()
-            .map(|table| runtime.block_on(client.insert_nothing(table)));
-        match (found.pause.or(preview.require_safe(&name).err()), writable) {
-            (Some(problem), _) => report.fail(&subject, problem),
-            (None, Some(Err(error))) => report.fail(&subject, error),
-            (None, Some(Ok(()))) => report.line(
-                "ok",
-                &subject,
-                table.as_ref().map_or("", |table| &table.engine.name),
-            ),
-            (None, None) if used.contains(&name) => report.line(
-                "ok",
-                &subject,
-                "it will be created; `preview --ddl` shows how",
-            ),
-            (None, None) if end.is_some() => report.line(
-                "ok",
-                &subject,
-                "its latest records give no rows for that table",
-            ),
-            (None, None) if preview.config().tables.create => {
-                report.line(
-                    "warn",
-                    &subject,
-                    "the table does not exist, and can be created only if the first record has a schema",
-                );
-            }
-            (None, None) => report.fail(
-                &subject,
-                Problem::new(
-                    "the table does not exist",
-                    "create it, or turn on `create` under [tables]",
-                ),
-            ),
+    }
+
+    fn topics(&mut self, kafka: &mut Kafka) -> Result<()> {
+        let topics: BTreeSet<_> = kafka
+            .partitions()
+            .iter()
+            .map(|partition| partition.topic.clone())
+            .collect();
+        let mut findings = Findings::default();
+        self.preview.run(kafka, &mut |previewed| {
+            findings.add(previewed);
+            ControlFlow::Continue(())
+        })?;
+        for topic in topics {
+            self.topic(&topic, kafka.end_of(&topic), &mut findings)?;
         }
-        if let Some(example) = found.first_dead {
-            report.line(
-                "warn",
-                &subject,
-                format!(
-                    "{} among its latest records, such as {example}",
-                    counted(found.dead, "dead letter")
-                ),
+        self.runtime.block_on(self.cluster(findings.needs_ddl))
+    }
+
+    /// `end` is the topic's highest end offset, or None if it has no records.
+    fn topic(&mut self, topic: &Arc<str>, end: Option<i64>, findings: &mut Findings) -> Result<()> {
+        let (name, table) = self.preview.table_for(topic)?;
+        let subject = &format!("{topic} → {name}");
+        let found = findings.topics.remove(&**topic).unwrap_or_default();
+        if let Some(problem) = found.pause.or(self.preview.require_safe(&name).err()) {
+            self.report.fail(subject, problem);
+        } else if let Some(table) = &table {
+            match self.runtime.block_on(self.client.insert_nothing(table)) {
+                Ok(()) => self.report.ok(subject, &table.engine.name),
+                Err(error) => self.report.fail(subject, error),
+            }
+        } else if findings.tables_with_rows.contains(&name) {
+            self.report
+                .ok(subject, "it will be created; `preview --ddl` shows how");
+        } else if end.is_some() {
+            self.report
+                .ok(subject, "its latest records give no rows for that table");
+        } else if self.preview.config().tables.create {
+            self.report.warn(subject, "the table does not exist, and can be created only if the first record has a schema");
+        } else {
+            let help = "create it, or turn on `create` under [tables]";
+            self.report
+                .fail(subject, Problem::new("the table does not exist", help));
+        }
+        if let Some(example) = found.first_dead_letter {
+            let letters = counted(found.dead_letters, "dead letter");
+            self.report.warn(
+                subject,
+                format!("{letters} among its latest records, such as {example}"),
             );
         }
-        if let Some(warning) = table
-            .and_then(|table| runtime.block_on(higher_versions(client, &table, end.unwrap_or(0))))
+        if let Some(table) = table
+            && let Some(warning) = self
+                .runtime
+                .block_on(self.higher_versions(&table, end.unwrap_or(0)))
         {
-            report.line("warn", &subject, warning);
+            self.report.warn(subject, warning);
         }
+        Ok(())
     }
-    runtime.block_on(cluster(preview.config(), client, needs_ddl, report))
-}
 
-/// Tries whether DDL can reach the cluster. That fails the check only if a run would need it now.
-async fn cluster(
-    config: &Config,
-    client: &Client,
-    mut needs_ddl: bool,
-    report: &mut Report,
-) -> Result<()> {
-    let database = config.database();
-    let topology = client.topology(database).await?;
-    let (Topology::Cluster(cluster) | Topology::ReplicatedDatabase(cluster)) = &topology else {
-        return Ok(());
-    };
-    needs_ddl |= client
-        .describe_anywhere(&dead_letters::name(database))
-        .await?
-        .is_none();
-    if config.delivery == Delivery::ExactlyOnce {
-        needs_ddl |= client
-            .describe_anywhere(&outbox::name(database))
-            .await?
-            .is_none();
+    /// Where the version is the offset alone, rows with higher ones would hide every new change.
+    async fn higher_versions(&self, table: &Table, end: i64) -> Option<String> {
+        let column = advice::narrow_version(table)?.name();
+        let query = format!(
+            "SELECT max({0}) FROM {1} HAVING max({0}) > {end}",
+            sql::name(column),
+            sql::table(&table.name)
+        );
+        let highest = self.client.fetch(&query, "TabSeparated").await.ok()?;
+        if highest.is_empty() {
+            return None;
+        }
+        Some(format!(
+            "`{column}` holds versions up to {}, and unless records bring their own it gets the offset, which is at \
+             {end}: new changes would lose",
+            String::from_utf8_lossy(&highest).trim()
+        ))
     }
-    let subject = format!("the cluster {}", cluster.name);
-    match client.try_cluster(&topology).await {
-        Ok(()) => report.line("ok", &subject, counted(cluster.shards as u64, "shard")),
-        Err(error) if needs_ddl => report.fail(&subject, error),
-        Err(error) => report.line(
-            "warn",
-            &subject,
-            format!("no table can be created or altered: {error}"),
-        ),
-    }
-    Ok(())
-}
 
-/// Where the version is the offset alone, rows with higher ones would hide every new change.
-async fn higher_versions(client: &Client, table: &Table, end: i64) -> Option<String> {
-    let column = advice::narrow_version(table)?;
-    let query = format!(
-        "SELECT max({0}) FROM {1} HAVING max({0}) > {end}",
-        sql::name(column.name()),
-        sql::table(&table.name)
-    );
-    let highest = client
-        .fetch(&query, "TabSeparated")
-        .await
-        .ok()
-        .filter(|answer| !answer.is_empty())?;
-    Some(format!(
-        "`{}` holds versions up to {}, and unless records bring their own it gets the offset, which is at {end}: new changes would lose",
-        column.name(),
-        String::from_utf8_lossy(&highest).trim()
-    ))
+    /// Tries whether DDL can reach the cluster. That fails the check only if a run would need it now.
+    async fn cluster(&mut self, mut needs_ddl: bool) -> Result<()> {
+        let config = self.preview.config();
+        let database = config.database();
+        let topology = self.client.topology(database).await?;
+        let (Topology::Cluster(cluster) | Topology::ReplicatedDatabase(cluster)) = &topology else {
+            return Ok(());
+        };
+        let mut own_tables = vec![dead_letters::name(database)];
+        if config.delivery == Delivery::ExactlyOnce {
+            own_tables.push(outbox::name(database));
+        }
+        for table in own_tables {
+            needs_ddl |= self.client.describe_anywhere(&table).await?.is_none();
+        }
+        let subject = &format!("the cluster {}", cluster.name);
+        match self.client.try_cluster(&topology).await {
+            Ok(()) => self
+                .report
+                .ok(subject, counted(cluster.shards as u64, "shard")),
+            Err(error) if needs_ddl => self.report.fail(subject, error),
+            Err(error) => self.report.warn(
+                subject,
+                format!("no table can be created or altered: {error}"),
+            ),
+        }
+        Ok(())
+    }
 }

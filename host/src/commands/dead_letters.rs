@@ -1,14 +1,15 @@
-//! `wasmhouse dead-letters`.
+//! `wasmhouse dead-letters`: lists the dead-letter queue, or replays it.
 
 use super::options::Options;
 use crate::clickhouse::Client;
 use crate::runtime::{Pipeline, Replayed};
+use crate::sink::StoredLetters;
 use anyhow::{Result, bail};
 use std::io::Write;
 use tokio::runtime::Handle;
 use wasmhouse_core::config::Config;
 use wasmhouse_core::formats::dead_letters;
-use wasmhouse_core::formats::letters::{Kind, Letters};
+use wasmhouse_core::formats::letters::Kind;
 use wasmhouse_core::problem::Problem;
 use wasmhouse_core::text::counted;
 
@@ -28,39 +29,38 @@ pub enum Command {
 
 pub fn main(command: &Command, runtime: &Handle) -> Result<()> {
     match command {
-        Command::List(options) => list(options.config()?, runtime),
+        Command::List(options) => list(&options.config()?, runtime),
         Command::Replay { options, overwrite } => replay(options.config()?, *overwrite, runtime),
     }
 }
 
-fn list(config: Config, runtime: &Handle) -> Result<()> {
-    let (table, group) = (dead_letters::name(config.database()), &config.kafka.group);
-    let kinds = runtime.block_on(kinds(&config))?;
+fn list(config: &Config, runtime: &Handle) -> Result<()> {
+    let kinds = runtime.block_on(kinds(config))?;
     let mut lines = Vec::new();
-    for Kind {
-        topic,
-        stage,
-        letters,
-        latest,
-        position,
-        example,
-        advice,
-    } in &kinds
-    {
+    let mut total = 0;
+    for kind in &kinds {
+        let Kind {
+            topic,
+            stage,
+            latest,
+            position,
+            ..
+        } = kind;
+        let letters = counted(kind.letters.into(), "dead letter");
+        let example = Problem::new(&kind.example, &kind.advice);
         lines.push(format!(
-            "{} in {topic} ({stage}), the latest at {latest} UTC",
-            counted((*letters).into(), "dead letter")
+            "{letters} in {topic} ({stage}), the latest at {latest} UTC"
         ));
-        lines.push(format!(
-            "  {topic}{position}: {}\n",
-            Problem::new(example, advice)
-        ));
+        lines.push(format!("  {topic}{position}: {example}\n"));
+        total += u64::from(kind.letters);
     }
-    let all = kinds.iter().map(|kind| u64::from(kind.letters)).sum();
     lines.push(format!(
-        "{} of the group {group} in {table}",
-        counted(all, "dead letter")
+        "{} of the group {} in {}",
+        counted(total, "dead letter"),
+        config.kafka.group,
+        dead_letters::name(config.database())
     ));
+    // A reader that has seen enough, as `head` does, is no error.
     let _ = writeln!(std::io::stdout(), "{}", lines.join("\n"));
     Ok(())
 }
@@ -71,24 +71,19 @@ async fn kinds(config: &Config) -> Result<Vec<Kind>> {
     client.connect().await?;
     // This learns whether there are replicas to ask, should the first not have the table yet.
     client.topology(database).await?;
-    let table = dead_letters::name(database);
-    client.require_readable(&table).await?;
-    let Some(barrier) = client.barrier_on_all_shards(&table).await? else {
-        return Ok(Vec::new());
-    };
-    let letters = Letters::new(&barrier.source, &config.kafka.group, i64::MAX);
-    Ok(client.rows_after(&barrier, &letters.kinds()).await?)
+    match StoredLetters::open(&client, database, &config.kafka.group, i64::MAX).await? {
+        Some(letters) => letters.kinds().await,
+        None => Ok(Vec::new()),
+    }
 }
 
 fn replay(config: Config, overwrite: bool, runtime: &Handle) -> Result<()> {
     let Replayed { totals, stopped } = Pipeline::new(config, runtime)?.replay(overwrite)?;
-    let (all, rows) = (
-        counted(totals.records(), "dead letter"),
-        counted(totals.rows, "row"),
-    );
     let _ = writeln!(
         std::io::stdout(),
-        "{all} replayed: {rows} stored, {} dropped, {} failed again",
+        "{} replayed: {} stored, {} dropped, {} failed again",
+        counted(totals.records(), "dead letter"),
+        counted(totals.rows, "row"),
         totals.dropped,
         totals.dead
     );
@@ -96,10 +91,8 @@ fn replay(config: Config, overwrite: bool, runtime: &Handle) -> Result<()> {
         tracing::error!("the dead letters of {partition} stay: {problem}");
     }
     if !stopped.is_empty() {
-        bail!(
-            "the dead letters of {} could not be replayed",
-            counted(stopped.len() as u64, "partition")
-        );
+        let partitions = counted(stopped.len() as u64, "partition");
+        bail!("the dead letters of {partitions} could not be replayed");
     }
     Ok(())
 }

@@ -1,4 +1,5 @@
-//! The command line.
+//! The command line. A new command is a module here with its `Arguments` and its `main`, a variant of [`Command`],
+//! and an arm in [`main`].
 
 mod check;
 mod dead_letters;
@@ -64,21 +65,18 @@ pub fn main() -> Result<()> {
     if let Command::Library(arguments) = &command {
         return demo::library::serve(arguments);
     }
-    terminal::start_log(
-        if matches!(command, Command::Demo(_)) {
-            "warn"
-        } else {
-            "info"
-        },
-        log_format,
-    );
+    let level = if let Command::Demo(_) = command {
+        "warn"
+    } else {
+        "info"
+    };
+    terminal::start_log(level, log_format);
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .thread_name("io")
+        .enable_all()
+        .build()?;
     // It is never dropped, since that would wait for calls to a server that is away.
-    let runtime = Box::leak(Box::new(
-        tokio::runtime::Builder::new_multi_thread()
-            .thread_name("io")
-            .enable_all()
-            .build()?,
-    ));
+    let runtime = Box::leak(Box::new(runtime));
     let runtime = runtime.handle();
     match command {
         Command::Demo(arguments) => demo::main(&arguments, runtime),
@@ -94,13 +92,14 @@ pub fn main() -> Result<()> {
 }
 
 fn completions(shell: clap_complete::Shell) -> Result<()> {
-    let (all, mut script) = (Arguments::command(), Vec::new());
+    let all = Arguments::command();
     // The generator would offer hidden commands too.
     let shown = all
         .get_subcommands()
         .filter(|command| !command.is_hide_set());
     let mut command = clap::Command::new("wasmhouse").version(env!("CARGO_PKG_VERSION"));
     command = command.args(all.get_arguments()).subcommands(shown);
+    let mut script = Vec::new();
     clap_complete::generate(shell, &mut command, "wasmhouse", &mut script);
     Ok(std::io::stdout().write_all(&script)?)
 }

@@ -1,8 +1,9 @@
 //! The flags that name a config, or stand in for one.
 
+use crate::config_file;
 use crate::source::kafka::{Kafka, Reading};
 use crate::source::{EventsFile, Source, Wake};
-use anyhow::Result;
+use anyhow::{Result, bail};
 use std::path::{Path, PathBuf};
 use wasmhouse_core::config::{Config, DEFAULT_FILE, Endpoint, TopicMatch};
 use wasmhouse_core::problem::Usage;
@@ -30,13 +31,14 @@ pub struct Options {
 }
 
 impl Options {
+    /// The config file, with what the flags say in place of what it says.
     pub fn config(&self) -> Result<Config, Usage> {
-        let default = Some(Path::new(DEFAULT_FILE)).filter(|path| path.exists());
-        let mut config = self
-            .config
-            .as_deref()
-            .or(default)
-            .map_or_else(|| Ok(Config::default()), crate::config_file::load)?;
+        let default = Path::new(DEFAULT_FILE);
+        let mut config = match &self.config {
+            Some(path) => config_file::load(path)?,
+            None if default.exists() => config_file::load(default)?,
+            None => Config::default(),
+        };
         if let Some(brokers) = &self.brokers {
             config.kafka.brokers.clone_from(brokers);
         }
@@ -73,10 +75,10 @@ impl Options {
         let topic = match self.topic.as_slice() {
             [] => None,
             [TopicMatch::Name(name)] => Some(name.as_str()),
-            _ => Err(Usage::new(
+            _ => bail!(Usage::new(
                 "with --input, --topic names the one topic that the file's lines belong to",
                 "",
-            ))?,
+            )),
         };
         Ok(Box::new(EventsFile::open(input, topic, wake)?))
     }

@@ -1,4 +1,4 @@
-//! `wasmhouse preview`.
+//! `wasmhouse preview`: prints the rows or the DDL of a run, or what a plugin would change.
 
 use super::options::Options;
 use super::plugin;
@@ -47,125 +47,162 @@ impl Arguments {
     /// The config's chain with the plugins that are tried out.
     fn chain(&self, config: &Config) -> Result<Vec<PluginSpec>> {
         let mut chain = config.chain()?;
-        let names: Vec<_> = chain.iter().map(|spec| spec.name.clone()).collect();
         for file in &self.plugin {
             let mut spec = plugin::spec_for(file)?;
-            let mut place = chain.len()..chain.len();
-            if let Some(name) = &self.instead_of {
-                let at = chain
-                    .iter()
-                    .position(|spec| spec.name == *name)
-                    .ok_or_else(|| {
-                        Usage::new(
-                            format!("the chain has no plugin {name}"),
-                            format!("it has {}", names.join(", ")),
-                        )
-                    })?;
-                (spec, place) = (
-                    PluginSpec {
-                        name: spec.name,
-                        code: spec.code,
-                        ..chain[at].clone()
-                    },
-                    at..at + 1,
-                );
+            let replaced = self.replaced_in(&chain)?;
+            if let Some(index) = replaced {
+                spec = PluginSpec {
+                    name: spec.name,
+                    code: spec.code,
+                    ..chain[index].clone()
+                };
             }
             if let Some(options) = &self.plugin_config {
                 spec.config = wasmhouse_core::config::to_json(options.clone().into()).to_string();
             }
-            chain.splice(place, [spec]);
+            match replaced {
+                Some(index) => chain[index] = spec,
+                None => chain.push(spec),
+            }
         }
         Ok(chain)
+    }
+
+    /// The place of the plugin that `--instead-of` names.
+    fn replaced_in(&self, chain: &[PluginSpec]) -> Result<Option<usize>, Usage> {
+        let Some(name) = &self.instead_of else {
+            return Ok(None);
+        };
+        if let Some(index) = chain.iter().position(|spec| spec.name == *name) {
+            return Ok(Some(index));
+        }
+        let names: Vec<_> = chain.iter().map(|spec| spec.name.as_str()).collect();
+        Err(Usage::new(
+            format!("the chain has no plugin {name}"),
+            format!("it has {}", names.join(", ")),
+        ))
     }
 }
 
 pub fn main(arguments: &Arguments, runtime: &Handle) -> Result<()> {
-    let config = arguments.options.config()?;
-    if arguments.input.is_none() {
+    let options = &arguments.options;
+    let input = arguments.input.as_deref();
+    let config = options.config()?;
+    if input.is_none() {
         config.require_topics()?;
     }
-    let client = config
-        .clickhouse
-        .is_some()
-        .then(|| Client::of(&config))
-        .transpose()?
-        .filter(|client| {
-            let reached = runtime.block_on(client.database_engine(config.database()));
-            reached
-                .inspect_err(|error| {
-                    tracing::warn!("{}; going on as if no table existed", error.problem.text)
-                })
-                .is_ok_and(|engine| engine.is_some())
-        });
-    let has_server = client.is_some();
+    let client = reachable_client(&config, runtime)?;
+    let mut printer = Printer {
+        arguments,
+        database: config.database().to_owned(),
+        has_server: client.is_some(),
+        rows_left: arguments.limit.unwrap_or(usize::MAX),
+        paused: HashSet::new(),
+        changes: Changes::default(),
+    };
     let mut preview = Preview::new(config, client, runtime)?;
-    if !arguments.plugin.is_empty() {
+    let is_comparing = !arguments.plugin.is_empty();
+    if is_comparing {
         preview.try_out(&arguments.chain(preview.config())?)?;
     }
-    let mut changes = Changes::default();
-    let database = preview.config().database().to_owned();
-    let mut source = arguments.options.source(
-        preview.config(),
-        arguments.input.as_deref(),
-        Reading::Peek,
-        preview.wake(),
-    )?;
-    let (mut out, mut left, mut paused) = (
-        std::io::stdout().lock(),
-        arguments.limit.unwrap_or(usize::MAX),
-        HashSet::new(),
-    );
-    preview.run(&mut *source, &mut |previewed| {
-        let line = match previewed {
-            _ if left == 0 => return ControlFlow::Break(()),
+    let mut source = options.source(preview.config(), input, Reading::Peek, preview.wake())?;
+    preview.run(&mut *source, &mut |previewed| printer.print(previewed))?;
+    if is_comparing {
+        eprint!("{}", printer.changes);
+    }
+    Ok(())
+}
+
+/// None if the config names no ClickHouse, or it does not answer or lacks the database. A preview works without.
+fn reachable_client(config: &Config, runtime: &Handle) -> Result<Option<Client>> {
+    if config.clickhouse.is_none() {
+        return Ok(None);
+    }
+    let client = Client::of(config)?;
+    match runtime.block_on(client.database_engine(config.database())) {
+        Ok(Some(_)) => Ok(Some(client)),
+        Ok(None) => Ok(None),
+        Err(error) => {
+            tracing::warn!("{}; going on as if no table existed", error.problem.text);
+            Ok(None)
+        }
+    }
+}
+
+struct Printer<'a> {
+    arguments: &'a Arguments,
+    database: String,
+    has_server: bool,
+    rows_left: usize,
+    /// The topics whose pause has been reported.
+    paused: HashSet<String>,
+    changes: Changes,
+}
+
+impl Printer<'_> {
+    fn print(&mut self, previewed: Previewed<'_>) -> ControlFlow<()> {
+        if self.rows_left == 0 {
+            return ControlFlow::Break(());
+        }
+        if let Some(text) = self.text_of(previewed)
+            && writeln!(std::io::stdout(), "{text}").is_err()
+        {
+            // A reader that has seen enough, as `head` does, is no error.
+            return ControlFlow::Break(());
+        }
+        if self.rows_left == 0 {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
+    }
+
+    /// What goes to standard output, if anything. The rest is logged.
+    fn text_of(&mut self, previewed: Previewed<'_>) -> Option<String> {
+        let Arguments { ddl, diff, .. } = *self.arguments;
+        match previewed {
             Previewed::Row {
                 table,
                 change: Change::Truncate,
                 ..
             } => {
                 tracing::info!("the source of {table} is truncated here");
-                None
             }
             Previewed::Row {
                 table,
                 change,
                 json,
             } => {
-                left -= 1;
-                (!arguments.ddl && !arguments.diff)
-                    .then(|| row_line(table, &database, change, json))
+                self.rows_left -= 1;
+                if !ddl && !diff {
+                    return Some(row_line(table, &self.database, change, json));
+                }
             }
             Previewed::Compared {
                 position,
                 before,
                 after,
             } => {
-                let lines = changes.note(before, after, &database);
-                (arguments.diff && !lines.is_empty())
-                    .then(|| format!("{position}\n  {}", lines.join("\n  ")))
+                let lines = self.changes.note(before, after, &self.database);
+                if diff && !lines.is_empty() {
+                    return Some(format!("{position}\n  {}", lines.join("\n  ")));
+                }
             }
-            Previewed::Statement(statement) => arguments.ddl.then(|| format!("{statement};\n")),
-            Previewed::DeadLetter { position, problem } => {
-                tracing::warn!("dead letter {position}: {problem}");
-                None
+            Previewed::Statement(statement) => {
+                if ddl {
+                    return Some(format!("{statement};\n"));
+                }
             }
+            Previewed::DeadLetter {
+                position, problem, ..
+            } => tracing::warn!("dead letter {position}: {problem}"),
             Previewed::Pause { topic, problem } => {
-                if (has_server || arguments.ddl) && paused.insert(topic.to_owned()) {
+                // With no server every table seems to be missing, which matters only to those who ask for DDL.
+                if (self.has_server || ddl) && self.paused.insert(topic.to_owned()) {
                     tracing::warn!("a run would pause the topic {topic}: {problem}");
                 }
-                None
             }
-        };
-        // A reader that has seen enough, as `head` does, is no error.
-        let is_closed = line.is_some_and(|line| writeln!(out, "{line}").is_err());
-        if is_closed || left == 0 {
-            ControlFlow::Break(())
-        } else {
-            ControlFlow::Continue(())
         }
-    })?;
-    if !arguments.plugin.is_empty() {
-        eprint!("{changes}");
+        None
     }
-    Ok(())
 }

@@ -1,7 +1,8 @@
-//! `wasmhouse run`.
+//! `wasmhouse run`: streams topics or a file into ClickHouse, and prints a summary at the end.
 
 use super::options::Options;
 use crate::runtime::{Pipeline, Summary};
+use crate::source::Source;
 use crate::source::kafka::Reading;
 use crate::terminal;
 use anyhow::{Result, bail};
@@ -11,6 +12,7 @@ use tokio::runtime::Handle;
 use wasmhouse_core::config::Listen;
 use wasmhouse_core::delivery::Totals;
 use wasmhouse_core::formats::dead_letters;
+use wasmhouse_core::record::TableName;
 use wasmhouse_core::text::counted;
 
 #[derive(clap::Args)]
@@ -29,39 +31,47 @@ pub struct Arguments {
 }
 
 pub fn main(arguments: &Arguments, runtime: &Handle) -> Result<()> {
-    let mut config = arguments.options.config()?;
+    let options = &arguments.options;
+    let input = arguments.input.as_deref();
+    let mut config = options.config()?;
     config.http.listen = arguments.http.or(config.http.listen);
-    if arguments.input.is_none() {
+    if input.is_none() {
         config.require_topics()?;
     }
+    let dead_letters = dead_letters::name(config.database());
     let pipeline = Pipeline::new(config, runtime)?;
     let reading = if arguments.until_end {
         Reading::UntilEnd
     } else {
         Reading::Forever
     };
-    let mut source = arguments.options.source(
-        pipeline.config(),
-        arguments.input.as_deref(),
-        reading,
-        pipeline.wake(),
-    )?;
-    pipeline.monitor(arguments.input.is_none())?;
+    let mut source = options.source(pipeline.config(), input, reading, pipeline.wake())?;
+    pipeline.monitor(input.is_none())?;
     pipeline.control().obey_signals(runtime)?;
-    run(
-        pipeline,
-        &mut *source,
-        arguments.until_end || arguments.input.is_some(),
-    )
+
+    let has_end = arguments.until_end || input.is_some();
+    let summary = run_with_progress(pipeline, &mut *source, has_end)?;
+    // A reader that has gone is no reason to report the run as failed.
+    let _ = writeln!(
+        std::io::stdout(),
+        "{}",
+        summary_text(&summary, &dead_letters)
+    );
+    if let Some(error) = summary.failure {
+        return Err(error);
+    }
+    if has_end && !summary.paused.is_empty() {
+        let topics = counted(summary.paused.len() as u64, "topic");
+        bail!("{topics} could not be read to the end");
+    }
+    Ok(())
 }
 
-/// Runs with a line of progress, and prints the summary.
-pub fn run(
+fn run_with_progress(
     pipeline: Pipeline,
-    source: &mut dyn crate::source::Source,
+    source: &mut dyn Source,
     has_end: bool,
-) -> Result<()> {
-    let dead_letters = dead_letters::name(pipeline.config().database());
+) -> Result<Summary> {
     let bar = terminal::progress("{spinner} {elapsed} {msg}, {per_sec:0}");
     let summary = pipeline.run(source, has_end, &mut |totals| {
         if !bar.is_hidden() {
@@ -70,58 +80,27 @@ pub fn run(
         }
     });
     bar.finish_and_clear();
-    let Summary {
-        totals,
-        elapsed,
-        fields_without_column,
-        dates_replaced,
-        paused,
-        failure,
-    } = summary?;
-    let mut lines = vec![format!(
-        "{} in {:.1} s",
-        describe(totals),
-        elapsed.as_secs_f64()
-    )];
-    let remarks = [
-        (totals.dead, format!("dead letters are in {dead_letters}")),
-        (
-            fields_without_column,
-            format!(
-                "{} left out for want of a column",
-                counted(fields_without_column, "value")
-            ),
-        ),
-        (
-            dates_replaced,
-            format!(
-                "{} clamped or made NULL by `out_of_range`",
-                counted(dates_replaced, "date")
-            ),
-        ),
-    ];
-    lines.extend(
-        remarks
-            .into_iter()
-            .filter(|(count, _)| *count > 0)
-            .map(|(_, remark)| remark),
-    );
-    lines.extend(
-        paused
-            .iter()
-            .map(|(topic, problem)| format!("{topic} is paused: {}", problem.text)),
-    );
-    let _ = writeln!(std::io::stdout(), "{}", lines.join("\n"));
-    match failure {
-        Some(error) => Err(error),
-        None if has_end && !paused.is_empty() => {
-            bail!(
-                "{} could not be read to the end",
-                counted(paused.len() as u64, "topic")
-            )
-        }
-        None => Ok(()),
+    summary
+}
+
+fn summary_text(summary: &Summary, dead_letters: &TableName) -> String {
+    let seconds = summary.elapsed.as_secs_f64();
+    let mut lines = vec![format!("{} in {seconds:.1} s", describe(summary.totals))];
+    if summary.totals.dead > 0 {
+        lines.push(format!("dead letters are in {dead_letters}"));
     }
+    if summary.fields_without_column > 0 {
+        let values = counted(summary.fields_without_column, "value");
+        lines.push(format!("{values} left out for want of a column"));
+    }
+    if summary.dates_replaced > 0 {
+        let dates = counted(summary.dates_replaced, "date");
+        lines.push(format!("{dates} clamped or made NULL by `out_of_range`"));
+    }
+    for (topic, problem) in &summary.paused {
+        lines.push(format!("{topic} is paused: {}", problem.text));
+    }
+    lines.join("\n")
 }
 
 fn describe(totals: Totals) -> String {

@@ -1,8 +1,17 @@
 //! Hot reload: watching plugins, trying new ones, and rolling back.
 
-pub mod rollout;
-pub mod swap;
-pub mod trial;
+mod announce;
+mod recent;
+mod rollback;
+mod rollout;
+mod swap;
+mod trial;
+mod wanted;
 mod watch;
 
+pub use recent::Recent;
+pub use rollback::Supervisor;
+pub use rollout::Live;
+pub use swap::{Signal, Swapper};
+pub use wanted::WantedChain;
 pub use watch::Watcher;

@@ -1,4 +1,4 @@
-//! Which generation is live, and whether it has earned a rollback.
+//! Which generation is live, and whether it has trapped often enough to be rejected.
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -12,6 +12,7 @@ pub struct Live(Mutex<State>);
 
 struct State {
     current: Arc<Generation>,
+    /// The last generation before it that was not rejected.
     previous: Option<Arc<Generation>>,
     recent_traps: Vec<Instant>,
     rejected: Option<Rejected>,
@@ -21,15 +22,7 @@ struct State {
 struct Rejected {
     generation: Arc<Generation>,
     /// With none to go back to, its traps pause their topic.
-    instead: Option<Arc<Generation>>,
-}
-
-impl State {
-    fn verdict(&self, generation: &Arc<Generation>) -> Option<&Rejected> {
-        self.rejected
-            .as_ref()
-            .filter(|it| Arc::ptr_eq(&it.generation, generation))
-    }
+    replacement: Option<Arc<Generation>>,
 }
 
 /// How to treat a chunk that was read under some generation.
@@ -39,6 +32,20 @@ pub enum RolloutState {
     OnProbation(Arc<Generation>),
     RolledBackTo(Arc<Generation>),
     PausesOnTraps,
+}
+
+/// What happens to a generation that keeps trapping.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Fallback {
+    RollBack,
+    Pause,
+}
+
+impl State {
+    fn rejection_of(&self, generation: &Arc<Generation>) -> Option<&Rejected> {
+        let rejected = self.rejected.as_ref()?;
+        Arc::ptr_eq(&rejected.generation, generation).then_some(rejected)
+    }
 }
 
 impl Live {
@@ -55,19 +62,17 @@ impl Live {
         self.0.lock().unwrap().current.clone()
     }
 
+    /// Whether the same code and config were rejected last.
     pub fn is_rejected(&self, generation: &Generation) -> bool {
-        self.0
-            .lock()
-            .unwrap()
-            .rejected
-            .as_ref()
-            .is_some_and(|it| it.generation.is_same_as(generation))
+        let state = self.0.lock().unwrap();
+        let rejected = state.rejected.as_ref();
+        rejected.is_some_and(|rejected| rejected.generation.is_same_as(generation))
     }
 
     pub fn swap(&self, new: Arc<Generation>) {
         let mut state = self.0.lock().unwrap();
         let old = std::mem::replace(&mut state.current, new);
-        if state.verdict(&old).is_none() {
+        if state.rejection_of(&old).is_none() {
             state.previous = Some(old);
         }
         state.recent_traps.clear();
@@ -75,41 +80,50 @@ impl Live {
 
     pub fn rollout_state(&self, generation: &Arc<Generation>) -> RolloutState {
         let state = self.0.lock().unwrap();
-        match (state.verdict(generation), &state.previous) {
-            (Some(verdict), _) => verdict
-                .instead
-                .clone()
-                .map_or(RolloutState::PausesOnTraps, RolloutState::RolledBackTo),
-            (None, Some(previous)) if Arc::ptr_eq(&state.current, generation) => {
+        if let Some(rejected) = state.rejection_of(generation) {
+            return match &rejected.replacement {
+                Some(replacement) => RolloutState::RolledBackTo(replacement.clone()),
+                None => RolloutState::PausesOnTraps,
+            };
+        }
+        match &state.previous {
+            Some(previous) if Arc::ptr_eq(&state.current, generation) => {
                 RolloutState::OnProbation(previous.clone())
             }
-            (None, _) => RolloutState::Trusted,
+            _ => RolloutState::Trusted,
         }
     }
 
-    /// Counts traps against the current generation. True when they condemn it.
+    /// Counts traps against the current generation. True for the call that gets it rejected.
     pub fn record_traps(
         &self,
         generation: &Arc<Generation>,
         traps: usize,
-        roll_back: bool,
+        fallback: Fallback,
     ) -> bool {
         let mut state = self.0.lock().unwrap();
-        if !Arc::ptr_eq(&state.current, generation) || state.verdict(generation).is_some() {
+        if !Arc::ptr_eq(&state.current, generation) || state.rejection_of(generation).is_some() {
             return false;
         }
-        state.recent_traps.retain(|at| at.elapsed() < WINDOW);
+        state
+            .recent_traps
+            .retain(|trapped| trapped.elapsed() < WINDOW);
         state
             .recent_traps
             .extend(std::iter::repeat_n(Instant::now(), traps));
         if state.recent_traps.len() < MAX_TRAPS {
             return false;
         }
-        let instead = state.previous.take_if(|_| roll_back);
-        state.current = instead.clone().unwrap_or_else(|| generation.clone());
+        let replacement = match fallback {
+            Fallback::RollBack => state.previous.take(),
+            Fallback::Pause => None,
+        };
+        if let Some(replacement) = &replacement {
+            state.current = replacement.clone();
+        }
         state.rejected = Some(Rejected {
             generation: generation.clone(),
-            instead,
+            replacement,
         });
         true
     }

@@ -1,17 +1,18 @@
 //! Builds a new generation when a plugin's file or settings change, and makes it live if it passes its trial.
 
-use super::trial::Recent;
-use super::{Watcher, trial};
-use crate::runtime::{CrashGuard, Event, Shared};
-use crate::status::SwapOutcome;
-use crate::transform::worker::Worker;
+use super::announce::announce;
+use super::recent::Recent;
+use super::rollout::Live;
+use super::trial;
+use super::wanted::{Trigger, WantedChain};
+use super::watch::Watcher;
+use crate::status::{Status, SwapOutcome};
+use crate::transform::Worker;
 use crossbeam_channel::{Receiver, Sender};
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use wasmhouse_core::config::{Code, PluginSpec};
 use wasmhouse_core::problem::{Problem, Usage};
-use wasmhouse_wasm::Generation;
+use wasmhouse_wasm::{Engine, Generation};
 
 /// Lets a writer finish, so that most half-written files are never looked at.
 const SETTLE: Duration = Duration::from_millis(25);
@@ -20,189 +21,117 @@ const LOOK_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(PartialEq, Eq)]
 pub enum Signal {
+    /// Something was written in a watched folder.
     Written,
-    Reload,
+    Sighup,
     End,
 }
 
-/// Ends the thread when it is dropped, and says what the plugins have cost.
-pub struct Running(Sender<Signal>, Arc<Shared>);
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        let _ = self.0.send(Signal::End);
-        self.1
-            .live
-            .current()
-            .steps
-            .iter()
-            .for_each(|step| step.report());
-    }
-}
-
-struct Swapper {
-    worker: Worker,
-    recent: Arc<Recent>,
-    /// The config's text when it was last taken, and last seen.
-    taken: String,
-    seen: String,
-    /// What the config asks for, which after a refusal is not what runs.
-    wanted: Vec<PluginSpec>,
-}
-
-pub fn start(
-    shared: Arc<Shared>,
-    recent: Arc<Recent>,
-    (signal, signals): (Sender<Signal>, Receiver<Signal>),
-    events: Sender<Event>,
-) -> anyhow::Result<Running> {
-    let (wanted, text) = (shared.config.chain()?, shared.config.text.clone());
-    let mut swapper = Swapper {
-        worker: Worker::new(shared.clone(), None)?,
-        recent,
-        taken: text.clone(),
-        seen: text,
-        wanted,
-    };
-    let written = signal.clone();
-    let mut watcher = Watcher::new(move || drop(written.send(Signal::Written)));
-    let events = CrashGuard(events);
-    std::thread::Builder::new()
-        .name("swaps".into())
-        .spawn(move || {
-            let (events, mut is_reload) = (events, false);
-            loop {
-                if watcher.has_changed(&swapper.files()) | is_reload {
-                    swapper.read_config(is_reload);
-                    // A plugin that the config has just named is watched from before it is read.
-                    watcher.has_changed(&swapper.files());
-                    if swapper.swap(is_reload) || is_reload {
-                        let _ = events.0.send(Event::Swapped);
-                    }
-                }
-                let first = signals
-                    .recv_timeout(LOOK_EVERY)
-                    .inspect(|_| std::thread::sleep(SETTLE));
-                let all: Vec<_> = first.into_iter().chain(signals.try_iter()).collect();
-                if all.contains(&Signal::End) {
-                    return;
-                }
-                is_reload = all.contains(&Signal::Reload);
-            }
-        })?;
-    Ok(Running(signal, shared))
+pub struct Swapper {
+    pub engine: Arc<Engine>,
+    pub live: Arc<Live>,
+    pub wanted: WantedChain,
+    /// For trials.
+    pub worker: Worker,
+    pub recent: Arc<Recent>,
+    pub status: Status,
 }
 
 impl Swapper {
-    fn files(&self) -> Vec<PathBuf> {
-        let plugins = self.wanted.iter().filter_map(|spec| match &spec.code {
-            Code::File(path) => Some(path),
-            Code::BuiltIn(_) => None,
+    /// Blocks until [`Signal::End`]. `sender` feeds `signals`. `on_change` is called after each swap and each SIGHUP.
+    pub fn run(mut self, sender: Sender<Signal>, signals: &Receiver<Signal>, on_change: impl Fn()) {
+        let mut watcher = Watcher::new(move || {
+            let _ = sender.send(Signal::Written);
         });
-        plugins
-            .chain(&self.worker.shared.config.path)
-            .cloned()
-            .collect()
+        let mut trigger = Trigger::FileChanged;
+        loop {
+            let has_changed = watcher.has_changed(&self.wanted.files());
+            if has_changed || trigger == Trigger::Sighup {
+                self.reread_config(trigger);
+                // A plugin that the config has just named is watched from before it is read.
+                watcher.has_changed(&self.wanted.files());
+                let is_swapped = self.swap(trigger);
+                if is_swapped || trigger == Trigger::Sighup {
+                    on_change();
+                }
+            }
+            match wait(signals) {
+                Some(next) => trigger = next,
+                None => return,
+            }
+        }
     }
 
-    fn read_config(&mut self, is_reload: bool) {
-        let shared = self.worker.shared.clone();
-        let Some(path) = &shared.config.path else {
-            return;
-        };
-        let mut take = || {
-            let text = crate::config_file::read_text(path)?;
-            if std::mem::replace(&mut self.seen, text.clone()) == text && !is_reload {
-                return Ok(());
-            }
-            let config = crate::config_file::parse(&text, path)?;
-            let wanted = config.chain()?;
-            let running = shared.live.current();
-            let removed = running
-                .steps
-                .iter()
-                .find(|step| !wanted.iter().any(|spec| spec.covers(&step.spec)));
-            // A file that is cut short may have lost a plugin's options rather than the plugin.
-            let is_cut = self.taken.starts_with(&text) && wanted != self.wanted;
-            if !is_reload && (removed.is_some() || is_cut) {
-                let what = removed.map_or("settings of a plugin".to_owned(), |step| {
-                    format!("the plugin {}", step.name)
-                });
-                return Err(Usage::new(
-                    format!("it removes {what}, as a half-saved file would"),
-                    format!(
-                        "if that is meant, send SIGHUP: kill -HUP {}",
-                        std::process::id()
-                    ),
-                ));
-            }
-            if config.differs_beyond_plugins(&shared.config) {
-                tracing::warn!(
-                    "{} has changed beyond its plugins; those settings count from the next start",
-                    path.display()
-                );
-            }
-            (self.taken, self.wanted) = (text, wanted);
-            Ok(())
-        };
-        if let Err(Usage(problem)) = take() {
+    fn reread_config(&mut self, trigger: Trigger) {
+        if let Err(Usage(problem)) = self.wanted.reread(&self.live.current(), trigger) {
             let text = format!(
                 "refused the changed config, and the plugins keep their settings: {}",
                 problem.text
             );
-            shared.announce(SwapOutcome::Refused, text, &problem.help);
+            announce(&self.status, SwapOutcome::Refused, text, &problem.help);
         }
     }
 
-    fn swap(&mut self, is_reload: bool) -> bool {
-        let (started, shared) = (Instant::now(), self.worker.shared.clone());
-        let old = shared.live.current();
-        self.worker.tables.dry_run = Some(Default::default());
-        let mut attempt = || {
-            let new = Arc::new(Generation::build(&shared.engine, &self.wanted, Some(&old))?);
-            if new.is_same_as(&old) {
-                return Ok(false);
+    /// True if another generation is live now.
+    fn swap(&mut self, trigger: Trigger) -> bool {
+        let old = self.live.current();
+        match self.replace(&old, trigger) {
+            Ok(is_swapped) => is_swapped,
+            Err(problem) => {
+                let text = format!(
+                    "refused the swap, and generation {:016x} keeps running: {}",
+                    old.id, problem.text
+                );
+                announce(&self.status, SwapOutcome::Refused, text, &problem.help);
+                false
             }
-            if shared.live.is_rejected(&new) && !is_reload {
-                return Err(Problem::new(
-                    format!("{new} was rolled back before"),
-                    "change it, or send SIGHUP to try it again",
-                ));
+        }
+    }
+
+    /// False if the wanted plugins are those that run.
+    fn replace(&mut self, old: &Arc<Generation>, trigger: Trigger) -> Result<bool, Problem> {
+        let started = Instant::now();
+        let new = Arc::new(Generation::build(
+            &self.engine,
+            self.wanted.specs(),
+            Some(old),
+        )?);
+        if new.is_same_as(old) {
+            return Ok(false);
+        }
+        if self.live.is_rejected(&new) && trigger != Trigger::Sighup {
+            return Err(Problem::new(
+                format!("{new} was rolled back before"),
+                "change it, or send SIGHUP to try it again",
+            ));
+        }
+        let tried = trial::run(&mut self.worker, self.recent.chunks(), old, &new)?;
+        self.live.swap(new.clone());
+        let took = started.elapsed().as_millis();
+        let text = format!("swapped to {new} in {took} ms, after a trial on {tried} records");
+        announce(&self.status, SwapOutcome::Swapped, text, "");
+        for step in &old.steps {
+            if !new.steps.iter().any(|kept| Arc::ptr_eq(kept, step)) {
+                step.report();
             }
-            let tried = trial::run(&mut self.worker, &self.recent, &old, &new)?;
-            shared.live.swap(new.clone());
-            let text = format!(
-                "swapped to {new} in {} ms, after a trial on {tried} records",
-                started.elapsed().as_millis()
-            );
-            shared.announce(SwapOutcome::Swapped, text, "");
-            let is_retired = |step: &&Arc<_>| !new.steps.iter().any(|kept| Arc::ptr_eq(kept, step));
-            old.steps
-                .iter()
-                .filter(is_retired)
-                .for_each(|step| step.report());
-            Ok(true)
-        };
-        attempt().unwrap_or_else(|problem: Problem| {
-            let text = format!(
-                "refused the swap, and generation {:016x} keeps running: {}",
-                old.id, problem.text
-            );
-            shared.announce(SwapOutcome::Refused, text, &problem.help);
-            false
-        })
+        }
+        Ok(true)
     }
 }
 
-impl Shared {
-    /// Tells the log and the status page how a change of the chain ended.
-    pub fn announce(&self, outcome: SwapOutcome, text: String, help: &str) {
-        let account = Problem::new(text, help);
-        match outcome {
-            SwapOutcome::Swapped => tracing::info!("{account}"),
-            SwapOutcome::Refused => tracing::warn!("{account}"),
-            SwapOutcome::RolledBack | SwapOutcome::Halted => tracing::error!("{account}"),
-        }
-        self.status.board().chain.swap(outcome, account);
+/// Blocks until it is time to look at the files again. None at the end.
+fn wait(signals: &Receiver<Signal>) -> Option<Trigger> {
+    let mut received = Vec::new();
+    if let Ok(first) = signals.recv_timeout(LOOK_EVERY) {
+        received.push(first);
+        std::thread::sleep(SETTLE);
+    }
+    received.extend(signals.try_iter());
+    if received.contains(&Signal::End) {
+        None
+    } else if received.contains(&Signal::Sighup) {
+        Some(Trigger::Sighup)
+    } else {
+        Some(Trigger::FileChanged)
     }
 }

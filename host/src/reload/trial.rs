@@ -1,137 +1,123 @@
-//! Tries a new generation on the latest real records, beside the one that it would replace.
+//! Tries a new generation on the latest real records, beside the one that it would replace. It changes no table.
 
-use crate::transform::worker::Worker;
-use std::collections::{HashMap, VecDeque};
-use std::sync::{Arc, Mutex};
+use super::rollout::MAX_TRAPS;
+use crate::catalog::Ddl;
+use crate::transform::{Attempt, Worker};
+use std::sync::Arc;
 use wasmhouse_core::problem::Problem;
 use wasmhouse_core::record::Chunk;
 use wasmhouse_wasm::Generation;
 
-const RECORDS_A_TOPIC: usize = 100;
-const MAX_BYTES: usize = 16 << 20;
-
-/// The latest chunks of each topic.
-#[derive(Default)]
-pub struct Recent(Mutex<Kept>);
-
-#[derive(Default)]
-struct Kept {
-    topics: HashMap<Arc<str>, VecDeque<Arc<Chunk>>>,
-    bytes: usize,
+struct Trial<'a> {
+    worker: &'a mut Worker,
+    ddl: Ddl,
+    old: &'a Arc<Generation>,
+    new: &'a Arc<Generation>,
+    passed: usize,
+    /// The records that the old generation passes and the new one does not.
+    failed: usize,
+    first_failure: Option<Problem>,
 }
 
-impl Recent {
-    pub fn keep(&self, chunk: &Arc<Chunk>) {
-        let Kept { topics, bytes } = &mut *self.0.lock().unwrap();
-        let chunks = topics.entry(chunk.partition.topic.clone()).or_default();
-        chunks.push_back(chunk.clone());
-        *bytes += chunk.memory();
-        while chunks
-            .iter()
-            .skip(1)
-            .map(|chunk| chunk.entries().len())
-            .sum::<usize>()
-            >= RECORDS_A_TOPIC
-        {
-            *bytes -= chunks.pop_front().map_or(0, |old| old.memory());
-        }
-        while *bytes > MAX_BYTES
-            && let Some(oldest) = topics
-                .values_mut()
-                .filter(|it| !it.is_empty())
-                .min_by_key(|it| it[0].opened)
-        {
-            *bytes -= oldest.pop_front().map_or(0, |old| old.memory());
-        }
-    }
-
-    fn chunks(&self) -> Vec<Arc<Chunk>> {
-        self.0
-            .lock()
-            .unwrap()
-            .topics
-            .values()
-            .flatten()
-            .cloned()
-            .collect()
-    }
-}
-
-/// Gives the number of records that it was tried on.
+/// Returns the number of records that it was tried on. It fails on any new trap, or if the new generation fails most
+/// of the records that the old one passes.
 pub fn run(
     worker: &mut Worker,
-    recent: &Recent,
+    mut chunks: Vec<Arc<Chunk>>,
     old: &Arc<Generation>,
     new: &Arc<Generation>,
 ) -> Result<usize, Problem> {
     // Records that no changed plugin sees would only dilute the share that fails.
-    let is_in =
-        |generation: &Generation, step| generation.steps.iter().any(|it| Arc::ptr_eq(it, step));
-    let changed: Vec<_> = new
-        .steps
-        .iter()
-        .chain(&old.steps)
-        .filter(|step| !is_in(old, step) || !is_in(new, step))
-        .collect();
-    let mut chunks = recent.chunks();
-    chunks.retain(|chunk| {
-        changed.is_empty()
-            || changed
-                .iter()
-                .any(|step| step.spec.applies_to(&chunk.partition.topic))
-    });
-    let (mut tried, mut passed, mut failed, mut example) = (0, 0, 0, None);
-    for chunk in chunks {
-        let mut after = worker.attempt(&chunk, new, 1);
-        tried += chunk.entries().len();
-        if after.flow.failures.is_empty() && after.halt.is_none() {
-            passed += chunk.entries().len();
-            continue;
-        }
-        let before = worker.attempt(&chunk, old, super::rollout::MAX_TRAPS);
-        if before.gave_up {
-            // The old code is no yardstick where it traps throughout.
-            continue;
-        }
-        if after.gave_up && before.traps().next().is_some() {
-            after = worker.attempt(&chunk, new, before.traps().count() + 1);
-        }
-        let at = |origin: u32, problem: &Problem| {
-            Problem::new(
-                format!("{}: {}", chunk.position(origin), problem.text),
-                &problem.help,
-            )
-        };
-        if let Some((origin, _, problem)) = after
-            .traps()
-            .find(|(origin, ..)| !before.traps().any(|(old, ..)| old == *origin))
-        {
-            let problem = at(origin, problem);
-            return Err(Problem::new(
-                format!("in the trial, on {}", problem.text),
-                problem.help,
-            ));
-        }
-        for origin in
-            (0..chunk.entries().len() as u32).filter(|origin| before.obstacle(*origin).is_none())
-        {
-            match after.obstacle(origin) {
-                Some(problem) => {
-                    failed += 1;
-                    example.get_or_insert_with(|| at(origin, problem));
-                }
-                None => passed += 1,
+    chunks.retain(|chunk| is_affected(&chunk.partition.topic, old, new));
+    let mut trial = Trial {
+        worker,
+        ddl: Ddl::dry_run(),
+        old,
+        new,
+        passed: 0,
+        failed: 0,
+        first_failure: None,
+    };
+    for chunk in &chunks {
+        trial.compare(chunk)?;
+    }
+    let Trial { passed, failed, .. } = trial;
+    if let Some(Problem { text, help }) = trial.first_failure
+        && failed > passed
+    {
+        let all = failed + passed;
+        let text = format!(
+            "in the trial it fails {failed} of {all} records that pass now, such as {text}"
+        );
+        return Err(Problem::new(text, help));
+    }
+    Ok(chunks.iter().map(|chunk| chunk.entries().len()).sum())
+}
+
+/// Whether a plugin that was added, removed or changed applies to the topic. A new order affects every topic.
+fn is_affected(topic: &str, old: &Generation, new: &Generation) -> bool {
+    let mut changed = Vec::new();
+    for (one, other) in [(new, old), (old, new)] {
+        for step in &one.steps {
+            if !other.steps.iter().any(|same| Arc::ptr_eq(same, step)) {
+                changed.push(step);
             }
         }
     }
-    match example.filter(|_| failed > passed) {
-        Some(Problem { text, help }) => Err(Problem::new(
-            format!(
-                "in the trial it fails {failed} of {} records that pass now, such as {text}",
-                failed + passed
-            ),
-            help,
-        )),
-        None => Ok(tried),
+    changed.is_empty() || changed.iter().any(|step| step.spec.applies_to(topic))
+}
+
+impl Trial<'_> {
+    fn attempt(
+        &mut self,
+        chunk: &Arc<Chunk>,
+        generation: &Arc<Generation>,
+        max_traps: usize,
+    ) -> Attempt {
+        self.worker
+            .attempt(chunk, generation, max_traps, &mut self.ddl)
+    }
+
+    /// Fails if the new generation traps on a record that the old one does not trap on.
+    fn compare(&mut self, chunk: &Arc<Chunk>) -> Result<(), Problem> {
+        let mut after = self.attempt(chunk, self.new, 1);
+        if after.flow.failures.is_empty() && after.halt.is_none() {
+            self.passed += chunk.entries().len();
+            return Ok(());
+        }
+        let before = self.attempt(chunk, self.old, MAX_TRAPS);
+        if before.gave_up {
+            // The old code traps throughout, so there is nothing to compare with.
+            return Ok(());
+        }
+        if after.gave_up && before.has_traps() {
+            // The first trap may be one that both have. One more than the old code's shows a new one.
+            after = self.attempt(chunk, self.new, before.traps().count() + 1);
+        }
+        for trap in after.traps() {
+            if !before.traps().any(|old| old.origin == trap.origin) {
+                let text = format!(
+                    "in the trial, on {}: {}",
+                    chunk.position(trap.origin),
+                    trap.problem.text
+                );
+                return Err(Problem::new(text, &trap.problem.help));
+            }
+        }
+        for origin in 0..chunk.entries().len() as u32 {
+            if before.obstacle(origin).is_some() {
+                continue;
+            }
+            let Some(problem) = after.obstacle(origin) else {
+                self.passed += 1;
+                continue;
+            };
+            self.failed += 1;
+            if self.first_failure.is_none() {
+                let text = format!("{}: {}", chunk.position(origin), problem.text);
+                self.first_failure = Some(Problem::new(text, &problem.help));
+            }
+        }
+        Ok(())
     }
 }

@@ -6,20 +6,42 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 /// Enough of a file's state to tell that it may have changed. Its content decides whether it did.
-type Stamp = Option<(u64, u64, u64, i64, i64)>;
+#[derive(PartialEq, Eq)]
+struct Stamp {
+    device: u64,
+    inode: u64,
+    length: u64,
+    changed_seconds: i64,
+    changed_nanoseconds: i64,
+}
+
+impl Stamp {
+    /// None for a file that is not there.
+    fn of(file: &Path) -> Option<Self> {
+        let metadata = file.metadata().ok()?;
+        Some(Self {
+            device: metadata.dev(),
+            inode: metadata.ino(),
+            length: metadata.len(),
+            changed_seconds: metadata.ctime(),
+            changed_nanoseconds: metadata.ctime_nsec(),
+        })
+    }
+}
 
 pub struct Watcher {
     /// None where the system has none to give. Callers look every so often in any case, for network file systems.
     notify: Option<RecommendedWatcher>,
     folders: BTreeSet<PathBuf>,
-    seen: Vec<(PathBuf, Stamp)>,
+    seen: Vec<(PathBuf, Option<Stamp>)>,
 }
 
 impl Watcher {
     /// `wake` is called on any write in a watched folder.
     pub fn new(wake: impl Fn() + Send + 'static) -> Self {
         let notify = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
-            if !event.is_ok_and(|event| event.kind.is_access()) {
+            let is_read = event.is_ok_and(|event| event.kind.is_access());
+            if !is_read {
                 wake();
             }
         });
@@ -32,32 +54,42 @@ impl Watcher {
 
     /// Whether any of `files` differs from the last call. They are watched from now on.
     pub fn has_changed(&mut self, files: &[PathBuf]) -> bool {
-        // A rename or a symlink swap replaces the file itself, so it is the folders that are watched.
-        let places = files
-            .iter()
-            .flat_map(|file| [std::path::absolute(file), file.canonicalize()])
-            .flatten();
-        let folders: BTreeSet<_> = places
-            .filter_map(|place| place.parent().map(Path::to_owned))
-            .collect();
-        if let Some(notify) = &mut self.notify {
-            self.folders
-                .difference(&folders)
-                .for_each(|gone| drop(notify.unwatch(gone)));
-            folders
-                .difference(&self.folders)
-                .for_each(|new| drop(notify.watch(new, RecursiveMode::NonRecursive)));
-        }
-        self.folders = folders;
-        let stamp = |file: &PathBuf| {
-            file.metadata()
-                .ok()
-                .map(|it| (it.dev(), it.ino(), it.len(), it.ctime(), it.ctime_nsec()))
-        };
+        self.watch(folders_of(files));
         let now: Vec<_> = files
             .iter()
-            .map(|file| (file.clone(), stamp(file)))
+            .map(|file| (file.clone(), Stamp::of(file)))
             .collect();
-        std::mem::replace(&mut self.seen, now) != self.seen
+        let has_changed = now != self.seen;
+        self.seen = now;
+        has_changed
     }
+
+    fn watch(&mut self, folders: BTreeSet<PathBuf>) {
+        let Some(notify) = &mut self.notify else {
+            return;
+        };
+        // A folder that cannot be watched is still looked at every so often.
+        for gone in self.folders.difference(&folders) {
+            let _ = notify.unwatch(gone);
+        }
+        for new in folders.difference(&self.folders) {
+            let _ = notify.watch(new, RecursiveMode::NonRecursive);
+        }
+        self.folders = folders;
+    }
+}
+
+/// A rename or a symlink swap replaces the file itself, so it is the folders that are watched: the one that the path
+/// names, and the one that it leads to.
+fn folders_of(files: &[PathBuf]) -> BTreeSet<PathBuf> {
+    let mut folders = BTreeSet::new();
+    for file in files {
+        for place in [std::path::absolute(file), file.canonicalize()]
+            .into_iter()
+            .flatten()
+        {
+            folders.extend(place.parent().map(Path::to_owned));
+        }
+    }
+    folders
 }

@@ -1,170 +1,350 @@
 //! The thread that polls the source and does what the ledger decides. It never blocks on the rest of the pipeline.
 
-use super::pool::Pool;
-use super::{Event, Shared, Summary};
-use crate::reload::trial::Recent;
-use crate::sink::Writer;
-use crate::source::chunker::{Chunker, Sealed};
+use super::event::Event;
+use super::pool::{Job, Pool};
+use super::report::{Reporter, Summary};
+use super::writer::Writer;
+use crate::catalog::Routes;
+use crate::reload::{Live, Recent};
+use crate::sink::BatchEvent;
+use crate::source::chunker::Chunker;
 use crate::source::{Polled, Source};
-use crate::status::Progress;
-use crate::transform::encoded_rows::EncodedRows;
+use crate::transform::EncodedRows;
 use anyhow::{Result, bail};
 use crossbeam_channel::Receiver;
-use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
-use wasmhouse_core::config::Delivery;
-use wasmhouse_core::delivery::{Ledger, Policy, Totals};
+use wasmhouse_core::config::{Config, Delivery};
+use wasmhouse_core::delivery::{BatchId, Ledger, Policy, Totals};
 use wasmhouse_core::problem::Problem;
-use wasmhouse_core::record::Partition;
+use wasmhouse_core::record::{Commit, Partition};
 
+/// How long a halted topic rests before it is tried again.
 const RETRY_AFTER: Duration = Duration::from_secs(3);
-/// However congested, the source is polled this often: that is how it hears of rebalances and stays in its group.
+/// Even under backpressure the source is polled this often: that is how it hears of rebalances and stays in its group.
 const POLL_EVERY: Duration = Duration::from_millis(500);
-const REPORT_EVERY: Duration = Duration::from_millis(50);
 const IDLE_WAIT: Duration = Duration::from_millis(100);
+const MAX_LINGER: Duration = Duration::from_millis(100);
 /// How long a rebalance waits for what was read to be stored and committed.
 const HANDOVER: Duration = Duration::from_secs(10);
 const LAST_COMMIT: Duration = Duration::from_secs(5);
 
-pub struct Driver<'a> {
-    shared: &'a Shared,
-    source: &'a mut dyn Source,
-    pool: Pool,
-    writer: Writer,
-    recent: &'a Recent,
-    ledger: Ledger<EncodedRows>,
-    chunker: Chunker,
-    has_end: bool,
+pub struct Settings {
+    policy: Policy,
     /// How long a chunk waits to fill up.
     linger: Duration,
-    polled: Instant,
-    next_report: Instant,
-    paused_topics: BTreeMap<Arc<str>, Problem>,
-    revoking: Option<(Vec<Partition>, Instant)>,
-    stop_by: Option<Instant>,
-    failure: Option<anyhow::Error>,
+    /// How long a stop waits for what was read to be stored.
+    drain: Duration,
+    has_end: bool,
 }
 
-impl<'a> Driver<'a> {
-    pub fn new(
-        shared: &'a Shared,
-        source: &'a mut dyn Source,
-        pool: Pool,
-        writer: Writer,
-        recent: &'a Recent,
-        has_end: bool,
-    ) -> Self {
-        shared.catalog.learn(source.partitions());
-        let (batch, limits) = (shared.config.batch, shared.config.limits);
-        let linger = (batch.max_wait.0 / 8).min(Duration::from_millis(100));
-        let ledger = Ledger::new(Policy {
-            exactly_once: shared.config.delivery == Delivery::ExactlyOnce
-                && source.history().is_some(),
+impl Settings {
+    /// `is_committing` is false for a source that has no offsets to commit.
+    pub fn new(config: &Config, workers: usize, has_end: bool, is_committing: bool) -> Self {
+        let Config { batch, limits, .. } = config;
+        let linger = MAX_LINGER.min(batch.max_wait.0 / 8);
+        let policy = Policy {
+            exactly_once: config.delivery == Delivery::ExactlyOnce && is_committing,
             max_rows: batch.max_rows,
             max_bytes: batch.max_bytes.0,
             max_wait: batch.max_wait.0 - linger,
             // The rest is for what the allocator keeps beside the records, and for Kafka's queue.
             budget: limits.in_flight.0 - limits.in_flight.0 / 3,
-            max_working: pool.workers * 4,
+            max_working: workers * 4,
             dead_letters_in_a_row: limits.dead_letters_in_a_row.get(),
-            retry_after: (!has_end).then_some(RETRY_AFTER),
-        });
+            retry_after: if has_end { None } else { Some(RETRY_AFTER) },
+        };
         Self {
-            shared,
-            source,
-            pool,
-            writer,
-            recent,
-            ledger,
-            chunker: Chunker::new(batch.max_rows),
-            has_end,
+            policy,
             linger,
-            polled: Instant::now(),
-            next_report: Instant::now(),
-            paused_topics: BTreeMap::new(),
+            drain: limits.drain.0,
+            has_end,
+        }
+    }
+}
+
+/// Whom the driver hands chunks and batches to.
+pub struct Downstream {
+    pub pool: Pool,
+    pub writer: Writer,
+    pub live: Arc<Live>,
+    pub recent: Arc<Recent>,
+    pub routes: Arc<Routes>,
+}
+
+/// A rebalance that waits for us to let partitions go.
+struct Revoking {
+    partitions: Vec<Partition>,
+    deadline: Instant,
+}
+
+pub struct Driver<'a> {
+    settings: Settings,
+    source: &'a mut dyn Source,
+    downstream: Downstream,
+    reporter: Reporter,
+    ledger: Ledger<EncodedRows>,
+    chunker: Chunker,
+    last_poll: Instant,
+    revoking: Option<Revoking>,
+    /// Set once the run is stopping.
+    stop_by: Option<Instant>,
+    /// The source's error, if that is why it stops.
+    failure: Option<anyhow::Error>,
+}
+
+impl<'a> Driver<'a> {
+    pub fn new(
+        settings: Settings,
+        source: &'a mut dyn Source,
+        downstream: Downstream,
+        reporter: Reporter,
+    ) -> Self {
+        downstream.routes.learn(source.partitions());
+        Self {
+            ledger: Ledger::new(settings.policy),
+            chunker: Chunker::new(settings.policy.max_rows),
+            settings,
+            source,
+            downstream,
+            reporter,
+            last_poll: Instant::now(),
             revoking: None,
             stop_by: None,
             failure: None,
         }
     }
 
+    /// Blocks until the run ends.
     pub fn run(mut self, events: &Receiver<Event>, progress: &mut dyn FnMut(Totals)) -> Summary {
-        let started = Instant::now();
         let driven = self.drive(events, progress);
         let committed = self.source.await_commits(Instant::now() + LAST_COMMIT);
         self.commit(Instant::now());
-        self.writer.await_cleaning();
-        Summary {
-            totals: self.ledger.totals(),
-            elapsed: started.elapsed(),
-            fields_without_column: self.shared.notices.fields_without_column.load(Relaxed),
-            dates_replaced: self.shared.notices.dates_replaced.load(Relaxed),
-            paused: self.paused_topics,
-            failure: self.failure.or(driven.and(committed).err()),
-        }
+        self.downstream.writer.await_cleaning();
+        let failure = self.failure.or(driven.err()).or(committed.err());
+        self.reporter.summary(self.ledger.totals(), failure)
     }
 
     fn drive(&mut self, events: &Receiver<Event>, progress: &mut dyn FnMut(Totals)) -> Result<()> {
         let mut wait_until = Instant::now();
         loop {
-            for event in events
-                .recv_deadline(wait_until)
-                .into_iter()
-                .chain(events.try_iter())
-            {
+            if let Ok(first) = events.recv_deadline(wait_until) {
+                self.handle(first)?;
+            }
+            for event in events.try_iter() {
                 self.handle(event)?;
             }
             self.steer()?;
-            let is_busy = self.poll();
+            let may_have_more = self.poll();
+
             let now = Instant::now();
             let is_exhausted = self.source.is_exhausted();
             let flush = is_exhausted || self.stop_by.is_some() || self.revoking.is_some();
-            let next_seal = self
-                .chunker
-                .seal_older(if flush { Duration::ZERO } else { self.linger }, now);
-            self.dispatch();
-            self.ledger
-                .due(now, flush)
-                .into_iter()
-                .for_each(|batch| self.writer.send(batch));
-            // Once the time for a handover is up, a new commit would only hold it up further.
-            let is_overdue = self
-                .revoking
-                .as_ref()
-                .is_some_and(|(_, deadline)| *deadline <= now);
-            (!is_overdue)
-                .then(|| self.ledger.due_transaction(now, flush))
-                .flatten()
-                .into_iter()
-                .for_each(|transaction| self.writer.start_transaction(transaction));
+            let linger = if flush {
+                Duration::ZERO
+            } else {
+                self.settings.linger
+            };
+            let next_seal = self.chunker.seal_older(linger, now);
+            self.dispatch_chunks();
+            self.start_writes(now, flush);
             self.commit(now);
             progress(self.ledger.totals());
             self.report(now);
             self.hand_over(now)?;
-            let is_settled = self.ledger.is_settled();
-            if is_settled
-                && (is_exhausted && self.source.is_complete()
-                    || self.stop_by.is_some() && !self.has_end)
-            {
+            if self.has_ended(is_exhausted, now)? {
                 return Ok(());
             }
-            if self
-                .stop_by
-                .is_some_and(|deadline| is_settled || deadline <= now)
+
+            wait_until = if may_have_more { now } else { now + IDLE_WAIT };
+            for deadline in [next_seal, self.ledger.next_deadline(now)]
+                .into_iter()
+                .flatten()
             {
-                bail!(Problem::new(
-                    "stopped before all records were stored",
-                    "nothing is lost: the rest was not committed, and will be read again",
-                ));
+                wait_until = wait_until.min(deadline);
             }
-            let deadlines = [
-                next_seal,
-                self.ledger.next_deadline(now),
-                Some(if is_busy { now } else { now + IDLE_WAIT }),
-            ];
-            wait_until = deadlines.into_iter().flatten().min().unwrap_or(now);
+        }
+    }
+
+    /// Fails if the run has to end with work left.
+    fn has_ended(&mut self, is_exhausted: bool, now: Instant) -> Result<bool> {
+        let is_settled = self.ledger.is_settled();
+        if is_settled && is_exhausted && self.source.is_complete() {
+            return Ok(true);
+        }
+        let Some(deadline) = self.stop_by else {
+            return Ok(false);
+        };
+        if is_settled && !self.settings.has_end {
+            return Ok(true);
+        }
+        if is_settled || deadline <= now {
+            bail!(Problem::new(
+                "stopped before all records were stored",
+                "nothing is lost: the rest was not committed, and will be read again",
+            ));
+        }
+        Ok(false)
+    }
+
+    fn handle(&mut self, event: Event) -> Result<()> {
+        match event {
+            Event::Wake => {}
+            Event::Finished(chunk, finished) => {
+                self.ledger.finish(&chunk, finished, Instant::now())
+            }
+            Event::Batch(id, event) => self.handle_batch_event(id, event),
+            Event::Stored(id) => self.ledger.stored(id),
+            Event::Reloaded => {
+                self.ledger.retry(Instant::now());
+                self.downstream.writer.retry();
+            }
+            Event::Stop if self.stop_by.is_some() => self.stop_by = Some(Instant::now()),
+            Event::Stop => {
+                tracing::info!(
+                    "stopping once all that was read is stored; a second signal stops at once"
+                );
+                self.stop_by = Some(Instant::now() + self.settings.drain);
+            }
+            Event::Crashed => {
+                bail!("a thread of wasmhouse panicked, which is a bug; nothing uncommitted is lost")
+            }
+        }
+        Ok(())
+    }
+
+    fn handle_batch_event(&mut self, id: BatchId, event: BatchEvent) {
+        match event {
+            BatchEvent::Counted { rows, refused } => self.ledger.count(rows, refused),
+            BatchEvent::Blocked(partitions, problem) => self.ledger.block(id, &partitions, problem),
+            BatchEvent::Staged => self.ledger.staged(id),
+            BatchEvent::Applied(partitions) => self.ledger.applied(id, &partitions, Instant::now()),
+        }
+    }
+
+    /// Rewinds, pauses and resumes partitions as the ledger wants them.
+    fn steer(&mut self) -> Result<()> {
+        for (partition, to) in self.ledger.take_rewinds() {
+            self.chunker.rewind(&partition, to);
+        }
+        self.reporter
+            .update_paused_topics(self.ledger.paused_topics());
+        let held = self.ledger.topics_to_hold(Instant::now());
+        let is_over_budget = self.ledger.is_over_budget();
+        let mut pause = Vec::new();
+        let mut resume = Vec::new();
+        let mut give_up = Vec::new();
+        for (partition, buffer) in self.chunker.buffers.iter_mut() {
+            if self.settings.has_end && self.reporter.is_paused(&partition.topic) {
+                if !buffer.is_given_up {
+                    buffer.is_given_up = true;
+                    give_up.push(partition.clone());
+                }
+                continue;
+            }
+            let is_wanted = !is_over_budget && !held.contains(&partition.topic);
+            // A rewind is a pause, and then a resume at the earlier offset.
+            if !buffer.is_paused && (!is_wanted || buffer.rewind.is_some()) {
+                buffer.is_paused = true;
+                pause.push(partition.clone());
+            }
+            if buffer.is_paused && is_wanted && self.revoking.is_none() {
+                buffer.is_paused = false;
+                resume.push((partition.clone(), buffer.rewind.take()));
+            }
+        }
+        if pause.is_empty() && resume.is_empty() && give_up.is_empty() {
+            return Ok(());
+        }
+        self.source.pause(&pause)?;
+        self.source.resume(&resume)?;
+        self.source.give_up(&give_up)
+    }
+
+    /// Reads up to one chunk. True if there may be more.
+    fn poll(&mut self) -> bool {
+        if self.stop_by.is_some() || self.revoking.is_some() {
+            return false;
+        }
+        let now = Instant::now();
+        let needs_backpressure = self.ledger.needs_backpressure(now);
+        if needs_backpressure && now < self.last_poll + POLL_EVERY {
+            return false;
+        }
+        self.last_poll = now;
+        let chunker = &mut self.chunker;
+        let polled = self.source.poll(&mut |record| {
+            chunker.take(record);
+            chunker.sealed.is_empty() && !needs_backpressure
+        });
+        match polled {
+            Ok(Polled::Idle) => return false,
+            Ok(Polled::Busy) => {}
+            Ok(Polled::Passed(partition, offset)) => self.chunker.pass(partition, offset),
+            Ok(Polled::Assigned(assigned)) => self.assign(&assigned, now),
+            Ok(Polled::Revoking { partitions, lost }) => {
+                let deadline = if lost { now } else { now + HANDOVER };
+                self.revoking = Some(Revoking {
+                    partitions,
+                    deadline,
+                });
+            }
+            Err(error) => {
+                // What was read before the error is still stored.
+                self.failure = Some(error);
+                self.stop_by = Some(now + self.settings.drain);
+            }
+        }
+        true
+    }
+
+    fn assign(&mut self, assigned: &[(Partition, Commit)], now: Instant) {
+        tracing::info!("partitions assigned: {}", assigned.len());
+        self.downstream
+            .routes
+            .learn(assigned.iter().map(|(partition, _)| partition));
+        for (partition, commit) in assigned {
+            self.chunker.assign(partition, commit.cursor);
+        }
+        for recovered in self.ledger.assign(assigned, now) {
+            self.downstream.writer.start_transaction(recovered);
+        }
+    }
+
+    /// Sends the sealed chunks to the workers.
+    fn dispatch_chunks(&mut self) {
+        for sealed in self.chunker.sealed.drain(..) {
+            let Some(chunk) = sealed.chunk else {
+                self.ledger.pass(&sealed.partition, sealed.end);
+                continue;
+            };
+            self.downstream.recent.keep(&chunk);
+            let id = self
+                .ledger
+                .open(&sealed.partition, sealed.end, chunk.memory());
+            let generation = self.downstream.live.current();
+            self.downstream.pool.send(Job {
+                id,
+                chunk,
+                generation,
+            });
+        }
+    }
+
+    fn start_writes(&mut self, now: Instant, flush: bool) {
+        for batch in self.ledger.due(now, flush) {
+            self.downstream.writer.start_batch(batch);
+        }
+        // Once the time for a handover is up, a new commit would only hold it up further.
+        if self
+            .revoking
+            .as_ref()
+            .is_some_and(|revoking| revoking.deadline <= now)
+        {
+            return;
+        }
+        if let Some(transaction) = self.ledger.due_transaction(now, flush) {
+            self.downstream.writer.start_transaction(transaction);
         }
     }
 
@@ -174,233 +354,64 @@ impl<'a> Driver<'a> {
         if !commits.is_empty() {
             self.source.commit(commits);
         }
-        let (committed, spent) = self
+        let acknowledged = self
             .ledger
             .acknowledge(|partitions| self.source.is_committed(partitions), now);
-        committed
-            .into_iter()
-            .for_each(|transaction| self.writer.apply(transaction));
-        spent.into_iter().for_each(|batch| self.writer.clean(batch));
-    }
-
-    fn handle(&mut self, event: Event) -> Result<()> {
-        match event {
-            Event::Wake => {}
-            Event::Finished(chunk, finished) => {
-                self.ledger.finish(&chunk, finished, Instant::now())
-            }
-            Event::Stored {
-                batch,
-                rows,
-                refused,
-            } => self.ledger.stored(batch, rows, refused),
-            Event::Staged(transaction) => self.ledger.staged(transaction),
-            Event::Applied(transaction, partitions) => {
-                self.ledger
-                    .applied(transaction, &partitions, Instant::now())
-            }
-            Event::Counted { rows, refused } => self.ledger.count(rows, refused),
-            Event::Blocked(batch, partitions, problem) => {
-                self.ledger.block(batch, &partitions, problem)
-            }
-            Event::Swapped => {
-                self.ledger.retry(Instant::now());
-                self.writer.retry();
-            }
-            Event::Stop if self.stop_by.is_some() => self.stop_by = Some(Instant::now()),
-            Event::Stop => {
-                tracing::info!(
-                    "stopping once all that was read is stored; a second signal stops at once"
-                );
-                self.stop_by = Some(Instant::now() + self.shared.config.limits.drain.0);
-            }
-            Event::Crashed => {
-                bail!("a thread of wasmhouse panicked, which is a bug; nothing uncommitted is lost")
-            }
+        for transaction in acknowledged.committed {
+            self.downstream.writer.apply(transaction);
         }
-        Ok(())
-    }
-
-    /// Rewinds, pauses and resumes partitions as the ledger wants them.
-    fn steer(&mut self) -> Result<()> {
-        self.ledger
-            .take_rewinds()
-            .iter()
-            .for_each(|(partition, to)| self.chunker.rewind(partition, *to));
-        self.report_paused_topics();
-        let (paused, is_over_budget) = (
-            self.ledger.paused(Instant::now()),
-            self.ledger.is_over_budget(),
-        );
-        let (mut pause, mut resume, mut give_up) = (Vec::new(), Vec::new(), Vec::new());
-        for (partition, buffer) in self.chunker.buffers.iter_mut() {
-            if self.has_end && self.paused_topics.contains_key(&partition.topic) {
-                give_up.extend(
-                    (!std::mem::replace(&mut buffer.is_given_up, true)).then(|| partition.clone()),
-                );
-                continue;
-            }
-            let is_wanted = !is_over_budget && !paused.contains(&partition.topic);
-            if !buffer.is_paused && (!is_wanted || buffer.rewind.is_some()) {
-                pause.push(partition.clone());
-                buffer.is_paused = true;
-            }
-            if buffer.is_paused && is_wanted && self.revoking.is_none() {
-                resume.push((partition.clone(), buffer.rewind.take()));
-                buffer.is_paused = false;
-            }
+        for batch in acknowledged.spent {
+            self.downstream.writer.clean(batch);
         }
-        if !(pause.is_empty() && resume.is_empty() && give_up.is_empty()) {
-            self.source.pause(&pause)?;
-            self.source.resume(&resume)?;
-            self.source.give_up(&give_up)?;
-        }
-        Ok(())
     }
 
     fn report(&mut self, now: Instant) {
-        if now < self.next_report {
-            return;
-        }
-        self.next_report = now + REPORT_EVERY;
-        let progress = Progress {
-            partitions: self.chunker.buffers.iter().count(),
-            in_flight_bytes: self.ledger.bytes_in_flight(),
-            fields_without_column: self.shared.notices.fields_without_column.load(Relaxed),
-            dates_replaced: self.shared.notices.dates_replaced.load(Relaxed),
-            paused: self.paused_topics.clone(),
-            is_stopping: self.stop_by.is_some(),
-        };
-        let (generation, mut board) = (self.shared.live.current(), self.shared.status.board());
-        board.report(progress, &self.ledger.counts);
-        board.chain.report(
-            generation.id,
-            generation
-                .steps
-                .iter()
-                .map(|step| (&step.name, &step.meter)),
-        );
-    }
-
-    fn report_paused_topics(&mut self) {
-        let now = self.ledger.paused_topics();
-        self.paused_topics.retain(|topic, _| {
-            let stays = self.has_end || now.contains_key(topic);
-            if !stays {
-                tracing::info!("the topic {topic} is no longer paused");
-            }
-            stays
-        });
-        for (topic, problem) in now {
-            if self
-                .paused_topics
-                .get(&topic)
-                .is_none_or(|known| known.text != problem.text && !self.has_end)
-            {
-                tracing::error!("the topic {topic} is paused: {problem}");
-                self.paused_topics.insert(topic, problem.clone());
-            }
-        }
-    }
-
-    /// Reads up to one chunk. True if there may be more.
-    fn poll(&mut self) -> bool {
-        let now = Instant::now();
-        let needs_backpressure = self.ledger.needs_backpressure(now);
-        if self.stop_by.is_some()
-            || self.revoking.is_some()
-            || needs_backpressure && now < self.polled + POLL_EVERY
-        {
-            return false;
-        }
-        self.polled = now;
-        let chunker = &mut self.chunker;
-        let polled = self.source.poll(&mut |record| {
-            chunker.take(record);
-            chunker.sealed.is_empty() && !needs_backpressure
-        });
-        match polled {
-            Ok(Polled::Idle) => return false,
-            Ok(Polled::Busy) => {}
-            Ok(Polled::Passed(partition, offset)) => chunker.pass(partition, offset),
-            Ok(Polled::Assigned(assigned)) => {
-                tracing::info!("partitions assigned: {}", assigned.len());
-                self.shared
-                    .catalog
-                    .learn(assigned.iter().map(|(partition, _)| partition));
-                assigned
-                    .iter()
-                    .for_each(|(partition, commit)| chunker.assign(partition, commit.cursor));
-                self.ledger
-                    .assign(&assigned, now)
-                    .into_iter()
-                    .for_each(|transaction| self.writer.start_transaction(transaction));
-            }
-            Ok(Polled::Revoking { partitions, lost }) => {
-                self.revoking = Some((partitions, if lost { now } else { now + HANDOVER }));
-            }
-            // What was read before the error is still stored.
-            Err(error) => {
-                (self.failure, self.stop_by) =
-                    (Some(error), Some(now + self.shared.config.limits.drain.0))
-            }
-        }
-        true
-    }
-
-    fn dispatch(&mut self) {
-        for Sealed {
-            partition,
-            chunk,
-            end,
-        } in self.chunker.sealed.drain(..)
-        {
-            let Some(chunk) = chunk else {
-                self.ledger.pass(&partition, end);
-                continue;
-            };
-            self.recent.keep(&chunk);
-            self.pool.send(
-                self.ledger.open(&partition, end, chunk.memory()),
-                chunk,
-                self.shared.live.current(),
-            );
+        if self.reporter.is_due(now) {
+            let live = self.downstream.live.current();
+            let partitions = self.chunker.buffers.iter().count();
+            self.reporter
+                .publish(&self.ledger, &live, partitions, self.stop_by.is_some());
         }
     }
 
     /// Gives up revoked partitions, once what was read of them is committed or time is up.
     fn hand_over(&mut self, now: Instant) -> Result<()> {
-        let revoking = self
-            .revoking
-            .take_if(|(_, deadline)| self.ledger.is_settled() || *deadline <= now);
-        let Some((revoked, deadline)) = revoking else {
+        let is_ready =
+            |revoking: &mut Revoking| self.ledger.is_settled() || revoking.deadline <= now;
+        let Some(Revoking {
+            partitions: revoked,
+            deadline,
+        }) = self.revoking.take_if(is_ready)
+        else {
             return Ok(());
         };
         if now < deadline {
-            self.source
-                .await_commits(deadline.min(now + LAST_COMMIT))
-                .unwrap_or_else(|error| tracing::warn!("{error}"));
+            if let Err(error) = self.source.await_commits(deadline.min(now + LAST_COMMIT)) {
+                tracing::warn!("{error}");
+            }
             self.commit(now);
         }
-        let kept = self
-            .chunker
-            .buffers
-            .iter()
-            .map(|(partition, _)| partition)
-            .filter(|it| !revoked.contains(it));
-        let reloaded: Vec<_> = kept
-            .filter(|_| self.ledger.has_open_transaction())
-            .cloned()
-            .collect();
+        // A transaction cannot be divided. The partitions that stay start again from their commits, like new ones.
+        let mut reloaded = Vec::new();
+        if self.ledger.has_open_transaction() {
+            for (partition, _) in self.chunker.buffers.iter() {
+                if !revoked.contains(partition) {
+                    reloaded.push(partition.clone());
+                }
+            }
+        }
         if !self.source.release(&revoked, &reloaded)? {
-            self.revoking = Some((revoked, now));
+            // A commit is still on its way. The next turn tries again.
+            self.revoking = Some(Revoking {
+                partitions: revoked,
+                deadline: now,
+            });
             return Ok(());
         }
         let gone = [revoked, reloaded].concat();
-        self.ledger
-            .revoke(&gone)
-            .into_iter()
-            .for_each(|batch| self.writer.abandon(batch));
+        for abandoned in self.ledger.revoke(&gone) {
+            self.downstream.writer.abandon(abandoned);
+        }
         self.chunker.buffers.remove(&gone);
         Ok(())
     }

@@ -1,45 +1,47 @@
 //! Serves a run's status over HTTP, and keeps up the figures that only those readers need.
 
-use super::Pipeline;
 use crate::source::kafka::Lag;
-use crate::status::{SAMPLE_EVERY, http};
+use crate::status::{SAMPLE_EVERY, Status, http};
 use anyhow::Result;
 use std::net::SocketAddr;
-use wasmhouse_core::config::Listen;
+use std::time::Instant;
+use tokio::runtime::Handle;
+use wasmhouse_core::config::Kafka;
 
-impl Pipeline {
-    /// Gives the address that it listens at, if the config has one. It serves until the process ends.
-    pub fn monitor(&self, reads_kafka: bool) -> Result<Option<SocketAddr>> {
-        let (config, status) = (self.config(), &self.control.shared.status);
-        let Some(Listen(listen)) = config.http.listen else {
-            return Ok(None);
-        };
-        let address = http::serve(listen, status.clone(), &self.runtime)?;
-        tracing::info!("the status page is at http://{address}/");
-        if reads_kafka {
-            let (mut lag, status) = (Lag::new(&config.kafka)?, status.clone());
-            std::thread::Builder::new()
-                .name("lag".into())
-                .spawn(move || {
-                    loop {
-                        let lags = lag.measure();
-                        status.board().measured(lags);
-                        std::thread::sleep(SAMPLE_EVERY);
-                    }
-                })?;
-        }
+/// Returns the address that it listens at. `kafka` is None for a run from a file, which has no lag.
+pub fn start(
+    listen: SocketAddr,
+    kafka: Option<&Kafka>,
+    status: &Status,
+    runtime: &Handle,
+) -> Result<SocketAddr> {
+    let address = http::serve(listen, status.clone(), runtime)?;
+    tracing::info!("the status page is at http://{address}/");
+    if let Some(kafka) = kafka {
+        let lag = Lag::new(kafka)?;
         let status = status.clone();
-        self.runtime.spawn(async move {
-            loop {
-                tokio::time::sleep(SAMPLE_EVERY).await;
-                let now = std::time::Instant::now();
-                status
-                    .board()
-                    .topics
-                    .values_mut()
-                    .for_each(|topic| topic.sample(now));
-            }
-        });
-        Ok(Some(address))
+        std::thread::Builder::new()
+            .name("lag".into())
+            .spawn(move || measure_lag(lag, &status))?;
+    }
+    runtime.spawn(sample_rates(status.clone()));
+    Ok(address)
+}
+
+fn measure_lag(mut lag: Lag, status: &Status) {
+    loop {
+        let lags = lag.measure();
+        status.board().measured(lags);
+        std::thread::sleep(SAMPLE_EVERY);
+    }
+}
+
+async fn sample_rates(status: Status) {
+    loop {
+        tokio::time::sleep(SAMPLE_EVERY).await;
+        let now = Instant::now();
+        for topic in status.board().topics.values_mut() {
+            topic.sample(now);
+        }
     }
 }

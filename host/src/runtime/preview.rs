@@ -1,12 +1,11 @@
 //! Takes records through the same decoding, chain and encoding as a run, in order, and writes nothing.
 
-use super::Shared;
-use crate::catalog::tables::DryRun;
+use super::stages::Stages;
+use crate::catalog::{Ddl, MaxAge};
 use crate::clickhouse::Client;
 use crate::source::chunker::Chunker;
 use crate::source::{Polled, Source, Wake};
-use crate::transform::attempt::Attempt;
-use crate::transform::worker::Worker;
+use crate::transform::{ALL_TRAPS, Attempt, Worker};
 use anyhow::Result;
 use crossbeam_channel::{Receiver, Sender};
 use std::ops::ControlFlow;
@@ -16,9 +15,11 @@ use tokio::runtime::Handle;
 use wasmhouse_core::config::{Config, Delivery, PluginSpec};
 use wasmhouse_core::encode::not_an_object;
 use wasmhouse_core::problem::{Problem, Usage};
-use wasmhouse_core::record::{Change, Chunk, Stage, TableName};
+use wasmhouse_core::record::{Change, Chunk, Partition, Stage, TableName};
 use wasmhouse_core::schema::{Server, Table};
 use wasmhouse_wasm::Generation;
+
+const IDLE_WAIT: Duration = Duration::from_millis(100);
 
 /// What a run would do.
 pub enum Previewed<'a> {
@@ -29,6 +30,7 @@ pub enum Previewed<'a> {
     },
     Statement(&'a str),
     DeadLetter {
+        topic: &'a str,
         position: String,
         problem: Problem,
     },
@@ -44,106 +46,123 @@ pub enum Previewed<'a> {
     },
 }
 
-pub struct Preview {
+/// A chain, with the tables as it would have left them so far.
+struct DryChain {
+    generation: Arc<Generation>,
     worker: Worker,
-    /// The chain that is tried out, and a worker for the config's own, whose tables are pretended apart.
-    candidate: Option<(Arc<Generation>, Worker)>,
-    woken: (Sender<()>, Receiver<()>),
+    ddl: Ddl,
+}
+
+impl DryChain {
+    fn new(stages: &Stages, generation: Arc<Generation>) -> Result<Self> {
+        Ok(Self {
+            generation,
+            worker: stages.workers(true).worker()?,
+            ddl: Ddl::dry_run(),
+        })
+    }
+
+    fn attempt(&mut self, chunk: &Arc<Chunk>) -> Attempt {
+        self.worker
+            .attempt(chunk, &self.generation, ALL_TRAPS, &mut self.ddl)
+    }
+}
+
+pub struct Preview {
+    stages: Stages,
+    shown: DryChain,
+    /// The config's own chain, while another is shown.
+    baseline: Option<DryChain>,
+    waker: Sender<()>,
+    woken: Receiver<()>,
 }
 
 impl Preview {
     /// With no `client`, no table exists.
     pub fn new(config: Config, client: Option<Client>, runtime: &Handle) -> Result<Self> {
-        let worker = Worker::new(
-            Shared::new(config, client, runtime)?,
-            Some(DryRun::default()),
-        )?;
+        let stages = Stages::new(config, client, runtime)?;
+        let shown = DryChain::new(&stages, stages.live.current())?;
+        let (waker, woken) = crossbeam_channel::bounded(1);
         Ok(Self {
-            worker,
-            candidate: None,
-            woken: crossbeam_channel::bounded(1),
+            stages,
+            shown,
+            baseline: None,
+            waker,
+            woken,
         })
     }
 
     /// Shows what this chain would do in place of the config's, and compares the two.
     pub fn try_out(&mut self, chain: &[PluginSpec]) -> Result<()> {
-        let shared = &self.worker.shared;
-        let generation = Generation::build(&shared.engine, chain, None).map_err(Usage)?;
-        self.candidate = Some((
-            Arc::new(generation),
-            Worker::new(shared.clone(), Some(DryRun::default()))?,
-        ));
+        let generation = Generation::build(&self.stages.engine, chain, None).map_err(Usage)?;
+        self.shown = DryChain::new(&self.stages, Arc::new(generation))?;
+        self.baseline = Some(DryChain::new(&self.stages, self.generation())?);
         Ok(())
     }
 
     pub fn config(&self) -> &Config {
-        &self.worker.shared.config
+        &self.stages.config
     }
 
     pub fn server(&self) -> Arc<Server> {
-        self.worker.shared.catalog.server()
+        self.stages.catalog.server()
     }
 
+    /// The config's chain.
     pub fn generation(&self) -> Arc<Generation> {
-        self.worker.shared.live.current()
+        self.stages.live.current()
     }
 
     pub fn wake(&self) -> Wake {
-        let woken = self.woken.0.clone();
-        Arc::new(move || _ = woken.try_send(()))
+        let waker = self.waker.clone();
+        Arc::new(move || {
+            // If the channel is full, the preview will wake anyway.
+            let _ = waker.try_send(());
+        })
     }
 
     /// Why a run would refuse this table at its start, if it would.
     pub fn require_safe(&self, table: &TableName) -> Result<(), Problem> {
-        self.worker.shared.require_safe(table)
+        self.stages.requirements.require_safe(table)
     }
 
     /// Why a run would refuse these URLs at its start, if it would.
     pub fn require_own_tables(&self) -> Result<(), Problem> {
-        self.worker
-            .shared
-            .require_own_tables(self.config().delivery == Delivery::ExactlyOnce)
+        let config = self.config();
+        let is_staging = config.delivery == Delivery::ExactlyOnce;
+        self.stages
+            .requirements
+            .require_own_tables(config.database(), is_staging)
     }
 
     /// Where a topic goes, and that table if it exists.
     pub fn table_for(&self, topic: &Arc<str>) -> Result<(TableName, Option<Arc<Table>>), Problem> {
-        let Shared {
-            catalog, config, ..
-        } = &*self.worker.shared;
-        let name = catalog.route(config, topic)?.table;
-        Ok((name.clone(), catalog.table(&name, None)?))
+        let name = self.stages.routes.route(topic)?.table;
+        let table = self.stages.catalog.table(&name, MaxAge::Usual)?;
+        Ok((name, table))
     }
 
+    /// Blocks until the source is exhausted or `show` has seen enough.
     pub fn run(
         &mut self,
         source: &mut dyn Source,
         show: &mut dyn FnMut(Previewed<'_>) -> ControlFlow<()>,
     ) -> Result<()> {
         let mut chunker = Chunker::new(usize::MAX);
-        self.worker.shared.catalog.learn(source.partitions());
+        self.stages.routes.learn(source.partitions());
         loop {
-            // A chunk ends where another partition starts, which keeps a file's records in their order.
-            let mut last: Option<(String, i32)> = None;
-            let polled = source.poll(&mut |record| {
-                if last.as_ref().is_none_or(|(topic, partition)| {
-                    topic != record.topic || *partition != record.partition
-                }) {
-                    chunker.seal_older(Duration::ZERO, Instant::now());
-                    last = Some((record.topic.to_owned(), record.partition));
-                }
-                chunker.take(record);
-                chunker.sealed.is_empty()
-            });
-            chunker.seal_older(Duration::ZERO, Instant::now());
+            let polled = poll_in_order(source, &mut chunker);
             for chunk in chunker.sealed.drain(..).filter_map(|sealed| sealed.chunk) {
                 if self.show(&chunk, show).is_break() {
                     return Ok(());
                 }
             }
-            match polled? {
-                _ if source.is_exhausted() => return Ok(()),
-                Polled::Idle => _ = self.woken.1.recv_timeout(Duration::from_millis(100)),
-                _ => {}
+            let polled = polled?;
+            if source.is_exhausted() {
+                return Ok(());
+            }
+            if let Polled::Idle = polled {
+                let _ = self.woken.recv_timeout(IDLE_WAIT);
             }
         }
     }
@@ -153,83 +172,96 @@ impl Preview {
         chunk: &Arc<Chunk>,
         show: &mut dyn FnMut(Previewed<'_>) -> ControlFlow<()>,
     ) -> ControlFlow<()> {
-        let generation = self
-            .candidate
-            .as_ref()
-            .map_or_else(|| self.generation(), |(tried, _)| tried.clone());
-        let mut attempt = self.worker.attempt(chunk, &generation, usize::MAX);
-        let shared = &self.worker.shared;
-        let statements = self
-            .worker
-            .tables
-            .dry_run
-            .as_mut()
-            .map(|it| std::mem::take(&mut it.statements));
-        statements
-            .iter()
-            .flatten()
-            .try_for_each(|statement| show(Previewed::Statement(statement)))?;
-        shared.notices.take(std::mem::take(&mut attempt.notes));
-        attempt.halt.iter().try_for_each(|(_, problem)| {
+        let mut attempt = self.shown.attempt(chunk);
+        for statement in self.shown.ddl.take_statements() {
+            show(Previewed::Statement(&statement))?;
+        }
+        self.stages.notices.take(std::mem::take(&mut attempt.notes));
+        if let Some(halt) = &attempt.halt {
             show(Previewed::Pause {
                 topic: &chunk.partition.topic,
-                problem,
-            })
-        })?;
-        let mut usual = self
-            .candidate
+                problem: &halt.problem,
+            })?;
+        }
+        let has_server = self.stages.catalog.client().is_some();
+        let mut baseline = self
+            .baseline
             .as_mut()
-            .map(|(_, worker)| worker.attempt(chunk, &shared.live.current(), usize::MAX));
-        let before = usual.as_mut().map(|usual| by_record(shared, chunk, usual));
-        for (origin, after) in (0..).zip(by_record(shared, chunk, &mut attempt)) {
+            .map(|baseline| baseline.attempt(chunk));
+        let before = baseline
+            .as_mut()
+            .map(|baseline| by_record(chunk, baseline, has_server));
+        for (origin, after) in (0..).zip(by_record(chunk, &mut attempt, has_server)) {
             if let Some(before) = &before {
-                let (position, before) = (chunk.position(origin), &before[origin as usize]);
                 show(Previewed::Compared {
-                    position,
-                    before,
+                    position: chunk.position(origin),
+                    before: &before[origin as usize],
                     after: &after,
                 })?;
             }
-            after.into_iter().try_for_each(&mut *show)?;
+            for previewed in after {
+                show(previewed)?;
+            }
         }
         ControlFlow::Continue(())
     }
 }
 
+/// Polls once, and seals all that was read. A chunk ends where another partition starts, which keeps a file's records
+/// in their order.
+fn poll_in_order(source: &mut dyn Source, chunker: &mut Chunker) -> Result<Polled> {
+    let mut current: Option<Partition> = None;
+    let polled = source.poll(&mut |record| {
+        let is_same = current.as_ref().is_some_and(|partition| {
+            *partition.topic == *record.topic && partition.index == record.partition
+        });
+        if !is_same {
+            chunker.seal_older(Duration::ZERO, Instant::now());
+            current = Some(Partition::new(record.topic, record.partition));
+        }
+        chunker.take(record);
+        chunker.sealed.is_empty()
+    });
+    chunker.seal_older(Duration::ZERO, Instant::now());
+    polled
+}
+
 /// For each record of the chunk, its rows or its dead letter.
 fn by_record<'a>(
-    shared: &Shared,
-    chunk: &Chunk,
+    chunk: &'a Chunk,
     attempt: &'a mut Attempt,
+    has_server: bool,
 ) -> Vec<Vec<Previewed<'a>>> {
-    // With no server to ask, the user's own table may well hold what a created one would not.
-    if shared.catalog.client().is_none() {
+    if !has_server {
+        // The user's own table may well hold what a created one would not.
         attempt
             .flow
             .failures
             .retain(|_, cause| cause.stage != Stage::Encode);
     }
-    let mut records: Vec<Vec<_>> = chunk.entries().iter().map(|_| Vec::new()).collect();
-    let dead = |origin, problem| Previewed::DeadLetter {
+    let flow = &attempt.flow;
+    let dead_letter = |origin: u32, problem: Problem| Previewed::DeadLetter {
+        topic: &chunk.partition.topic,
         position: chunk.position(origin),
         problem,
     };
-    for (&origin, cause) in &attempt.flow.failures {
-        records[origin as usize].push(dead(origin, cause.problem.clone()));
+    let mut records: Vec<Vec<_>> = chunk.entries().iter().map(|_| Vec::new()).collect();
+    for (&origin, cause) in &flow.failures {
+        records[origin as usize].push(dead_letter(origin, cause.problem.clone()));
     }
-    for (group, index, row) in attempt.flow.rows() {
-        let (shape, json) = (
-            &attempt.flow.groups[group].shape,
-            attempt.flow.groups[group].values.get(index),
-        );
-        records[row.origin as usize].extend(json.bytes().next().map(|first| match first {
-            b'{' => Previewed::Row {
-                table: &shape.table,
+    for (group, index, row) in flow.rows() {
+        let group = &flow.groups[group];
+        let json = group.values.get(index);
+        let record = &mut records[row.origin as usize];
+        if json.starts_with('{') {
+            record.push(Previewed::Row {
+                table: &group.shape.table,
                 change: row.change,
                 json,
-            },
-            _ => dead(row.origin, not_an_object(json)),
-        }));
+            });
+        } else if !json.is_empty() {
+            record.push(dead_letter(row.origin, not_an_object(json)));
+        }
     }
     records
 }

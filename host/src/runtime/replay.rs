@@ -3,20 +3,23 @@
 //! A page's rows are stored before its letters are removed, with tokens made from their content. So a replay that is
 //! interrupted loses nothing, and the next one sends the same inserts.
 
-use super::{Event, Pipeline};
-use crate::clickhouse::Barrier;
-use crate::sink::Writer;
-use crate::transform::encoded_rows::EncodedRows;
-use crate::transform::worker::Worker;
-use anyhow::{Context, Result, bail};
-use std::collections::BTreeMap;
-use wasmhouse_core::delivery::{Batch, Finished, Payload, Totals};
+use super::stages::Stages;
+use crate::catalog::{Catalog, Ddl, MaxAge};
+use crate::clickhouse::Client;
+use crate::sink::{BatchEvent, Guarantee, Purpose, Sink, StoredLetters};
+use crate::status::notices::Notices;
+use crate::transform::{ALL_TRAPS, EncodedRows, Worker};
+use anyhow::{Result, bail};
+use std::sync::Arc;
+use tokio::sync::{mpsc, watch};
+use wasmhouse_core::delivery::{Payload, Totals};
 use wasmhouse_core::formats::dead_letters;
-use wasmhouse_core::formats::letters::{LetterId, Letters, Page, Place};
+use wasmhouse_core::formats::letters::Page;
 use wasmhouse_core::problem::Problem;
 use wasmhouse_core::record::{Partition, TableName};
 use wasmhouse_core::schema::engine::Family;
 use wasmhouse_core::schema::{MetadataColumn, Table};
+use wasmhouse_wasm::Generation;
 
 #[derive(Default)]
 pub struct Replayed {
@@ -26,184 +29,159 @@ pub struct Replayed {
 }
 
 struct Replay<'a> {
-    pipeline: &'a Pipeline,
-    letters: Letters,
-    barrier: Barrier,
+    letters: StoredLetters<'a>,
+    letters_table: TableName,
     worker: Worker,
-    writer: Writer,
+    generation: Arc<Generation>,
+    sink: Sink,
+    catalog: &'a Catalog,
+    notices: &'a Notices,
     overwrite: bool,
     totals: Totals,
 }
 
-impl Pipeline {
-    /// With `overwrite`, it also writes to tables in which an old row can replace a newer one.
-    pub fn replay(&self, overwrite: bool) -> Result<Replayed> {
-        let shared = &self.control.shared;
-        let database = shared.config.database();
-        let started_ms = jiff::Timestamp::now().as_millisecond();
-        let writer = Writer::new(
-            shared.clone(),
-            self.client.clone(),
-            self.control.events.clone(),
-            false,
-        )?;
-        let table = dead_letters::name(database);
-        self.runtime
-            .block_on(self.client.require_readable(&table))?;
-        writer.make_repeatable()?;
-        let Some(barrier) = self
-            .runtime
-            .block_on(self.client.barrier_on_all_shards(&table))?
-        else {
-            return Ok(Replayed::default());
-        };
-        let letters = Letters::new(&barrier.source, &shared.config.kafka.group, started_ms);
-        let places: Vec<Place> = self
-            .runtime
-            .block_on(self.client.rows_after(&barrier, &letters.places()))?;
-        let worker = Worker::new(shared.clone(), None)?;
-        let mut replay = Replay {
-            pipeline: self,
-            letters,
-            barrier,
-            worker,
-            writer,
-            overwrite,
-            totals: Totals::default(),
-        };
-        let mut stopped = Vec::new();
-        for partition in places
-            .iter()
-            .map(|place| Partition::new(&place.topic, place.partition))
-        {
-            let mut last = None;
-            while let Some(page) = replay.next_page(&partition, last)? {
-                last = page.ids.last().copied();
-                if let Some(problem) = replay.page(&partition, page)? {
-                    stopped.push((partition, problem));
-                    break;
-                }
-            }
-        }
-        Ok(Replayed {
-            totals: replay.totals,
-            stopped,
-        })
-    }
+/// What the chain made of a page's first letters.
+#[derive(Default)]
+struct Transformed {
+    payload: Vec<Payload<EncodedRows>>,
+    letters: usize,
+    /// Why those are not all of the page.
+    stop: Option<Problem>,
 }
 
-/// Where rows are replaced by arrival, or by a version on which two changes can tie.
-fn would_overwrite(table: &Table) -> Option<Problem> {
-    let is_versioned = table.columns.iter().any(|column| {
-        column.is_version && column.fill == Some(MetadataColumn::Version) && !column.is_supplied()
-    });
-    (table.engine.family == Family::Replacing && !is_versioned).then(|| {
-        Problem::new(
-            format!(
-                "{} is not versioned by `__version`, so a replayed row could replace a newer one",
-                table.name
-            ),
-            "if no newer change of these rows has come, replay with --overwrite",
-        )
+/// Blocks until every letter that was there at its start has been tried.
+pub fn run(stages: &Stages, client: &Client, overwrite: bool) -> Result<Replayed> {
+    let Stages {
+        config, catalog, ..
+    } = stages;
+    // Letters that fail again are stored anew, and must not be read a second time.
+    let started_ms = jiff::Timestamp::now().as_millisecond();
+    let workers = stages.workers(true);
+    let sink = stages.sink(client, Purpose::Replay, workers.clone(), None)?;
+    let opened = StoredLetters::open(client, config.database(), &config.kafka.group, started_ms);
+    let Some(letters) = catalog.block_on(opened)? else {
+        return Ok(Replayed::default());
+    };
+    catalog.block_on(sink.load_truncates())?;
+    let partitions = catalog.block_on(letters.partitions())?;
+    let mut replay = Replay {
+        letters,
+        letters_table: dead_letters::name(config.database()),
+        worker: workers.worker()?,
+        generation: stages.live.current(),
+        sink,
+        catalog,
+        notices: &stages.notices,
+        overwrite,
+        totals: Totals::default(),
+    };
+    let mut stopped = Vec::new();
+    for partition in partitions {
+        if let Some(problem) = replay.partition(&partition)? {
+            stopped.push((partition, problem));
+        }
+    }
+    Ok(Replayed {
+        totals: replay.totals,
+        stopped,
     })
 }
 
 impl Replay<'_> {
-    fn next_page(&self, partition: &Partition, after: Option<LetterId>) -> Result<Option<Page>> {
-        let Pipeline {
-            client, runtime, ..
-        } = self.pipeline;
-        let fetch = |query: String, format: &str| {
-            runtime.block_on(client.fetch_after(&self.barrier, &query, format))
-        };
-        let length = fetch(self.letters.page_length(partition, after), "TabSeparated")?;
-        let length = str::from_utf8(&length)?.trim().parse()?;
-        let page = Page::read(
-            partition,
-            &fetch(self.letters.page(partition, after, length), "RowBinary")?,
-        );
-        Ok(Some(
-            page.context("the table of dead letters is not in a format that this version knows")?,
-        )
-        .filter(|it| !it.ids.is_empty()))
+    /// Returns the reason if its letters could not be replayed to their end.
+    fn partition(&mut self, partition: &Partition) -> Result<Option<Problem>> {
+        let catalog = self.catalog;
+        let mut last = None;
+        while let Some(page) = catalog.block_on(self.letters.page(partition, last))? {
+            last = page.ids.last().copied();
+            let transformed = self.transform(&page);
+            catalog.block_on(self.store(transformed.payload))?;
+            let replayed = &page.ids[..transformed.letters];
+            if !replayed.is_empty()
+                && let Some(table) = catalog.table(&self.letters_table, MaxAge::Usual)?
+            {
+                catalog.block_on(self.letters.remove(&table, partition, replayed))?;
+            }
+            if transformed.stop.is_some() {
+                return Ok(transformed.stop);
+            }
+        }
+        Ok(None)
     }
 
-    /// Gives the reason if it could not be replayed to its end.
-    fn page(&mut self, partition: &Partition, page: Page) -> Result<Option<Problem>> {
-        let generation = self.worker.shared.live.current();
-        let (mut payload, mut count, mut stop) =
-            (BTreeMap::<Option<TableName>, Vec<_>>::new(), 0, None);
+    fn transform(&mut self, page: &Page) -> Transformed {
+        let mut transformed = Transformed::default();
         for chunk in &page.chunks {
-            let mut attempt = self.worker.attempt(chunk, &generation, usize::MAX);
-            stop = attempt
-                .parts
-                .iter()
-                .filter(|_| !self.overwrite)
-                .find_map(|part| would_overwrite(&part.table));
-            if stop.is_some() {
+            let mut attempt =
+                self.worker
+                    .attempt(chunk, &self.generation, ALL_TRAPS, &mut Ddl::Apply);
+            if !self.overwrite
+                && let Some(risk) = attempt
+                    .encoded
+                    .iter()
+                    .find_map(|rows| overwrite_risk(&rows.table))
+            {
+                transformed.stop = Some(risk);
                 break;
             }
-            self.worker
-                .shared
-                .notices
-                .take(std::mem::take(&mut attempt.notes));
-            let Finished {
-                table_rows,
-                dead,
-                stored,
-                dropped,
-                halt,
-                ..
-            } = attempt.into_finished(chunk, &generation);
-            count += stored + dropped + dead.len();
-            self.totals.stored += stored as u64;
-            self.totals.dropped += dropped as u64;
-            self.totals.dead += dead.len() as u64;
-            table_rows.into_iter().for_each(|load| {
-                payload
-                    .entry(Some(load.table))
-                    .or_default()
-                    .push(Payload::Rows(load.payload))
-            });
-            payload.entry(None).or_default().push(Payload::Dead(dead));
-            stop = halt.map(|halt| halt.problem);
-            if stop.is_some() {
+            self.notices.take(std::mem::take(&mut attempt.notes));
+            let finished = attempt.into_finished(chunk, &self.generation);
+            self.totals.add(&finished);
+            transformed.letters += finished.records();
+            for rows in finished.table_rows {
+                transformed.payload.push(Payload::Rows(rows.payload));
+            }
+            transformed.payload.push(Payload::Dead(finished.dead));
+            if let Some(halt) = finished.halt {
+                transformed.stop = Some(halt.problem);
                 break;
             }
         }
-        payload
-            .into_values()
-            .try_for_each(|payload| self.store(payload))?;
-        if count > 0 {
-            self.remove(partition, &page.ids[..count])?;
-        }
-        Ok(stop)
+        transformed
     }
 
-    fn remove(&self, partition: &Partition, ids: &[LetterId]) -> Result<()> {
-        let Pipeline {
-            client, runtime, ..
-        } = self.pipeline;
-        let name = dead_letters::name(self.pipeline.config().database());
-        let Some(table) = self.worker.shared.catalog.table(&name, None)? else {
-            return Ok(());
+    /// Fails where a run would pause and wait for an operator.
+    async fn store(&mut self, payload: Vec<Payload<EncodedRows>>) -> Result<()> {
+        let (sender, mut events) = mpsc::unbounded_channel();
+        let context = self.sink.context(Vec::new(), move |event| {
+            let _ = sender.send(event);
+        });
+        let sink = &self.sink;
+        // It owns the context, so the channel closes when it ends.
+        let write = async move {
+            let is_sending = watch::Sender::new(false);
+            sink.write(&context, payload, Guarantee::AtLeastOnce { is_sending })
+                .await;
+            Ok(())
         };
-        Ok(runtime.block_on(client.delete(
-            &name,
-            &table.description,
-            &self.letters.is_among(partition, ids),
-        ))?)
-    }
-
-    fn store(&mut self, payload: Vec<Payload<EncodedRows>>) -> Result<()> {
-        self.writer.send(Batch { id: 0, payload });
-        match self.pipeline.events.recv()? {
-            Event::Stored { rows, refused, .. } => {
-                self.totals.count(rows, refused);
-                Ok(())
+        let listen = async {
+            while let Some(event) = events.recv().await {
+                match event {
+                    BatchEvent::Counted { rows, refused } => self.totals.count(rows, refused),
+                    BatchEvent::Blocked(_, problem) => bail!(problem),
+                    BatchEvent::Staged | BatchEvent::Applied(_) => {}
+                }
             }
-            Event::Blocked(.., problem) => bail!(problem),
-            _ => bail!("a thread of wasmhouse panicked, which is a bug; no dead letter is lost"),
-        }
+            Ok(())
+        };
+        tokio::try_join!(write, listen)?;
+        Ok(())
     }
+}
+
+/// There is a risk where rows are replaced by arrival, or by a version on which two changes can tie.
+fn overwrite_risk(table: &Table) -> Option<Problem> {
+    let is_versioned = table.columns.iter().any(|column| {
+        column.is_version && column.fill == Some(MetadataColumn::Version) && !column.is_supplied()
+    });
+    if table.engine.family != Family::Replacing || is_versioned {
+        return None;
+    }
+    Some(Problem::new(
+        format!(
+            "{} is not versioned by `__version`, so a replayed row could replace a newer one",
+            table.name
+        ),
+        "if no newer change of these rows has come, replay with --overwrite",
+    ))
 }

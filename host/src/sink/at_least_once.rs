@@ -1,378 +1,289 @@
-//! Stores a batch straight in its table, at least once: with retries, by encoding again for a changed table, or by
-//! splitting out refused rows.
+//! At-least-once delivery: inserts rows straight into their table, and retries each insert with the same token.
 
 use super::context::BatchContext;
-use super::reencode::{by_description, encode_again};
-use super::shards;
-use super::shards::Earlier;
-use super::sink::{cannot_insert, fresh_token};
+use super::lost_rows::LostRows;
+use super::prepare::Prepared;
+use super::reencode::encode_again;
+use super::store::{Purpose, Verdict, fresh_token};
+use super::uniform::Uniform;
+use super::{dead_letters, shards};
 use crate::clickhouse::{Error, ErrorClass, Insert, InsertKind};
-use crate::transform::encoded_rows::EncodedRows;
-use bytes::Bytes;
-use sha2::{Digest, Sha256};
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 use tokio::sync::watch;
-use wasmhouse_core::delivery::Payload;
-use wasmhouse_core::encode::binary::Rows;
-use wasmhouse_core::encode::inline_rows::InlineRows;
+use wasmhouse_core::delivery::isolate::{self, Answer, Destination};
 use wasmhouse_core::encode::native::Body;
 use wasmhouse_core::problem::Problem;
 use wasmhouse_core::record::{Cause, DeadLetter, Stage};
 use wasmhouse_core::schema::engine::Family;
 use wasmhouse_core::schema::{Table, sql};
 
-pub struct Delivery {
-    context: BatchContext,
-    /// Whether a request is on its way, which has to be answered before the batch can be abandoned.
-    pub is_sending: watch::Sender<bool>,
-    pub rows: usize,
-    pub refused: usize,
+/// Ends when all rows and dead letters are stored. `is_sending` is true while an insert waits for its answer.
+pub async fn store(context: &BatchContext, prepared: Prepared, is_sending: &watch::Sender<bool>) {
+    let mut direct = Direct {
+        context,
+        is_sending,
+        dead: prepared.dead,
+    };
+    for rows in prepared.inserts {
+        isolate::store(&mut direct, Piece::new(rows, context.store.purpose)).await;
+    }
+    direct.store_dead_letters().await;
+}
+
+struct Piece {
+    rows: Uniform,
+    purpose: Purpose,
+    token: Mutex<Token>,
+    /// For one shard's share of a refused insert, the blocks that the shard may have stored already.
+    earlier_body: Option<Body>,
+    is_on_one_shard: bool,
+}
+
+/// A deduplication token.
+struct Token {
+    text: String,
+    first_sent: Option<Instant>,
+}
+
+impl Token {
+    fn new(text: String) -> Self {
+        Self {
+            text,
+            first_sent: None,
+        }
+    }
+}
+
+/// Whether rows get the same token in every run. In a ReplacingMergeTree a second copy does no harm.
+fn has_content_token(purpose: Purpose, table: &Table) -> bool {
+    purpose == Purpose::Replay && table.engine.family != Family::Replacing
+}
+
+impl Piece {
+    fn new(rows: Uniform, purpose: Purpose) -> Self {
+        let token = if has_content_token(purpose, rows.table()) {
+            rows.content_token()
+        } else {
+            fresh_token()
+        };
+        Self {
+            rows,
+            purpose,
+            token: Mutex::new(Token::new(token)),
+            earlier_body: None,
+            is_on_one_shard: false,
+        }
+    }
+
+    fn first_sent(&self) -> Option<Instant> {
+        self.token.lock().unwrap().first_sent
+    }
+
+    fn token_to_send(&self) -> String {
+        let mut token = self.token.lock().unwrap();
+        token.first_sent.get_or_insert_with(Instant::now);
+        token.text.clone()
+    }
+
+    fn renew_token(&self) {
+        *self.token.lock().unwrap() = Token::new(fresh_token());
+    }
+}
+
+impl isolate::Piece for Piece {
+    fn is_single_record(&self) -> bool {
+        self.rows.is_single_record()
+    }
+
+    fn halves(&self) -> [Self; 2] {
+        self.rows.halves().map(|half| Self {
+            is_on_one_shard: self.is_on_one_shard,
+            ..Self::new(half, self.purpose)
+        })
+    }
+
+    fn is_on_one_shard(&self) -> bool {
+        self.is_on_one_shard
+    }
+}
+
+struct Direct<'a> {
+    context: &'a BatchContext,
+    is_sending: &'a watch::Sender<bool>,
     /// Not stored yet.
     dead: Vec<DeadLetter>,
 }
 
-/// Parts that were encoded for the same columns, and go in one insert.
-struct Piece {
-    parts: Vec<EncodedRows>,
-    /// For one shard's share of a refused insert, how the shard may have stored it.
-    earlier: Option<Earlier>,
-    /// Whether its rows are known to go to one shard.
-    is_on_one_shard: bool,
-}
+impl Destination for Direct<'_> {
+    type Piece = Piece;
 
-impl Piece {
-    fn new(parts: Vec<EncodedRows>) -> Self {
-        Self {
-            parts,
-            earlier: None,
-            is_on_one_shard: false,
+    async fn insert(&mut self, piece: &Piece) -> Answer<Piece> {
+        let store = &self.context.store;
+        let table = piece.rows.table();
+        if piece.rows.left_out() && self.has_changed(table).await {
+            return self.encode_again(piece).await;
         }
-    }
-}
-
-/// A deduplication token, and when it was first sent.
-struct Token(Mutex<(String, Option<Instant>)>);
-
-impl Token {
-    fn renew(&self) {
-        *self.0.lock().unwrap() = (fresh_token(), None);
-    }
-
-    fn first_sent(&self) -> Option<Instant> {
-        self.0.lock().unwrap().1
-    }
-
-    fn send(&self) -> String {
-        let mut token = self.0.lock().unwrap();
-        token.1.get_or_insert_with(Instant::now);
-        token.0.clone()
-    }
-}
-
-impl Delivery {
-    pub fn new(context: BatchContext) -> Self {
-        Self {
-            context,
-            is_sending: watch::Sender::new(false),
-            rows: 0,
-            refused: 0,
-            dead: Vec::new(),
-        }
-    }
-
-    pub async fn run(&mut self, payload: Vec<Payload<EncodedRows>>) {
-        let mut parts = Vec::new();
-        for payload in payload {
-            match payload {
-                Payload::Rows(part) => parts.push(part),
-                Payload::Dead(letters) => self.dead.extend(letters),
-            }
-        }
-        self.context
-            .sink
-            .truncates
-            .apply(&self.context, &mut parts)
-            .await;
-        let mut pieces: Vec<_> = by_description(parts)
-            .into_iter()
-            .map(Piece::new)
-            .rev()
-            .collect();
-        while let Some(piece) = pieces.pop() {
-            pieces.extend(self.store(piece).await.into_iter().rev());
-        }
-        self.store_dead_letters().await;
-    }
-
-    async fn insert(&self, table: &Table, body: &Body, token: &Token) -> Result<(), Error> {
-        let sink = &self.context.sink;
-        let kind = if table.deduplicates {
-            InsertKind::Repeatable
-        } else {
-            InsertKind::Unrepeatable
-        };
-        let may_lose = table.deduplicates && !table.engine.is_replicated();
-        // A plain MergeTree records a token before its part is in place. If the server or its disk fails between
-        // the two, the same token would be acknowledged with no rows stored.
-        let send = || async {
-            if let Some(sent) = token.first_sent().filter(|_| may_lose)
-                && sink.client.is_younger_than(|| sent.elapsed()).await?
-            {
-                token.renew();
-            }
-            self.is_sending.send_replace(true);
-            let answer = sink
-                .client
-                .insert(Insert {
-                    table: &table.name,
-                    body,
-                    token: &token.send(),
-                    kind,
-                })
-                .await;
-            self.is_sending.send_replace(false);
-            let Err(error) = answer else { return Ok(()) };
-            if may_lose && error.is_of_the_disk() {
-                token.renew();
-            }
-            Err(if table.deduplicates {
-                error
-            } else {
-                error.without_retry_in_view()
-            })
-        };
-        sink.shared.catalog.retry_transient(send).await
-    }
-
-    /// Stores a piece, or gives the pieces to store in its place.
-    async fn store(
-        &mut self,
-        Piece {
-            parts: piece,
-            earlier,
-            is_on_one_shard,
-        }: Piece,
-    ) -> Vec<Piece> {
-        let (sink, table) = (self.context.sink.clone(), piece[0].table.clone());
-        // In a ReplacingMergeTree a second copy does no harm.
-        let is_repeatable =
-            sink.is_repeatable.load(Relaxed) && table.engine.family != Family::Replacing;
-        let Earlier { token, body } = earlier.unwrap_or_else(|| Earlier {
-            token: if is_repeatable {
-                content_token(&piece)
-            } else {
-                fresh_token()
-            },
-            body: table.body(bytes(&piece)),
-        });
-        let token = Token(Mutex::new((token, None)));
-        // A column for a field that was left out may have been added since the table was read.
-        let mut is_doubtful = piece.iter().any(|part| part.left_out);
-        let mut refusal: Option<Error> = None;
+        let body = piece
+            .earlier_body
+            .clone()
+            .unwrap_or_else(|| piece.rows.body());
         loop {
-            let has_changed =
-                |now: Option<Arc<Table>>| !now.is_some_and(|it| Arc::ptr_eq(&it, &table));
-            if is_doubtful
-                && sink
-                    .shared
-                    .catalog
-                    .read(&table.name)
-                    .await
-                    .is_ok_and(has_changed)
-            {
-                return self
-                    .encode_again(piece)
-                    .await
-                    .into_iter()
-                    .map(Piece::new)
-                    .collect();
-            }
-            if let Some(Error {
-                class,
-                problem,
-                code,
-                ..
-            }) = refusal
-            {
-                if class == ErrorClass::BadRows && sink.takes_empty_insert(&table).await {
-                    if let Some(halves) = halve(&piece) {
-                        // A refusal with no code is a proxy's, and no shard saw the rows.
-                        let may_be_on_shards = code.is_some() && !is_on_one_shard;
-                        let shares = if may_be_on_shards {
-                            self.by_shard(&piece, &token).await
-                        } else {
-                            Vec::new()
-                        };
-                        let halves = halves.into_iter().map(|parts| Piece {
-                            parts,
-                            earlier: None,
-                            is_on_one_shard,
-                        });
-                        return if shares.is_empty() {
-                            halves.collect()
-                        } else {
-                            shares
-                        };
-                    }
-                    if sink.may_refuse(&table.name) {
-                        self.refused += 1;
-                        self.dead.push(piece[0].dead_letter(
-                            piece[0].rows[0].0,
-                            Cause {
-                                stage: Stage::Insert,
-                                problem,
-                            },
-                        ));
-                        return Vec::new();
-                    }
-                }
-                self.store_dead_letters().await;
-                self.wait_for_repair(&table, class, cannot_insert(&table.name, problem))
-                    .await;
-            }
             let started = Instant::now();
-            refusal = self.insert(&table, &body, &token).await.err();
-            if refusal.is_none() {
-                if is_repeatable && table.engine.is_plain_merge_tree() && table.deduplicates {
-                    self.insert_missing(&table, &piece).await;
+            let sent = store
+                .catalog
+                .retry_transient(|| self.send(piece, &body))
+                .await;
+            let Err(error) = sent else {
+                self.finish(piece, started).await;
+                return Answer::Stored;
+            };
+            if self.has_changed(table).await {
+                return self.encode_again(piece).await;
+            }
+            let class = error.class;
+            match store
+                .judge(
+                    &table.name,
+                    Some(table),
+                    error,
+                    piece.rows.is_single_record(),
+                )
+                .await
+            {
+                Verdict::Isolate(refusal) => return Answer::Refused(refusal),
+                Verdict::Wait(problem) => {
+                    // The wait may be long, and the operator should find the letters that led to it.
+                    self.store_dead_letters().await;
+                    self.wait_for_fix(table, class, problem).await;
                 }
-                let rows = count_rows(&piece);
-                sink.shared
-                    .status
-                    .board()
-                    .inserted(&table.name, rows, started.elapsed());
-                self.rows += rows;
-                sink.accepted(&table.name);
-                return Vec::new();
             }
-            is_doubtful = true;
         }
     }
 
-    /// Each shard's share of a refused insert, with the token that the insert had. Empty where there are no shards.
-    async fn by_shard(&self, parts: &[EncodedRows], token: &Token) -> Vec<Piece> {
-        let mut pieces = Vec::new();
-        let (table, rows) = (&parts[0].table, rows(parts));
-        for share in shards::shares(&self.context, table, &rows).await {
-            let earlier = Some(share.earlier(&rows, &table.order, token.send()));
-            let mut has_row = share.has_row.into_iter();
-            let mut share = Vec::new();
-            for part in parts {
-                share.push(
-                    part.filter(|_| has_row.next().expect("the server gave each row a shard")),
-                );
-            }
-            share.retain(|part| !part.rows.is_empty());
-            pieces.push(Piece {
-                parts: share,
-                earlier,
-                is_on_one_shard: true,
-            });
-        }
-        pieces
+    async fn shares(&mut self, piece: &Piece) -> Vec<Piece> {
+        let table = piece.rows.table();
+        let rows = piece.rows.rows();
+        let shares = shards::shares(self.context, table, &rows).await;
+        let piece_of = |share: &shards::Share| Piece {
+            rows: piece.rows.only_rows(&share.has_row),
+            purpose: piece.purpose,
+            token: Mutex::new(Token::new(piece.token_to_send())),
+            earlier_body: Some(share.body(&rows, &table.order)),
+            is_on_one_shard: true,
+        };
+        shares.iter().map(piece_of).collect()
     }
 
-    /// An earlier replay may have left its token in the table without its rows.
-    async fn insert_missing(&self, table: &Table, parts: &[EncodedRows]) {
-        let statement =
-            &InlineRows::new(table, &rows(parts), &table.body(bytes(parts))).insert_missing();
-        let client = &self.context.sink.client;
-        let insert = || async { client.insert_inline(statement, &fresh_token()).await };
+    async fn dead_letter(&mut self, record: &Piece, problem: Problem) {
+        let encoded = &record.rows.chunks()[0];
+        let cause = Cause {
+            stage: Stage::Insert,
+            problem,
+        };
+        self.dead
+            .push(encoded.dead_letter(encoded.rows[0].origin, cause));
+        self.context.count(0, 1);
+    }
+}
+
+impl Direct<'_> {
+    /// One try.
+    async fn send(&self, piece: &Piece, body: &Body) -> Result<(), Error> {
+        let client = &self.context.store.client;
+        let table = piece.rows.table();
+        // After a restart or a disk error, such a table may know the token and not have the rows: see
+        // `delivery::verify`. A new token may store them twice, but does not lose them.
+        let may_lose = table.deduplicates && !table.engine.is_replicated();
+        if may_lose
+            && let Some(first_sent) = piece.first_sent()
+            && client.is_younger_than(|| first_sent.elapsed()).await?
+        {
+            piece.renew_token();
+        }
+        let insert = Insert {
+            table: &table.name,
+            body,
+            token: &piece.token_to_send(),
+            kind: if table.deduplicates {
+                InsertKind::Repeatable
+            } else {
+                InsertKind::Unrepeatable
+            },
+        };
+        self.is_sending.send_replace(true);
+        let answer = client.insert(insert).await;
+        self.is_sending.send_replace(false);
+        let Err(error) = answer else { return Ok(()) };
+        if may_lose && error.is_of_the_disk() {
+            piece.renew_token();
+        }
+        if table.deduplicates {
+            Err(error)
+        } else {
+            Err(error.without_retry_in_view())
+        }
+    }
+
+    /// After the insert was acknowledged.
+    async fn finish(&self, piece: &Piece, started: Instant) {
+        let table = piece.rows.table();
+        // An earlier replay may have left this token in the table without its rows.
+        if has_content_token(piece.purpose, table)
+            && table.engine.is_plain_merge_tree()
+            && table.deduplicates
+        {
+            let lost = LostRows::among(self.context, table, &piece.rows.rows(), &piece.rows.body());
+            lost.insert(fresh_token).await;
+        }
+        let rows = piece.rows.count_rows();
         self.context
-            .retry_until_ok(insert, |error| cannot_insert(&table.name, error.problem))
-            .await;
+            .store
+            .record_insert(&table.name, rows, started.elapsed());
+        self.context.count(rows, 0);
     }
 
-    async fn wait_for_repair(&self, table: &Table, class: ErrorClass, mut problem: Problem) {
-        if class == ErrorClass::BadRows {
-            problem.help += "\nto let more dead letters through, send SIGHUP";
+    /// Asks the server. False if it will not say.
+    async fn has_changed(&self, table: &Arc<Table>) -> bool {
+        match self.context.store.catalog.read(&table.name).await {
+            Ok(Some(now)) => !Arc::ptr_eq(&now, table),
+            Ok(None) => true,
+            Err(_) => false,
         }
+    }
+
+    async fn encode_again(&mut self, piece: &Piece) -> Answer<Piece> {
+        let reencoded = loop {
+            match encode_again(&self.context.store.workers, &piece.rows).await {
+                Ok(reencoded) => break reencoded,
+                Err(problem) => self.context.pause_and_wait(problem).await,
+            }
+        };
+        self.context.count(0, reencoded.dead.len());
+        self.dead.extend(reencoded.dead);
+        let pieces = reencoded
+            .inserts
+            .into_iter()
+            .map(|rows| Piece::new(rows, piece.purpose));
+        Answer::Replaced(pieces.collect())
+    }
+
+    async fn wait_for_fix(&self, table: &Table, class: ErrorClass, mut problem: Problem) {
         if class != ErrorClass::ViewFailed || table.deduplicates {
             return self.context.pause_and_wait(problem).await;
         }
+        // Each retry would store the rows in the table once more, so the operator says when.
         problem.help = format!(
             "mend the view, then send SIGHUP. {} holds these rows already and will get them again, since it has no \
              non_replicated_deduplication_window",
             sql::table(&table.name)
         );
-        let changed = self.context.sink.changed.notified();
-        self.context.block(problem);
-        changed.await;
-    }
-
-    async fn encode_again(&mut self, piece: Vec<EncodedRows>) -> Vec<Vec<EncodedRows>> {
-        loop {
-            match encode_again(self.context.sink.shared.clone(), piece.clone()).await {
-                Ok((parts, dead)) => {
-                    self.refused += dead.len();
-                    self.dead.extend(dead);
-                    return by_description(parts);
-                }
-                Err(problem) => self.context.pause_and_wait(problem).await,
-            }
-        }
+        let reload = self.context.store.refusals.next_reset();
+        self.context.pause(problem);
+        reload.await;
     }
 
     async fn store_dead_letters(&mut self) {
-        if !self.dead.is_empty() {
-            self.context
-                .store_dead_letters(&self.context.sink.pack(&std::mem::take(&mut self.dead)))
-                .await;
-        }
+        dead_letters::write(self.context, &std::mem::take(&mut self.dead)).await;
     }
-}
-
-fn bytes(parts: &[EncodedRows]) -> Vec<Bytes> {
-    parts.iter().map(|part| part.bytes.clone()).collect()
-}
-
-fn rows(parts: &[EncodedRows]) -> Rows {
-    Rows {
-        header: parts[0].table.header.clone(),
-        pieces: bytes(parts),
-    }
-}
-
-fn count_rows(parts: &[EncodedRows]) -> usize {
-    parts.iter().map(|part| part.rows.len()).sum()
-}
-
-/// The same for the same rows of the same records.
-fn content_token(piece: &[EncodedRows]) -> String {
-    let mut hash = Sha256::new();
-    for EncodedRows {
-        chunk, rows, bytes, ..
-    } in piece
-    {
-        hash.update(chunk.partition.to_string());
-        rows.iter()
-            .for_each(|(origin, _)| hash.update(chunk.entry(*origin).version().to_le_bytes()));
-        hash.update(bytes);
-    }
-    hash.finalize()
-        .iter()
-        .fold("wasmhouse-".to_owned(), |token, byte| {
-            format!("{token}{byte:02x}")
-        })
-}
-
-/// None for the rows of a single record.
-fn halve(piece: &[EncodedRows]) -> Option<Vec<Vec<EncodedRows>>> {
-    if let [part] = piece {
-        let origins = Some(part.origins()).filter(|origins| origins.len() > 1)?;
-        return Some(
-            origins
-                .chunks(origins.len().div_ceil(2))
-                .map(|half| vec![part.only(half)])
-                .collect(),
-        );
-    }
-    Some(
-        piece
-            .chunks(piece.len().div_ceil(2))
-            .map(<[EncodedRows]>::to_vec)
-            .collect(),
-    )
 }

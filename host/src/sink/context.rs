@@ -1,52 +1,68 @@
-//! Keeps at a batch's calls until they succeed, and tells the driver when that takes a person.
+//! Keeps at a batch's calls until they succeed, and reports how the batch gets on.
 
-use super::sink::{Sink, fresh_token};
-use crate::clickhouse::{Error, Insert, InsertKind};
-use crate::runtime::Event;
+use super::store::Store;
+use crate::clickhouse::Error;
 use std::sync::Arc;
 use std::time::Duration;
-use wasmhouse_core::delivery::BatchId;
-use wasmhouse_core::encode::native::{Body, RowOrder};
-use wasmhouse_core::formats::outbox::StagedInsert;
 use wasmhouse_core::problem::Problem;
 use wasmhouse_core::record::Partition;
 
-/// Between tries of what waits for a person.
+/// Between tries of what waits for an operator.
 const BLOCKED_WAIT: Duration = Duration::from_secs(3);
 
-/// Work for one batch, which has to succeed in the end.
+pub enum BatchEvent {
+    /// ClickHouse has taken `rows`, and `refused` records have become dead letters.
+    Counted { rows: usize, refused: usize },
+    /// What came from these partitions waits for an operator. It is tried again meanwhile.
+    Blocked(Vec<Partition>, Problem),
+    /// Exactly-once: the batch is in the outbox, and waits for its commit.
+    Staged,
+    /// Exactly-once: the batch's rows from these partitions are in their tables.
+    Applied(Vec<Partition>),
+}
+
 #[derive(Clone)]
 pub struct BatchContext {
-    pub sink: Arc<Sink>,
-    pub batch: BatchId,
-    /// In a round, the partitions that wait while this does.
-    pub partitions: Vec<Partition>,
+    pub(super) store: Arc<Store>,
+    /// In a transaction, the partitions that wait while this work does.
+    pub(super) partitions: Vec<Partition>,
+    listener: Arc<dyn Fn(BatchEvent) + Send + Sync>,
 }
 
 impl BatchContext {
-    pub fn new(sink: Arc<Sink>, batch: BatchId, partitions: Vec<Partition>) -> Self {
+    pub(super) fn new(
+        store: Arc<Store>,
+        partitions: Vec<Partition>,
+        listener: Arc<dyn Fn(BatchEvent) + Send + Sync>,
+    ) -> Self {
         Self {
-            sink,
-            batch,
+            store,
             partitions,
+            listener,
         }
     }
 
-    pub fn send_event(&self, event: Event) {
-        let _ = self.sink.events.send(event);
+    pub(super) fn send_event(&self, event: BatchEvent) {
+        (self.listener)(event);
     }
 
-    pub fn block(&self, problem: Problem) {
-        self.send_event(Event::Blocked(self.batch, self.partitions.clone(), problem));
+    pub(super) fn count(&self, rows: usize, refused: usize) {
+        self.send_event(BatchEvent::Counted { rows, refused });
     }
 
-    pub async fn pause_and_wait(&self, problem: Problem) {
-        self.block(problem);
+    pub(super) fn pause(&self, problem: Problem) {
+        self.send_event(BatchEvent::Blocked(self.partitions.clone(), problem));
+    }
+
+    /// Pauses the batch's topics, and returns when it is time for the next try.
+    pub(super) async fn pause_and_wait(&self, problem: Problem) {
+        self.pause(problem);
         tokio::time::sleep(BLOCKED_WAIT).await;
     }
 
-    /// Calls ClickHouse until that succeeds, through outages and repairs.
-    pub async fn retry_until_ok<T, F>(
+    /// Calls ClickHouse until that succeeds. An error that does not pass by itself pauses the batch's topics, with
+    /// the problem that `explain` makes of it.
+    pub(super) async fn retry_until_ok<T, F>(
         &self,
         mut call: impl FnMut() -> F,
         explain: impl Fn(Error) -> Problem,
@@ -55,39 +71,10 @@ impl BatchContext {
         F: Future<Output = Result<T, Error>>,
     {
         loop {
-            match self.sink.shared.catalog.retry_transient(&mut call).await {
+            match self.store.catalog.retry_transient(&mut call).await {
                 Ok(answer) => return answer,
                 Err(error) => self.pause_and_wait(explain(error)).await,
             }
         }
-    }
-
-    /// A letter that is stored twice replaces itself, so each try has a token of its own.
-    pub async fn store_dead_letters(&self, letters: &StagedInsert) {
-        let sink = &self.sink;
-        let body = &Body::new(&letters.rows_of(0..letters.items.len()), &RowOrder::Free);
-        let insert = || async {
-            let damaged = || {
-                Error::of_ours(Problem::new(
-                    "the letters in a staged batch are damaged",
-                    "",
-                ))
-            };
-            let body = body.as_ref().ok_or_else(damaged)?;
-            sink.client
-                .insert(Insert {
-                    table: &letters.table,
-                    body,
-                    token: &fresh_token(),
-                    kind: InsertKind::Repeatable,
-                })
-                .await
-        };
-        let creation = &sink.dead_letters_table();
-        self.retry_until_ok(
-            || sink.insert_own(creation, insert),
-            |error| sink.no_dead_letters(error),
-        )
-        .await;
     }
 }

@@ -1,79 +1,69 @@
 //! Takes records through their chain again, when their table has changed since they were encoded.
 
-use crate::runtime::Shared;
-use crate::transform::encoded_rows::EncodedRows;
-use crate::transform::worker::Worker;
-use std::sync::Arc;
+use super::uniform::{Uniform, by_description};
+use crate::catalog::Ddl;
+use crate::transform::{ALL_TRAPS, EncodedRows, WorkerTemplate};
 use wasmhouse_core::problem::Problem;
-use wasmhouse_core::record::{Cause, DeadLetter, Stage};
+use wasmhouse_core::record::{Cause, DeadLetter, Stage, TableName};
 
-/// Cuts a table's parts where its columns changed.
-pub fn by_description(mut parts: Vec<EncodedRows>) -> Vec<Vec<EncodedRows>> {
-    parts.retain(|part| !part.rows.is_empty());
-    parts
-        .chunk_by(|a, b| Arc::ptr_eq(&a.table, &b.table))
-        .map(<[EncodedRows]>::to_vec)
-        .collect()
+pub struct Reencoded {
+    /// For the table as it is now.
+    pub inserts: Vec<Uniform>,
+    /// The records that no longer fit it.
+    pub dead: Vec<DeadLetter>,
 }
 
-/// Gives the parts for the table as it is now, and dead letters for the records that no longer fit.
-pub async fn encode_again(
-    shared: Arc<Shared>,
-    parts: Vec<EncodedRows>,
-) -> Result<(Vec<EncodedRows>, Vec<DeadLetter>), Problem> {
-    tokio::task::spawn_blocking(move || encode(shared, &parts))
+/// Fails if the records now have to wait for an operator.
+pub async fn encode_again(workers: &WorkerTemplate, rows: &Uniform) -> Result<Reencoded, Problem> {
+    let workers = workers.clone();
+    let rows = rows.clone();
+    tokio::task::spawn_blocking(move || encode(&workers, &rows))
         .await
         .expect("encoding does not panic")
 }
 
-fn encode(
-    shared: Arc<Shared>,
-    parts: &[EncodedRows],
-) -> Result<(Vec<EncodedRows>, Vec<DeadLetter>), Problem> {
-    let mut worker =
-        Worker::new(shared, None).map_err(|error| Problem::new(error.to_string(), ""))?;
-    let (mut again, mut dead) = (Vec::new(), Vec::new());
-    for old in parts {
-        let (origins, attempt) = (
-            old.origins(),
-            worker.attempt(&old.chunk, &old.generation, usize::MAX),
-        );
-        if let Some((_, problem)) = attempt
-            .halt
-            .as_ref()
-            .filter(|(at, _)| origins.last() >= Some(at))
+fn encode(workers: &WorkerTemplate, rows: &Uniform) -> Result<Reencoded, Problem> {
+    let mut worker = workers
+        .worker()
+        .map_err(|error| Problem::new(error.to_string(), ""))?;
+    let table = &rows.table().name;
+    let mut chunks = Vec::new();
+    let mut dead = Vec::new();
+    for old in rows.chunks() {
+        let origins = old.origins();
+        let mut attempt = worker.attempt(&old.chunk, &old.generation, ALL_TRAPS, &mut Ddl::Apply);
+        if let Some(halt) = attempt.halt
+            && origins.last().is_some_and(|last| halt.origin <= *last)
         {
-            return Err(problem.clone());
+            return Err(halt.problem);
         }
-        // Its other tables have their rows already, or will get them from their own lanes.
-        let new = attempt
-            .parts
+        // The chunk's other tables have their rows already, or will get them from inserts of their own.
+        let for_table = attempt
+            .encoded
             .iter()
-            .find(|part| part.table.name == old.table.name)
-            .map(|part| part.only(&origins));
+            .find(|encoded| encoded.table.name == *table);
+        let new = for_table.map(|encoded| encoded.only(&origins));
         let kept = new.as_ref().map(EncodedRows::origins).unwrap_or_default();
-        for origin in origins
-            .into_iter()
-            .filter(|origin| kept.binary_search(origin).is_err())
-        {
-            let cause = attempt
-                .flow
-                .failures
-                .get(&origin)
-                .cloned()
-                .unwrap_or_else(|| {
-                    let text = format!(
-                        "{} changed, and then the chain no longer sent the record there",
-                        old.table.name
-                    );
-                    Cause {
-                        stage: Stage::Insert,
-                        problem: Problem::new(text, ""),
-                    }
-                });
-            dead.push(old.dead_letter(origin, cause));
+        for origin in origins {
+            if kept.binary_search(&origin).is_err() {
+                let failure = attempt.flow.failures.remove(&origin);
+                dead.push(
+                    old.dead_letter(origin, failure.unwrap_or_else(|| sent_elsewhere(table))),
+                );
+            }
         }
-        again.extend(new);
+        chunks.extend(new);
     }
-    Ok((again, dead))
+    Ok(Reencoded {
+        inserts: by_description(chunks),
+        dead,
+    })
+}
+
+fn sent_elsewhere(table: &TableName) -> Cause {
+    let text = format!("{table} changed, and then the chain no longer sent the record there");
+    Cause {
+        stage: Stage::Insert,
+        problem: Problem::new(text, ""),
+    }
 }

@@ -1,130 +1,115 @@
 //! Applies a source's truncates: removes the rows whose version is older, and keeps older rows that come later out.
 
 use super::context::BatchContext;
-use super::sink::{Sink, fresh_token};
+use super::store::{Store, fresh_token};
+use crate::catalog::Routes;
 use crate::clickhouse::Error;
-use crate::transform::encoded_rows::EncodedRows;
+use crate::transform::EncodedRows;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
-use wasmhouse_core::formats::truncates;
-use wasmhouse_core::formats::truncates::Truncate;
+use wasmhouse_core::formats::truncates::{self, Logged, Truncate};
 use wasmhouse_core::record::TableName;
-use wasmhouse_core::schema::ddl::Step;
+use wasmhouse_core::schema::Table;
 
-/// The latest for each table and topic.
-#[derive(Default)]
-pub struct Truncates(Mutex<HashMap<(TableName, Arc<str>), Truncate>>);
+pub struct Truncates {
+    routes: Arc<Routes>,
+    /// By table and topic.
+    latest: Mutex<HashMap<(TableName, Arc<str>), Truncate>>,
+}
 
 impl Truncates {
-    fn learn(&self, truncate: &Truncate) {
-        let mut latest = self.0.lock().unwrap();
-        let known = latest
-            .entry((truncate.table.clone(), truncate.partition.topic.clone()))
-            .or_insert(truncate.clone());
-        if known.version < truncate.version {
-            *known = truncate.clone();
+    pub fn new(routes: Arc<Routes>) -> Self {
+        Self {
+            routes,
+            latest: Mutex::default(),
         }
     }
 
-    /// Learns those of earlier runs.
-    pub async fn load(&self, sink: &Sink) -> Result<(), Error> {
-        let database = sink.shared.config.database();
-        let Some(barrier) = sink
-            .client
-            .barrier_on_all_shards(&truncates::log_name(database))
-            .await?
-        else {
+    fn learn(&self, truncate: &Truncate) {
+        let key = (truncate.table.clone(), truncate.partition.topic.clone());
+        let mut latest = self.latest.lock().unwrap();
+        if latest
+            .get(&key)
+            .is_none_or(|known| known.version < truncate.version)
+        {
+            latest.insert(key, truncate.clone());
+        }
+    }
+
+    /// Learns the truncates of earlier runs from their log.
+    pub async fn load(&self, store: &Store) -> Result<(), Error> {
+        let log = store.own_tables.truncates.name();
+        let Some(barrier) = store.client.barrier_on_all_shards(log).await? else {
             return Ok(());
         };
-        let logged = sink
-            .client
-            .rows_after(&barrier, &truncates::read_log(&barrier.source))
-            .await?;
-        for truncate in logged
-            .into_iter()
-            .filter_map(truncates::Logged::into_truncate)
-        {
+        let query = truncates::read_log(&barrier.source);
+        let logged: Vec<Logged> = store.client.rows_after(&barrier, &query).await?;
+        for truncate in logged.into_iter().filter_map(Logged::into_truncate) {
             self.learn(&truncate);
         }
         Ok(())
     }
 
-    /// Comes before `parts` are stored. It can be repeated, so it need not wait for a commit.
-    pub async fn apply(&self, context: &BatchContext, parts: &mut [EncodedRows]) {
-        let mut new = BTreeMap::new();
-        for EncodedRows {
-            chunk,
-            table,
-            truncate,
-            ..
-        } in &*parts
-        {
-            let Some(origin) = truncate else { continue };
-            let (partition, version) = (chunk.partition.clone(), chunk.entry(*origin).version());
-            new.insert(
-                (&table.name, &chunk.partition),
-                (
-                    table,
-                    Truncate {
-                        table: table.name.clone(),
-                        partition,
-                        version,
-                    },
-                ),
-            );
-        }
-        let Sink {
-            shared,
-            client,
-            topology,
-            ..
-        } = &*context.sink;
-        let database = shared.config.database();
-        for (table, truncate) in new.into_values() {
-            let is_spread = shared
-                .catalog
-                .has_several_partitions(&truncate.partition.topic);
-            if is_spread {
-                shared.notices.warn_once(format!(
-                    "{} was truncated and has several partitions, which Kafka does not order: rows of the truncate's own \
-                     millisecond stay, and so do older ones that another instance or a later run stores",
-                    truncate.partition.topic
-                ));
+    /// Applies each partition's last truncate among one table's chunks. It retries until that is done.
+    pub async fn apply(&self, context: &BatchContext, chunks: &[EncodedRows]) {
+        let mut last = BTreeMap::new();
+        for encoded in chunks {
+            if let Some(origin) = encoded.truncate {
+                last.insert(&encoded.chunk.partition, (encoded, origin));
             }
-            self.learn(&truncate);
-            let log = Step::creating(
-                truncates::log_name(database),
-                truncates::create_log(database, topology),
-            );
-            let run = || async {
-                context.sink.create(&log).await?;
-                client
-                    .insert_inline(&truncate.log(database), &fresh_token())
-                    .await?;
-                client
-                    .delete(
-                        &table.name,
-                        &table.description,
-                        &truncate.condition(table, is_spread),
-                    )
-                    .await
-            };
-            context.retry_until_ok(run, |error| error.problem).await;
         }
-        let latest = self.0.lock().unwrap();
-        for part in parts.iter_mut().filter(|_| !latest.is_empty()) {
-            let Some(truncate) =
-                latest.get(&(part.table.name.clone(), part.chunk.partition.topic.clone()))
-            else {
+        for (encoded, origin) in last.into_values() {
+            let truncate = Truncate {
+                table: encoded.table.name.clone(),
+                partition: encoded.chunk.partition.clone(),
+                version: encoded.chunk.entry(origin).version(),
+            };
+            self.apply_one(context, &encoded.table, &truncate).await;
+        }
+    }
+
+    async fn apply_one(&self, context: &BatchContext, table: &Table, truncate: &Truncate) {
+        let store = &context.store;
+        let topic = &truncate.partition.topic;
+        let has_several_partitions = self.routes.has_several_partitions(topic);
+        if has_several_partitions {
+            store.notices.warn_once(format!(
+                "{topic} was truncated and has several partitions, which Kafka does not order: rows of the truncate's own \
+                 millisecond stay, and so do older ones that another instance or a later run stores"
+            ));
+        }
+        self.learn(truncate);
+        let log_entry = truncate.log(&store.own_tables.database);
+        let is_older = truncate.condition(table, has_several_partitions);
+        let log_and_delete = || async {
+            store.own_tables.truncates.create_if_missing().await?;
+            store
+                .client
+                .insert_inline(&log_entry, &fresh_token())
+                .await?;
+            store
+                .client
+                .delete(&table.name, &table.description, &is_older)
+                .await
+        };
+        context
+            .retry_until_ok(log_and_delete, |error| error.problem)
+            .await;
+    }
+
+    /// Takes out the rows that a known truncate would have removed, had they been stored before it.
+    pub fn remove_older_rows(&self, chunks: &mut [EncodedRows]) {
+        let latest = self.latest.lock().unwrap();
+        for encoded in chunks {
+            let chunk = &encoded.chunk;
+            let key = (encoded.table.name.clone(), chunk.partition.topic.clone());
+            let Some(truncate) = latest.get(&key) else {
                 continue;
             };
-            let mut origins = part.origins();
-            let count = origins.len();
-            origins.retain(|origin| {
-                !truncate.removes(&part.chunk.partition, part.chunk.entry(*origin).version())
-            });
-            if origins.len() < count {
-                *part = part.only(&origins);
+            let is_removed =
+                |origin: u32| truncate.removes(&chunk.partition, chunk.entry(origin).version());
+            if encoded.rows.iter().any(|row| is_removed(row.origin)) {
+                *encoded = encoded.filter(|origin| !is_removed(origin));
             }
         }
     }

@@ -8,41 +8,68 @@ use wasmhouse_core::problem::Problem;
 use wasmhouse_core::record::{Chunk, DeadLetter, Flow, Stage};
 use wasmhouse_wasm::Generation;
 
+/// Here and elsewhere, an `origin` is a record's index in its chunk.
 #[derive(Default)]
 pub struct Attempt {
+    /// What came out of the chain, with the records that failed at any stage.
     pub flow: Flow,
-    pub parts: Vec<EncodedRows>,
-    /// The first record that cannot go on until a person acts.
-    pub halt: Option<(u32, Problem)>,
+    /// One for each table.
+    pub encoded: Vec<EncodedRows>,
+    pub halt: Option<HaltAt>,
     pub notes: Notes,
     /// Whether the chain stopped at too many traps. Then there is nothing but those.
     pub gave_up: bool,
 }
 
+/// The first record that cannot go on until an operator acts.
+#[derive(Clone)]
+pub struct HaltAt {
+    pub origin: u32,
+    pub problem: Problem,
+}
+
+/// A record on which a plugin crashed, or gave an answer that cannot be used.
+pub struct Trap<'a> {
+    pub origin: u32,
+    pub plugin: &'a str,
+    pub problem: &'a Problem,
+}
+
 impl Attempt {
-    /// The records that a plugin trapped on, with the plugin.
-    pub fn traps(&self) -> impl Iterator<Item = (u32, &str, &Problem)> {
-        self.flow
-            .failures
-            .iter()
-            .filter_map(|(origin, cause)| match &cause.stage {
-                Stage::Trap(plugin) => Some((*origin, &**plugin, &cause.problem)),
-                _ => None,
+    /// No record of the chunk goes on.
+    pub fn halted(problem: Problem) -> Self {
+        Self {
+            halt: Some(HaltAt { origin: 0, problem }),
+            ..Self::default()
+        }
+    }
+
+    pub fn traps(&self) -> impl Iterator<Item = Trap<'_>> {
+        self.flow.failures.iter().filter_map(|(&origin, cause)| {
+            let Stage::Trap(plugin) = &cause.stage else {
+                return None;
+            };
+            Some(Trap {
+                origin,
+                plugin,
+                problem: &cause.problem,
             })
+        })
+    }
+
+    pub fn has_traps(&self) -> bool {
+        self.traps().next().is_some()
     }
 
     /// Why a record did not get through, if it did not.
     pub fn obstacle(&self, origin: u32) -> Option<&Problem> {
-        let halt = self
-            .halt
-            .as_ref()
-            .filter(|(at, _)| *at <= origin)
-            .map(|(_, problem)| problem);
-        self.flow
-            .failures
-            .get(&origin)
-            .map(|cause| &cause.problem)
-            .or(halt)
+        if let Some(cause) = self.flow.failures.get(&origin) {
+            return Some(&cause.problem);
+        }
+        match &self.halt {
+            Some(halt) if halt.origin <= origin => Some(&halt.problem),
+            _ => None,
+        }
     }
 
     pub fn into_finished(
@@ -50,45 +77,45 @@ impl Attempt {
         chunk: &Arc<Chunk>,
         generation: &Generation,
     ) -> Finished<EncodedRows> {
-        let records = self
-            .halt
-            .as_ref()
-            .map_or(chunk.entries().len() as u32, |(at, _)| *at);
-        let mut stored: Vec<_> = self
-            .parts
-            .iter()
-            .flat_map(|part| part.origins().into_iter().chain(part.truncate))
-            .collect();
+        let records = match &self.halt {
+            Some(halt) => halt.origin,
+            None => chunk.entries().len() as u32,
+        };
+        let mut stored = Vec::new();
+        let mut table_rows = Vec::new();
+        for encoded in self.encoded {
+            stored.extend(encoded.origins());
+            stored.extend(encoded.truncate);
+            table_rows.push(TableRows {
+                table: encoded.table.name.clone(),
+                rows: encoded.rows.len(),
+                bytes: encoded.memory(),
+                payload: encoded,
+            });
+        }
+        // A record can have rows in several tables.
         stored.sort_unstable();
         stored.dedup();
-        let failures = self
-            .flow
-            .failures
-            .into_iter()
-            .filter(|(index, _)| *index < records);
-        let dead: Vec<_> = failures
-            .map(|(index, cause)| DeadLetter {
-                chunk: chunk.clone(),
-                index,
-                generation: generation.id,
-                cause,
-            })
-            .collect();
-        let table_rows = self.parts.into_iter().map(|part| TableRows {
-            table: part.table.name.clone(),
-            rows: part.rows.len(),
-            bytes: part.memory(),
-            payload: part,
-        });
+        let mut dead = Vec::new();
+        for (index, cause) in self.flow.failures {
+            if index < records {
+                dead.push(DeadLetter {
+                    chunk: chunk.clone(),
+                    index,
+                    generation: generation.id,
+                    cause,
+                });
+            }
+        }
         Finished {
-            table_rows: table_rows.collect(),
+            table_rows,
             stored: stored.len(),
             last_stored: stored.last().copied(),
             dropped: records as usize - stored.len() - dead.len(),
             dead,
-            halt: self.halt.map(|(at, problem)| Halt {
-                at: chunk.entry(at).cursor(),
-                problem,
+            halt: self.halt.map(|halt| Halt {
+                at: chunk.entry(halt.origin).cursor(),
+                problem: halt.problem,
             }),
         }
     }

@@ -2,21 +2,29 @@
 
 use bytes::Bytes;
 use std::sync::Arc;
-use wasmhouse_core::record::memory;
-use wasmhouse_core::record::{Cause, Chunk, DeadLetter};
+use wasmhouse_core::record::{Cause, Chunk, DeadLetter, memory};
 use wasmhouse_core::schema::Table;
 use wasmhouse_wasm::Generation;
+
+#[derive(Clone, Copy)]
+pub struct RowEnd {
+    /// The record that the row came from.
+    pub origin: u32,
+    /// Where its bytes end.
+    pub end: u32,
+}
 
 #[derive(Clone)]
 pub struct EncodedRows {
     /// Kept until the rows are stored: for a dead letter if one is refused, or to encode anew if the table changes.
     pub chunk: Arc<Chunk>,
     pub generation: Arc<Generation>,
+    /// As it was when the rows were encoded.
     pub table: Arc<Table>,
+    /// In RowBinary.
     pub bytes: Bytes,
-    /// For each row, the record that it came from and where it ends in `bytes`.
-    pub rows: Vec<(u32, u32)>,
-    /// Whether fields were left out for want of a column.
+    pub rows: Vec<RowEnd>,
+    /// Whether fields were left out because the table had no column for them.
     pub left_out: bool,
     /// The last of its records that is a truncate.
     pub truncate: Option<u32>,
@@ -26,22 +34,20 @@ impl EncodedRows {
     /// Without its chunk, and with the columns that its rows are turned into for the insert.
     pub fn memory(&self) -> usize {
         let as_columns = self.bytes.len() + self.rows.len() * self.table.null_padding;
-        memory::taken_by(self.bytes.len())
-            + self.rows.capacity() * size_of::<(u32, u32)>()
-            + as_columns
+        memory::taken_by(self.bytes.len()) + self.rows.capacity() * size_of::<RowEnd>() + as_columns
     }
 
     /// The records that it has rows of, in order.
     pub fn origins(&self) -> Vec<u32> {
-        let mut origins: Vec<_> = self.rows.iter().map(|(origin, _)| *origin).collect();
+        let mut origins: Vec<_> = self.rows.iter().map(|row| row.origin).collect();
         origins.dedup();
         origins
     }
 
-    pub fn dead_letter(&self, index: u32, cause: Cause) -> DeadLetter {
+    pub fn dead_letter(&self, origin: u32, cause: Cause) -> DeadLetter {
         DeadLetter {
             chunk: self.chunk.clone(),
-            index,
+            index: origin,
             generation: self.generation.id,
             cause,
         }
@@ -54,13 +60,18 @@ impl EncodedRows {
 
     /// Only the rows that `keep` wants. It is called for each in order, with the record that it came from.
     pub fn filter(&self, mut keep: impl FnMut(u32) -> bool) -> Self {
-        let (mut bytes, mut rows, mut start) = (Vec::new(), Vec::new(), 0);
-        for &(origin, end) in &self.rows {
-            if keep(origin) {
-                bytes.extend_from_slice(&self.bytes[start..end as usize]);
-                rows.push((origin, bytes.len() as u32));
+        let mut bytes = Vec::new();
+        let mut rows = Vec::new();
+        let mut start = 0;
+        for row in &self.rows {
+            if keep(row.origin) {
+                bytes.extend_from_slice(&self.bytes[start..row.end as usize]);
+                rows.push(RowEnd {
+                    origin: row.origin,
+                    end: bytes.len() as u32,
+                });
             }
-            start = end as usize;
+            start = row.end as usize;
         }
         Self {
             bytes: bytes.into(),

@@ -1,6 +1,13 @@
 //! The workers: they decode a chunk, run the plugins on it, and encode its rows.
 
-pub mod attempt;
-pub mod encoded_rows;
-pub mod encoding;
-pub mod worker;
+mod attempt;
+mod buffers;
+mod encoded_rows;
+mod encoding;
+mod truncate;
+mod worker;
+
+pub use attempt::Attempt;
+pub use encoded_rows::EncodedRows;
+pub use encoding::EncodingPolicy;
+pub use worker::{ALL_TRAPS, Worker, WorkerTemplate};

@@ -1,12 +1,13 @@
 //! Takes a chunk through decoding, the chain and encoding.
 
-use super::attempt::Attempt;
-use super::encoding;
-use crate::catalog::tables::{DryRun, Tables};
-use crate::runtime::Shared;
+use super::attempt::{Attempt, HaltAt};
+use super::encoding::{Encoding, EncodingPolicy, Target};
+use crate::catalog::{Catalog, Ddl, MaxAge, Routes, Tables};
+use crate::registry::Registry;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
+use wasmhouse_core::config::Format;
 use wasmhouse_core::decode::Decoder;
 use wasmhouse_core::problem::Problem;
 use wasmhouse_core::record::{Change, Chunk, Flow, Group, Stage, TableName};
@@ -16,184 +17,218 @@ use wasmhouse_core::schema::route::Routed;
 use wasmhouse_values::json::Value;
 use wasmhouse_wasm::{Chain, Context, Generation};
 
-/// A table is read again before its misfits become dead letters, unless it was read this recently.
-const RECENT: Duration = Duration::from_millis(200);
+/// As `max_traps`: go through the whole chunk, however often plugins trap.
+pub const ALL_TRAPS: usize = usize::MAX;
 
-pub struct Worker {
-    pub shared: Arc<Shared>,
+/// A table is read again before its conversion errors become dead letters, unless it was read this recently.
+const RECENT: MaxAge = MaxAge::AtMost(Duration::from_millis(200));
+/// How often a chunk starts again because its tables have changed.
+const MAX_RESTARTS: usize = 2;
+
+/// What workers are made from. Each has its own decoder and its own instances of the plugins.
+#[derive(Clone)]
+pub struct WorkerTemplate {
+    pub format: Format,
+    pub max_record: usize,
+    pub registry: Option<Arc<Registry>>,
+    /// For rows whose plugin names a table and no database.
+    pub database: String,
+    pub policy: EncodingPolicy,
+    pub catalog: Arc<Catalog>,
+    pub routes: Arc<Routes>,
     pub tables: Tables,
-    decoder: Decoder,
-    chain: Chain,
 }
 
-/// The tables that the chain was shown.
+impl WorkerTemplate {
+    pub fn worker(&self) -> std::io::Result<Worker> {
+        let registry = self.registry.clone().map(|registry| registry as _);
+        Ok(Worker {
+            decoder: Decoder::new(self.format, self.max_record, registry),
+            chain: Chain::new()?,
+            database: self.database.clone(),
+            policy: self.policy,
+            catalog: self.catalog.clone(),
+            routes: self.routes.clone(),
+            tables: self.tables.clone(),
+        })
+    }
+}
+
+pub struct Worker {
+    decoder: Decoder,
+    chain: Chain,
+    database: String,
+    policy: EncodingPolicy,
+    catalog: Arc<Catalog>,
+    routes: Arc<Routes>,
+    tables: Tables,
+}
+
+/// The tables as the chain was shown them. None for one that did not exist, or could not be read.
 type Shown = BTreeMap<TableName, Option<Arc<Table>>>;
 
 impl Worker {
-    pub fn new(shared: Arc<Shared>, dry_run: Option<DryRun>) -> std::io::Result<Self> {
-        let registry = shared.registry.clone().map(|registry| registry as _);
-        let decoder = Decoder::new(
-            shared.config.kafka.format,
-            shared.config.limits.record.0,
-            registry,
-        );
-        Ok(Self {
-            tables: Tables::new(shared.clone(), dry_run),
-            decoder,
-            chain: Chain::new()?,
-            shared,
-        })
-    }
-
-    /// Gives up at the trap that uses up `max_traps`.
+    /// Gives up once plugins have trapped `max_traps` times, since each trap may take a plugin's whole time limit.
+    ///
+    /// It blocks while it asks ClickHouse or the registry, and through their outages.
     pub fn attempt(
         &mut self,
         chunk: &Arc<Chunk>,
         generation: &Arc<Generation>,
         max_traps: usize,
+        ddl: &mut Ddl,
     ) -> Attempt {
-        self.shared.catalog.learn([&chunk.partition]);
-        let routed = match self
-            .shared
-            .catalog
-            .route(&self.shared.config, &chunk.partition.topic)
-        {
+        self.routes.learn([&chunk.partition]);
+        let routed = match self.routes.route(&chunk.partition.topic) {
             Ok(routed) => routed,
-            Err(problem) => {
-                return Attempt {
-                    halt: Some((0, problem)),
-                    ..Attempt::default()
-                };
-            }
+            Err(problem) => return Attempt::halted(problem),
         };
         // Plugins go by the table's columns, so when those turn out to have changed it all starts again.
-        let mut tries_left = 3;
+        let mut restarts = 0;
         loop {
-            tries_left -= 1;
-            let (transformed, shown) = self.transform(chunk, &routed, generation, max_traps);
-            if transformed.gave_up {
-                return transformed;
-            }
-            let tables = self.prepare(chunk, &routed, &transformed.flow);
-            if tries_left > 0 && self.has_changed(&shown, None) {
-                continue;
-            }
-            let attempt = encoding::encode(
-                &self.shared,
-                chunk,
-                generation,
-                &routed,
-                transformed,
-                &tables,
-            );
-            let has_conversion_errors = attempt
-                .flow
-                .failures
-                .values()
-                .any(|cause| cause.stage == Stage::Encode);
-            if !(has_conversion_errors && tries_left > 0 && self.has_changed(&shown, Some(RECENT)))
-            {
+            let may_restart = restarts < MAX_RESTARTS;
+            restarts += 1;
+            let (mut attempt, shown) = self.transform(chunk, &routed, generation, max_traps, ddl);
+            if attempt.gave_up {
                 return attempt;
             }
+            let targets = self.targets(chunk, &routed, &attempt.flow, ddl);
+            if may_restart && self.has_changed(&shown, MaxAge::Usual, ddl) {
+                continue;
+            }
+            let encoding = Encoding {
+                chunk,
+                generation,
+                routed: &routed,
+                server: &self.catalog.server(),
+                policy: self.policy,
+            };
+            encoding.encode(&mut attempt, &targets);
+            let mut failures = attempt.flow.failures.values();
+            let has_conversion_errors = failures.any(|cause| cause.stage == Stage::Encode);
+            if has_conversion_errors && may_restart && self.has_changed(&shown, RECENT, ddl) {
+                continue;
+            }
+            return attempt;
         }
     }
 
+    /// Decodes the chunk and runs the chain.
     fn transform(
         &mut self,
         chunk: &Chunk,
         routed: &Routed,
         generation: &Generation,
         max_traps: usize,
+        ddl: &Ddl,
     ) -> (Attempt, Shown) {
         let (flow, undecoded) = self.decoder.decode(chunk, &routed.table);
         let mut shown = Shown::new();
-        let mut tables = |name: &TableName| {
-            shown
-                .entry(name.clone())
-                .or_insert_with(|| self.tables.get(name, None).ok().flatten())
-                .clone()
+        let mut show = |name: &TableName| {
+            let read = || {
+                self.tables
+                    .get(name, MaxAge::Usual, ddl)
+                    .unwrap_or_default()
+            };
+            shown.entry(name.clone()).or_insert_with(read).clone()
         };
-        tables(&routed.table);
-        let database = self.shared.config.database();
+        show(&routed.table);
         let mut context = Context {
             chunk,
-            database,
+            database: &self.database,
             schemas: &mut self.decoder.schemas,
-            tables: &mut tables,
+            tables: &mut show,
             max_traps,
             cut: None,
         };
         let flow = self.chain.run(generation, flow, &mut context);
-        let (gave_up, halt) = (context.max_traps == 0, context.cut.or(undecoded));
-        flow.groups
-            .iter()
-            .for_each(|group| drop(tables(&group.shape.table)));
-        (
-            Attempt {
-                flow,
-                halt,
-                gave_up,
-                ..Attempt::default()
-            },
-            shown,
-        )
+        let gave_up = context.max_traps == 0;
+        let halt = context.cut.or(undecoded);
+        // The last plugin may have named tables that no plugin was shown. A change of those counts too.
+        for group in &flow.groups {
+            show(&group.shape.table);
+        }
+        let attempt = Attempt {
+            flow,
+            halt: halt.map(|(origin, problem)| HaltAt { origin, problem }),
+            gave_up,
+            ..Attempt::default()
+        };
+        (attempt, shown)
     }
 
-    fn has_changed(&self, shown: &Shown, age: Option<Duration>) -> bool {
+    fn has_changed(&self, shown: &Shown, max_age: MaxAge, ddl: &Ddl) -> bool {
         let address = |table: &Option<Arc<Table>>| table.as_ref().map(Arc::as_ptr);
         shown.iter().any(|(name, then)| {
-            self.tables
-                .get(name, age)
-                .is_ok_and(|now| address(&now) != address(then))
+            let now = self.tables.get(name, max_age, ddl);
+            now.is_ok_and(|now| address(&now) != address(then))
         })
     }
 
-    /// For each group its table, or why its rows cannot go on. A group with no row to store may have no table.
+    /// Creates and alters tables as the rows need it, and returns where each group of the flow goes.
+    fn targets(
+        &mut self,
+        chunk: &Chunk,
+        routed: &Routed,
+        flow: &Flow,
+        ddl: &mut Ddl,
+    ) -> Vec<Target> {
+        let mut prepared = Vec::new();
+        for group in &flow.groups {
+            prepared.push(self.prepare(chunk, routed, flow, group, ddl));
+        }
+        // All groups of a table get one description of it, even if it changes meanwhile.
+        let mut by_table = BTreeMap::new();
+        let mut targets = Vec::new();
+        for (group, prepared) in flow.groups.iter().zip(prepared) {
+            let name = &group.shape.table;
+            targets.push(match prepared {
+                Ok(()) => by_table
+                    .entry(name)
+                    .or_insert_with(|| self.target(name, ddl))
+                    .clone(),
+                Err(problem) => Target::Blocked(problem),
+            });
+        }
+        targets
+    }
+
+    fn target(&self, name: &TableName, ddl: &Ddl) -> Target {
+        match self.tables.get(name, MaxAge::Usual, ddl) {
+            Ok(Some(table)) => Target::Table(table),
+            Ok(None) => Target::Missing,
+            Err(problem) => Target::Blocked(problem),
+        }
+    }
+
+    /// Gets the group's table ready, going by its first row. A group with no row to store needs no table.
     fn prepare(
         &mut self,
         chunk: &Chunk,
         routed: &Routed,
         flow: &Flow,
-    ) -> Vec<Result<Option<Arc<Table>>, Problem>> {
-        let mut prepare = |group: &Group| {
-            let is_row = |&at: &usize| {
-                let row = group.rows[at];
-                row.change != Change::Truncate
-                    && !flow.failures.contains_key(&row.origin)
-                    && group.values.get(at).starts_with('{')
-            };
-            let Some(at) = (0..group.rows.len()).find(is_row) else {
-                return Ok(());
-            };
-            if group.shape.table == routed.table {
-                self.shared
-                    .catalog
-                    .claim(&self.shared.config, routed, &chunk.partition.topic)?;
-            }
-            let key = Some(group.keys.get(at))
-                .filter(|key| !key.is_empty())
-                .map(Value::trusted);
-            let value = Value::trusted(group.values.get(at));
-            self.tables.prepare(&Sample {
-                shape: &group.shape,
-                key,
-                value,
-                shared: routed.shared,
-            })
+        group: &Group,
+        ddl: &mut Ddl,
+    ) -> Result<(), Problem> {
+        let is_stored = |&index: &usize| {
+            let row = group.rows[index];
+            row.change != Change::Truncate
+                && !flow.failures.contains_key(&row.origin)
+                && group.values.get(index).starts_with('{')
         };
-        let prepared: Vec<_> = flow.groups.iter().map(&mut prepare).collect();
-        // One description for all groups of a table, even if it changes meanwhile.
-        let mut tables = BTreeMap::new();
-        let mut table = |name: &TableName| {
-            tables
-                .entry(name.clone())
-                .or_insert_with(|| self.tables.get(name, None))
-                .clone()
+        let Some(first) = (0..group.rows.len()).find(is_stored) else {
+            return Ok(());
         };
-        prepared
-            .into_iter()
-            .zip(&flow.groups)
-            .map(|(ready, group)| ready.and_then(|()| table(&group.shape.table)))
-            .collect()
+        if group.shape.table == routed.table {
+            self.routes.claim(routed, &chunk.partition.topic)?;
+        }
+        let key = group.keys.get(first);
+        let sample = Sample {
+            shape: &group.shape,
+            key: (!key.is_empty()).then(|| Value::trusted(key)),
+            value: Value::trusted(group.values.get(first)),
+            shared: routed.shared,
+        };
+        self.tables.prepare(&sample, ddl)
     }
 }

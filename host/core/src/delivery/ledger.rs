@@ -1,20 +1,21 @@
 //! Follows each chunk from the moment it is read until its offsets may be committed.
+//!
+//! Workers finish chunks in any order. The ledger releases them to ClickHouse in the order of their partition, and
+//! moves a partition's commit only over chunks that are wholly stored.
 
+use super::batch::{Batch, BatchId, ChunkId, Payload, Transaction};
+use super::outcome::{Counts, Finished, Halt, Totals};
+use super::policy::{Policy, SLOW_AFTER, Size};
 use super::queue::{TableQueue, Waiting};
-use super::transactions::{Ready, Transaction, Transactions};
-use super::{Batch, BatchId, Counts, Finished, Halt, Payload, Policy, SLOW_AFTER, Totals};
+use super::streaks::Streaks;
+use super::transactions::{Ready, Spent, Transactions};
 use crate::problem::Problem;
 use crate::record::{BatchName, Commit, Cursor, Partition, TableName};
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct ChunkId {
-    pub partition: Partition,
-    serial: u64,
-}
-
+/// A chunk's place in its partition.
 struct Slot<P> {
     serial: u64,
     end: Cursor,
@@ -28,8 +29,16 @@ enum State<P> {
     Finished(Finished<P>),
     /// It stands for a committed batch that may not be in its tables yet.
     Recovering,
-    /// This many lanes or rounds have yet to store their part of it.
-    Released(usize),
+    /// It is on its way to ClickHouse, in this many batches or transactions that are not stored yet.
+    Released {
+        unstored: usize,
+    },
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum QueueName {
+    DeadLetters,
+    Table(TableName),
 }
 
 struct Halted {
@@ -38,25 +47,35 @@ struct Halted {
     retry_at: Option<Instant>,
 }
 
+/// What waited for commits that are now acknowledged.
+pub struct Acknowledged {
+    /// Transactions that may be applied.
+    pub committed: Vec<BatchId>,
+    /// Applied batches that our commits no longer name, and that may leave the outbox.
+    pub spent: Vec<BatchName>,
+}
+
 pub struct Ledger<P> {
     policy: Policy,
+    /// The last number given to a chunk, a batch or a transaction.
     serial: u64,
     partitions: HashMap<Partition, VecDeque<Slot<P>>>,
-    /// The lane of dead letters has no name.
-    queues: BTreeMap<Option<TableName>, TableQueue<P>>,
+    queues: BTreeMap<QueueName, TableQueue<P>>,
     transactions: Transactions<P>,
-    /// Applied, and in the outbox until the commits no longer name them.
-    spent: Vec<Transaction<P>>,
+    spent: Vec<Spent>,
+    /// The chunks that are with the workers, or wait for one.
     working: usize,
+    /// The bytes in flight, by topic.
     held: HashMap<Arc<str>, usize>,
-    streaks: HashMap<Arc<str>, usize>,
+    streaks: Streaks<Arc<str>>,
     halts: BTreeMap<Partition, Halted>,
     rewinds: Vec<(Partition, Cursor)>,
     commits: BTreeMap<Partition, Commit>,
     totals: Totals,
-    pub counts: BTreeMap<Arc<str>, Counts>,
+    counts: BTreeMap<Arc<str>, Counts>,
 }
 
+/// From the source to the queues.
 impl<P> Ledger<P> {
     pub fn new(policy: Policy) -> Self {
         Self {
@@ -68,7 +87,7 @@ impl<P> Ledger<P> {
             spent: Vec::new(),
             working: 0,
             held: HashMap::new(),
-            streaks: HashMap::new(),
+            streaks: Streaks::new(policy.dead_letters_in_a_row),
             halts: BTreeMap::new(),
             rewinds: Vec::new(),
             commits: BTreeMap::new(),
@@ -77,205 +96,208 @@ impl<P> Ledger<P> {
         }
     }
 
-    /// Partitions have become ours. Gives the batches that their commits name, which have to be applied first.
+    /// Partitions have become ours. Returns the batches that their commits name, which have to be applied first.
     pub fn assign(
         &mut self,
         assigned: &[(Partition, Commit)],
         now: Instant,
     ) -> Vec<Transaction<P>> {
-        let mut barriers = BTreeMap::<BatchName, Vec<ChunkId>>::new();
-        for (partition, Commit { cursor, batch }) in assigned {
-            let Some(name) = batch else { continue };
-            self.add_slot(partition, *cursor, 0, State::Recovering);
-            barriers.entry(*name).or_default().push(ChunkId {
-                partition: partition.clone(),
-                serial: self.serial,
-            });
+        let mut named = BTreeMap::<BatchName, Vec<ChunkId>>::new();
+        for (partition, commit) in assigned {
+            if let Some(name) = commit.batch {
+                let placeholder = self.add_slot(partition, commit.cursor, 0, State::Recovering);
+                named.entry(name).or_default().push(placeholder);
+            }
         }
-        let recover = |(name, barriers)| {
+        let mut recovered = Vec::new();
+        for (name, placeholders) in named {
             self.serial += 1;
-            self.transactions.recover(self.serial, name, barriers, now)
-        };
-        barriers.into_iter().map(recover).collect()
+            recovered.push(
+                self.transactions
+                    .recover(self.serial, name, placeholders, now),
+            );
+        }
+        recovered
     }
 
     /// A chunk has gone to the workers.
     pub fn open(&mut self, partition: &Partition, end: Cursor, bytes: usize) -> ChunkId {
         self.working += 1;
-        *self.held.entry(partition.topic.clone()).or_default() += bytes;
-        self.add_slot(partition, end, bytes, State::Working);
+        *self.held_by(partition) += bytes;
+        self.add_slot(partition, end, bytes, State::Working)
+    }
+
+    /// The offsets up to `end` hold no records.
+    pub fn pass(&mut self, partition: &Partition, end: Cursor) {
+        self.add_slot(partition, end, 0, State::Released { unstored: 0 });
+        self.advance(partition);
+    }
+
+    /// A worker is done with a chunk.
+    pub fn finish(&mut self, chunk: &ChunkId, finished: Finished<P>, now: Instant) {
+        self.working -= 1;
+        let Some(slot) = self.slot(chunk) else { return };
+        let encoded: usize = finished.table_rows.iter().map(|rows| rows.bytes).sum();
+        slot.bytes += encoded;
+        slot.state = State::Finished(finished);
+        *self.held_by(&chunk.partition) += encoded;
+        self.release(&chunk.partition, now);
+    }
+
+    fn held_by(&mut self, partition: &Partition) -> &mut usize {
+        self.held.entry(partition.topic.clone()).or_default()
+    }
+
+    fn add_slot(
+        &mut self,
+        partition: &Partition,
+        end: Cursor,
+        bytes: usize,
+        state: State<P>,
+    ) -> ChunkId {
+        self.serial += 1;
+        let slots = self.partitions.entry(partition.clone()).or_default();
+        slots.push_back(Slot {
+            serial: self.serial,
+            end,
+            bytes,
+            state,
+        });
         ChunkId {
             partition: partition.clone(),
             serial: self.serial,
         }
     }
 
-    /// The offsets up to `end` hold no records.
-    pub fn pass(&mut self, partition: &Partition, end: Cursor) {
-        self.add_slot(partition, end, 0, State::Released(0));
-        self.advance(partition);
-    }
-
-    fn add_slot(&mut self, partition: &Partition, end: Cursor, bytes: usize, state: State<P>) {
-        self.serial += 1;
-        let slot = Slot {
-            serial: self.serial,
-            end,
-            bytes,
-            state,
-        };
-        self.partitions
-            .entry(partition.clone())
-            .or_default()
-            .push_back(slot);
-    }
-
     /// None once its partition was rewound or revoked.
     fn slot(&mut self, chunk: &ChunkId) -> Option<&mut Slot<P>> {
         let slots = self.partitions.get_mut(&chunk.partition)?;
-        let at = slots
-            .binary_search_by_key(&chunk.serial, |slot| slot.serial)
-            .ok()?;
-        slots.get_mut(at)
+        let index = slots.binary_search_by_key(&chunk.serial, |slot| slot.serial);
+        slots.get_mut(index.ok()?)
     }
 
-    pub fn finish(&mut self, chunk: &ChunkId, finished: Finished<P>, now: Instant) {
-        self.working -= 1;
-        let Some(slot) = self.slot(chunk) else { return };
-        let encoded: usize = finished.table_rows.iter().map(|load| load.bytes).sum();
-        slot.bytes += encoded;
-        slot.state = State::Finished(finished);
-        *self.held.entry(chunk.partition.topic.clone()).or_default() += encoded;
-        while self.release_next(&chunk.partition, now).is_some() {}
-        self.advance(&chunk.partition);
-    }
-
-    /// Queues the partition's next chunk for ClickHouse, if it is finished.
-    fn release_next(&mut self, partition: &Partition, now: Instant) -> Option<()> {
-        let slots = self.partitions.get_mut(partition)?;
-        let at = slots
-            .iter()
-            .position(|slot| !matches!(slot.state, State::Released(_)))?;
-        let mut finished = match std::mem::replace(&mut slots[at].state, State::Working) {
-            State::Finished(finished) => finished,
-            other => {
-                slots[at].state = other;
-                return None;
+    /// Queues the partition's chunks for ClickHouse, up to the first that is not finished.
+    fn release(&mut self, partition: &Partition, now: Instant) {
+        while let Some((chunk, mut finished)) = self.take_next_finished(partition) {
+            limit_streak(&mut self.streaks, &partition.topic, &mut finished);
+            if let Some(halt) = finished.halt.take() {
+                self.halt(&chunk, halt, now);
+            } else {
+                self.halts.remove(partition);
             }
-        };
-        limit_streak(
-            self.streaks.entry(partition.topic.clone()).or_default(),
-            &mut finished,
-            &self.policy,
-        );
-        if let Some(Halt {
-            at: cursor,
-            problem,
-        }) = finished.halt.take()
-        {
-            slots[at].end = cursor;
-            let unread: usize = slots.drain(at + 1..).map(|slot| slot.bytes).sum();
-            *self.held.entry(partition.topic.clone()).or_default() -= unread;
-            self.rewinds.push((partition.clone(), cursor));
-            self.halts.insert(
-                partition.clone(),
-                Halted {
-                    problem,
-                    retry_at: self.policy.retry_after.map(|it| now + it),
-                },
-            );
-        } else {
-            self.halts.remove(partition);
+            let counts = self.counts.entry(partition.topic.clone()).or_default();
+            counts.records += finished.records() as u64;
+            counts.dropped += finished.dropped as u64;
+            self.totals.add(&finished);
+            self.enqueue(chunk, finished, now);
         }
-        let counts = self.counts.entry(partition.topic.clone()).or_default();
-        counts.records += (finished.stored + finished.dropped + finished.dead.len()) as u64;
-        counts.dropped += finished.dropped as u64;
-        self.totals.stored += finished.stored as u64;
-        self.totals.dropped += finished.dropped as u64;
-        self.totals.dead += finished.dead.len() as u64;
-        let rows = finished
-            .table_rows
-            .into_iter()
-            .map(|load| (Some(load.table), load.rows, Payload::Rows(load.payload)));
-        let dead = Some(finished.dead)
-            .filter(|dead| !dead.is_empty())
-            .map(|dead| (None, dead.len(), Payload::Dead(dead)));
-        let Slot {
-            serial, bytes, end, ..
-        } = slots[at];
-        let (chunk, table_rows) = (
-            ChunkId {
-                partition: partition.clone(),
-                serial,
-            },
-            rows.chain(dead).collect::<Vec<_>>(),
-        );
-        if self.policy.exactly_once && !table_rows.is_empty() {
-            slots[at].state = State::Released(1);
-            let rows = table_rows.iter().map(|(_, rows, _)| rows).sum();
-            let payload = table_rows
-                .into_iter()
-                .map(|(.., payload)| payload)
-                .collect();
+        self.advance(partition);
+    }
+
+    /// The partition's first chunk that is not released, if it is finished. The caller has to set its state.
+    fn take_next_finished(&mut self, partition: &Partition) -> Option<(ChunkId, Finished<P>)> {
+        let mut slots = self.partitions.get_mut(partition)?.iter_mut();
+        let slot = slots.find(|slot| !matches!(slot.state, State::Released { .. }))?;
+        match std::mem::replace(&mut slot.state, State::Working) {
+            State::Finished(finished) => {
+                let chunk = ChunkId {
+                    partition: partition.clone(),
+                    serial: slot.serial,
+                };
+                Some((chunk, finished))
+            }
+            unfinished => {
+                slot.state = unfinished;
+                None
+            }
+        }
+    }
+
+    /// Ends the chunk at the halt, and forgets the chunks after it. They will be read again.
+    fn halt(&mut self, chunk: &ChunkId, halt: Halt, now: Instant) {
+        let partition = &chunk.partition;
+        let slots = self.partitions.entry(partition.clone()).or_default();
+        let mut forgotten_bytes = 0;
+        while let Some(later) = slots.pop_back_if(|slot| slot.serial > chunk.serial) {
+            forgotten_bytes += later.bytes;
+        }
+        if let Some(slot) = slots.back_mut() {
+            slot.end = halt.at;
+        }
+        *self.held_by(partition) -= forgotten_bytes;
+        self.rewinds.push((partition.clone(), halt.at));
+        let halted = Halted {
+            problem: halt.problem,
+            retry_at: self.policy.retry_after.map(|rest| now + rest),
+        };
+        self.halts.insert(partition.clone(), halted);
+    }
+
+    /// Puts a chunk's rows and dead letters in their queues, or all together in the queue of transactions.
+    fn enqueue(&mut self, chunk: ChunkId, finished: Finished<P>, now: Instant) {
+        let mut outputs = Vec::new();
+        for rows in finished.table_rows {
+            outputs.push((
+                QueueName::Table(rows.table),
+                rows.rows,
+                Payload::Rows(rows.payload),
+            ));
+        }
+        if !finished.dead.is_empty() {
+            outputs.push((
+                QueueName::DeadLetters,
+                finished.dead.len(),
+                Payload::Dead(finished.dead),
+            ));
+        }
+        let is_transactional = self.policy.exactly_once && !outputs.is_empty();
+        let Some(slot) = self.slot(&chunk) else {
+            return;
+        };
+        let unstored = if is_transactional { 1 } else { outputs.len() };
+        slot.state = State::Released { unstored };
+        let Slot { end, bytes, .. } = *slot;
+
+        if is_transactional {
+            let rows = outputs.iter().map(|(_, rows, _)| rows).sum();
+            let payload = outputs.into_iter().map(|(_, _, payload)| payload);
             self.transactions.push(Ready {
                 chunk,
                 end,
-                rows,
-                bytes,
+                size: Size { rows, bytes },
                 since: now,
-                payload,
+                payload: payload.collect(),
             });
-            return Some(());
-        }
-        slots[at].state = State::Released(table_rows.len());
-        for (table, rows, payload) in table_rows {
-            self.queues.entry(table).or_default().push(Waiting {
-                chunk: chunk.clone(),
-                rows,
-                bytes,
-                since: now,
-                payload,
-            });
-        }
-        Some(())
-    }
-
-    /// Moves the partition's commit over the unbroken run of chunks that are wholly stored.
-    /// Dropped records count too: otherwise a topic of tombstones would never be committed.
-    fn advance(&mut self, partition: &Partition) {
-        let Some(slots) = self.partitions.get_mut(partition) else {
             return;
-        };
-        while let Some(done) = slots.pop_front_if(|slot| matches!(slot.state, State::Released(0))) {
-            *self.held.entry(partition.topic.clone()).or_default() -= done.bytes;
-            self.commits.insert(partition.clone(), done.end.into());
+        }
+        for (queue, rows, payload) in outputs {
+            self.queues.entry(queue).or_default().push(Waiting {
+                chunk: chunk.clone(),
+                size: Size { rows, bytes },
+                since: now,
+                payload,
+            });
         }
     }
+}
 
-    /// `flush` sends what would wait for more, once the workers are done.
+/// From the queues to the commits.
+impl<P> Ledger<P> {
+    /// `flush` asks to send what would wait for more. That is done once the workers have finished.
     fn should_flush(&self, flush: bool) -> bool {
         // Many tables can each hold less than a batch, and together all the budget.
         flush && self.working == 0 || self.bytes_in_flight() > self.policy.budget / 2
     }
 
-    /// The round to stage now.
-    pub fn due_transaction(&mut self, now: Instant, flush: bool) -> Option<Transaction<P>> {
-        self.transactions
-            .deadline(&self.policy, now)
-            .filter(|&deadline| deadline <= now || self.should_flush(flush))?;
-        self.serial += 1;
-        Some(self.transactions.cut(self.serial, &self.policy, now))
-    }
-
     /// The batches to insert now.
     pub fn due(&mut self, now: Instant, flush: bool) -> Vec<Batch<P>> {
-        let hurry = self.should_flush(flush);
+        let should_flush = self.should_flush(flush);
         let mut batches = Vec::new();
         for queue in self.queues.values_mut() {
-            if queue
-                .deadline(&self.policy)
-                .is_some_and(|deadline| hurry || deadline <= now || queue.is_full(&self.policy))
-            {
+            let Some(deadline) = queue.deadline(&self.policy) else {
+                continue;
+            };
+            if should_flush || deadline <= now || queue.is_full(&self.policy) {
                 self.serial += 1;
                 batches.push(queue.cut(self.serial, &self.policy, now));
             }
@@ -283,6 +305,17 @@ impl<P> Ledger<P> {
         batches
     }
 
+    /// The transaction to stage now.
+    pub fn due_transaction(&mut self, now: Instant, flush: bool) -> Option<Transaction<P>> {
+        let deadline = self.transactions.deadline(&self.policy, now)?;
+        if now < deadline && !self.should_flush(flush) {
+            return None;
+        }
+        self.serial += 1;
+        Some(self.transactions.cut(self.serial, &self.policy, now))
+    }
+
+    /// When the next batch or transaction will be due, if nothing happens before.
     pub fn next_deadline(&self, now: Instant) -> Option<Instant> {
         self.queues
             .values()
@@ -294,130 +327,137 @@ impl<P> Ledger<P> {
     fn queue_of(&mut self, batch: BatchId) -> Option<&mut TableQueue<P>> {
         self.queues
             .values_mut()
-            .find(|queue| queue.in_flight.as_ref().is_some_and(|it| it.id == batch))
+            .find(|queue| queue.is_sending(batch))
     }
 
-    /// ClickHouse has acknowledged a batch: its `rows`, and dead letters for the records that it `refused`.
-    pub fn stored(&mut self, batch: BatchId, rows: usize, refused: usize) {
-        let Some(in_flight) = self
-            .queue_of(batch)
-            .and_then(|queue| queue.in_flight.take())
-        else {
+    /// A batch has ended: all of it is in its table or among the dead letters, or it was abandoned.
+    pub fn stored(&mut self, batch: BatchId) {
+        let Some(queue) = self.queue_of(batch) else {
             return;
         };
-        self.count(rows, refused);
-        self.settle(&in_flight.chunks);
+        if let Some(in_flight) = queue.in_flight.take() {
+            self.settle(&in_flight.chunks);
+        }
         self.queues.retain(|_, queue| !queue.is_empty());
     }
 
+    /// ClickHouse has taken `rows`, and `refused` records have become dead letters after all.
     pub fn count(&mut self, rows: usize, refused: usize) {
         self.totals.count(rows, refused);
     }
 
-    fn settle(&mut self, chunks: &[ChunkId]) {
-        for chunk in chunks {
-            match self.slot(chunk).map(|slot| &mut slot.state) {
-                Some(State::Released(left)) => *left -= 1,
-                Some(state) => *state = State::Released(0),
-                None => {}
-            }
-            self.advance(&chunk.partition);
-        }
-    }
-
-    /// A round is in the outbox, so its offsets are to be committed.
+    /// A transaction is in the outbox, so its offsets are to be committed.
     pub fn staged(&mut self, transaction: BatchId) {
         self.commits.extend(self.transactions.staged(transaction));
     }
 
-    /// A round's rows from these partitions are in their tables.
+    /// A transaction's rows from these partitions are in their tables.
     pub fn applied(&mut self, transaction: BatchId, partitions: &[Partition], now: Instant) {
-        let (chunks, ended) = self.transactions.applied(transaction, partitions);
+        let chunks = self.transactions.applied(transaction, partitions);
         self.settle(&chunks);
-        self.spent.extend(ended);
+        self.spent
+            .extend(self.transactions.close_if_applied(transaction));
+        // Chunks may have waited behind a batch that was being recovered.
         for partition in partitions {
-            while self.release_next(partition, now).is_some() {}
-            self.advance(partition);
+            self.release(partition, now);
         }
     }
 
-    /// Gives the rounds to apply and those to clean up, now that commits for some partitions are acknowledged.
-    /// It counts on [`Self::take_commits`] having been called first.
-    pub fn acknowledge(
-        &mut self,
-        is_committed: impl Fn(&[Partition]) -> bool,
-        now: Instant,
-    ) -> (Vec<BatchId>, Vec<BatchName>) {
-        let spent = self
-            .spent
-            .extract_if(.., |transaction| is_committed(&transaction.partitions))
-            .map(|transaction| transaction.name)
-            .collect();
-        (self.transactions.committed(is_committed, now), spent)
-    }
-
-    /// What came from these partitions cannot be stored until a person acts. It stays in flight, and is tried again.
+    /// What came from these partitions cannot be stored until an operator acts. It stays in flight, and is tried
+    /// again. A batch is blocked as a whole.
     pub fn block(&mut self, batch: BatchId, partitions: &[Partition], problem: Problem) {
         self.transactions.block(batch, partitions, &problem);
-        if let Some(in_flight) = self
-            .queue_of(batch)
-            .and_then(|queue| queue.in_flight.as_mut())
+        if let Some(queue) = self.queue_of(batch)
+            && let Some(in_flight) = &mut queue.in_flight
         {
             in_flight.blocked = Some(problem);
         }
     }
 
-    /// A round cannot be divided, and its commit may be in doubt. While one is open, no partition can be revoked
-    /// unless all of them are.
-    pub fn has_open_transaction(&self) -> bool {
-        self.transactions.has_open()
+    /// One of the batches or transactions that each of these chunks is in has been stored.
+    fn settle(&mut self, chunks: &[ChunkId]) {
+        for chunk in chunks {
+            if let Some(slot) = self.slot(chunk) {
+                match &mut slot.state {
+                    State::Released { unstored } => *unstored -= 1,
+                    recovering => *recovering = State::Released { unstored: 0 },
+                }
+            }
+            self.advance(&chunk.partition);
+        }
     }
 
-    /// Forgets partitions that are no longer ours. Gives the batches in flight that need not be tried again.
-    /// Those still have to be reported as stored, or a later batch could overtake them.
-    pub fn revoke(&mut self, partitions: &[Partition]) -> Vec<BatchId> {
-        for partition in partitions {
-            let bytes: usize = self
-                .partitions
-                .remove(partition)
-                .iter()
-                .flatten()
-                .map(|slot| slot.bytes)
-                .sum();
-            *self.held.entry(partition.topic.clone()).or_default() -= bytes;
-            self.halts.remove(partition);
-            self.commits.remove(partition);
+    /// Moves the partition's commit over the unbroken run of chunks that are wholly stored.
+    /// Dropped records count too: otherwise a topic of tombstones would never be committed.
+    fn advance(&mut self, partition: &Partition) {
+        let Some(slots) = self.partitions.get_mut(partition) else {
+            return;
+        };
+        let is_stored = |slot: &mut Slot<P>| matches!(slot.state, State::Released { unstored: 0 });
+        while let Some(stored) = slots.pop_front_if(is_stored) {
+            *self.held.entry(partition.topic.clone()).or_default() -= stored.bytes;
+            self.commits.insert(partition.clone(), stored.end.into());
         }
-        self.spent.retain(|transaction| {
-            !transaction
-                .partitions
-                .iter()
-                .any(|it| partitions.contains(it))
-        });
-        self.rewinds
-            .retain(|(partition, _)| !partitions.contains(partition));
-        let is_ours = |chunk: &ChunkId| self.partitions.contains_key(&chunk.partition);
-        let mut abandoned = self
-            .transactions
-            .retain(|partition| self.partitions.contains_key(partition));
-        self.queues.retain(|_, queue| {
-            queue.retain(is_ours);
-            abandoned.extend(
-                queue
-                    .in_flight
-                    .iter()
-                    .filter(|it| !it.chunks.iter().any(is_ours))
-                    .map(|it| it.id),
-            );
-            !queue.is_empty()
-        });
-        abandoned
     }
 
     pub fn take_commits(&mut self) -> Vec<(Partition, Commit)> {
         std::mem::take(&mut self.commits).into_iter().collect()
     }
 
+    /// `is_committed` says whether Kafka has acknowledged every commit so far for some partitions. Call
+    /// [`Self::take_commits`] and send those first: a commit that was never sent would count as acknowledged.
+    pub fn acknowledge(
+        &mut self,
+        is_committed: impl Fn(&[Partition]) -> bool,
+        now: Instant,
+    ) -> Acknowledged {
+        let spent = self
+            .spent
+            .extract_if(.., |spent| is_committed(&spent.partitions))
+            .map(|spent| spent.name)
+            .collect();
+        let committed = self.transactions.committed(is_committed, now);
+        Acknowledged { committed, spent }
+    }
+
+    /// A transaction cannot be divided, and its commit may be in doubt. While one is open, no partition can be
+    /// revoked unless all of them are.
+    pub fn has_open_transaction(&self) -> bool {
+        self.transactions.has_open()
+    }
+
+    /// Forgets partitions that are no longer ours. Returns the batches and transactions that need not be tried again.
+    /// Such a batch still has to be reported as stored when it ends, or a later one could overtake it.
+    pub fn revoke(&mut self, partitions: &[Partition]) -> Vec<BatchId> {
+        for partition in partitions {
+            let slots = self.partitions.remove(partition).unwrap_or_default();
+            *self.held_by(partition) -= slots.iter().map(|slot| slot.bytes).sum::<usize>();
+            self.halts.remove(partition);
+            self.commits.remove(partition);
+            self.spent
+                .retain(|spent| !spent.partitions.contains(partition));
+            self.rewinds.retain(|(rewound, _)| rewound != partition);
+        }
+        let is_ours = |partition: &Partition| self.partitions.contains_key(partition);
+        let mut abandoned = self.transactions.retain(is_ours);
+        for queue in self.queues.values_mut() {
+            queue.retain(|chunk| is_ours(&chunk.partition));
+            if let Some(in_flight) = &queue.in_flight
+                && !in_flight
+                    .chunks
+                    .iter()
+                    .any(|chunk| is_ours(&chunk.partition))
+            {
+                abandoned.push(in_flight.id);
+            }
+        }
+        self.queues.retain(|_, queue| !queue.is_empty());
+        abandoned
+    }
+}
+
+/// What to read, and how things stand.
+impl<P> Ledger<P> {
     /// The partitions that have to be read again from an earlier record.
     pub fn take_rewinds(&mut self) -> Vec<(Partition, Cursor)> {
         std::mem::take(&mut self.rewinds)
@@ -425,65 +465,59 @@ impl<P> Ledger<P> {
 
     /// Lets halted topics try again at once, because something has changed.
     pub fn retry(&mut self, now: Instant) {
-        self.halts
-            .values_mut()
-            .filter_map(|halt| halt.retry_at.as_mut())
-            .for_each(|at| *at = now);
+        for halted in self.halts.values_mut() {
+            if halted.retry_at.is_some() {
+                halted.retry_at = Some(now);
+            }
+        }
     }
 
-    /// The topics that wait for a person, and why.
+    /// The topics that wait for an operator, and why. A blocked insert counts before a halt, and of several halts
+    /// that of the lowest partition.
     pub fn paused_topics(&self) -> BTreeMap<Arc<str>, &Problem> {
-        let halted = self
-            .halts
-            .iter()
-            .rev()
-            .map(|(partition, halt)| (partition, &halt.problem));
-        let blocked = self
-            .queues
-            .values()
-            .filter_map(|queue| Some((queue, queue.blocked()?)));
-        let blocked = blocked.flat_map(|(queue, problem)| {
-            queue.chunks().map(move |chunk| (&chunk.partition, problem))
-        });
-        halted
-            .chain(blocked)
-            .chain(self.transactions.paused_topics())
-            .map(|(partition, problem)| (partition.topic.clone(), problem))
-            .collect()
+        let mut paused = BTreeMap::new();
+        for (partition, halted) in &self.halts {
+            paused
+                .entry(partition.topic.clone())
+                .or_insert(&halted.problem);
+        }
+        for queue in self.queues.values() {
+            let Some(problem) = queue.blocked() else {
+                continue;
+            };
+            for chunk in queue.chunks() {
+                paused.insert(chunk.partition.topic.clone(), problem);
+            }
+        }
+        for (partition, problem) in self.transactions.blocked() {
+            paused.insert(partition.topic.clone(), problem);
+        }
+        paused
     }
 
-    /// The topics that are not to be read now.
-    pub fn paused(&self, now: Instant) -> BTreeSet<Arc<str>> {
-        let resting = self
-            .halts
-            .iter()
-            .filter(|(_, halt)| halt.retry_at.is_none_or(|at| now < at));
-        let stuck = self.queues.values().filter(|queue| {
-            queue.blocked().is_some() || self.backlog(queue, now) >= Some(SLOW_AFTER)
-        });
-        let partitions = resting
-            .map(|(partition, _)| partition)
-            .chain(stuck.flat_map(TableQueue::chunks).map(|it| &it.partition));
-        partitions
-            .chain(self.transactions.stuck(&self.policy, now))
-            .map(|partition| partition.topic.clone())
-            .collect()
-    }
-
-    /// How long the insert has taken that a full batch waits behind.
-    fn backlog(&self, queue: &TableQueue<P>, now: Instant) -> Option<Duration> {
-        queue
-            .in_flight
-            .as_ref()
-            .filter(|_| queue.is_full(&self.policy))
-            .map(|it| now.saturating_duration_since(it.sent))
+    /// The topics that are not to be read now: those that rest after a halt, and those whose table is slow or blocked.
+    pub fn topics_to_hold(&self, now: Instant) -> BTreeSet<Arc<str>> {
+        let mut partitions = self.transactions.stuck(&self.policy, now);
+        for (partition, halted) in &self.halts {
+            if halted.retry_at.is_none_or(|retry_at| now < retry_at) {
+                partitions.insert(partition);
+            }
+        }
+        for queue in self.queues.values() {
+            let is_slow = queue.backlog(&self.policy, now) >= Some(SLOW_AFTER);
+            if is_slow || queue.blocked().is_some() {
+                partitions.extend(queue.chunks().map(|chunk| &chunk.partition));
+            }
+        }
+        let topics = partitions.iter().map(|partition| partition.topic.clone());
+        topics.collect()
     }
 
     /// Whether reading should wait a moment. That is cheaper than a pause, which throws fetched records away.
     pub fn needs_backpressure(&self, now: Instant) -> bool {
-        let is_briefly_behind = |queue| {
-            self.backlog(queue, now)
-                .is_some_and(|took| took < SLOW_AFTER)
+        let is_briefly_behind = |queue: &TableQueue<P>| {
+            let backlog = queue.backlog(&self.policy, now);
+            backlog.is_some_and(|took| took < SLOW_AFTER)
         };
         self.working >= self.policy.max_working
             || self.is_over_budget()
@@ -491,21 +525,20 @@ impl<P> Ledger<P> {
             || self.transactions.is_briefly_behind(&self.policy, now)
     }
 
-    /// Topics that wait for a person give up their share, so that the others keep flowing.
+    /// Topics that wait for an operator do not count, so that the others keep flowing.
     pub fn is_over_budget(&self) -> bool {
         if self.bytes_in_flight() < self.policy.budget {
             return false;
         }
-        let paused_topics = self.paused_topics();
-        self.held
+        let paused = self.paused_topics();
+        let flowing = self
+            .held
             .iter()
-            .filter(|(topic, _)| !paused_topics.contains_key(*topic))
-            .map(|(_, bytes)| bytes)
-            .sum::<usize>()
-            >= self.policy.budget
+            .filter(|(topic, _)| !paused.contains_key(*topic));
+        flowing.map(|(_, bytes)| bytes).sum::<usize>() >= self.policy.budget
     }
 
-    /// Whether all is stored that can be without a person.
+    /// Whether all is stored that can be without an operator.
     pub fn is_settled(&self) -> bool {
         self.working == 0
             && self.transactions.is_settled()
@@ -519,36 +552,39 @@ impl<P> Ledger<P> {
     pub fn totals(&self) -> Totals {
         self.totals
     }
+
+    pub fn counts(&self) -> &BTreeMap<Arc<str>, Counts> {
+        &self.counts
+    }
 }
 
-/// Halts a topic at the dead letter that is one too many in a row, so that a broken deploy does not empty it.
-fn limit_streak<P>(streak: &mut usize, finished: &mut Finished<P>, policy: &Policy) {
-    if let Some(last) = finished.last_stored {
-        *streak = finished
+/// Halts the chunk at the dead letter that is one too many in a row.
+fn limit_streak<P>(streaks: &mut Streaks<Arc<str>>, topic: &Arc<str>, finished: &mut Finished<P>) {
+    if let Some(last_stored) = finished.last_stored {
+        let later = finished
             .dead
             .iter()
-            .filter(|letter| letter.index > last)
-            .count();
+            .filter(|letter| letter.index > last_stored);
+        streaks.restart(topic, later.count());
         return;
     }
-    let room = policy.dead_letters_in_a_row.saturating_sub(*streak);
-    if let Some(first) = finished.dead.drain(room.min(finished.dead.len())..).next() {
-        // With no rows in the chunk, every record before this one is a dead letter or was dropped.
-        finished.dropped = first.index as usize - room;
-        let text = format!(
-            "{} dead letters in a row, and the next would be {}: {}",
-            policy.dead_letters_in_a_row,
-            first.chunk.position(first.index),
-            first.cause.problem.text
-        );
-        let help = format!(
-            "{}\nto let more through, restart or raise dead_letters_in_a_row under [limits]",
-            first.cause.problem.help
-        );
-        finished.halt = Some(Halt {
-            at: first.chunk.entry(first.index).cursor(),
-            problem: Problem::new(text, help.trim()),
-        });
-    }
-    *streak += finished.dead.len();
+    let admitted = streaks.admit(topic, finished.dead.len());
+    let refused = finished.dead.split_off(admitted);
+    let Some(first) = refused.first() else { return };
+    // The chunk has no rows, so every record before this one is a dead letter or was dropped.
+    finished.dropped = first.index as usize - admitted;
+    let text = format!(
+        "{} dead letters in a row, and the next would be {}: {}",
+        streaks.limit(),
+        first.chunk.position(first.index),
+        first.cause.problem.text
+    );
+    let help = format!(
+        "{}\nto let more through, restart or raise dead_letters_in_a_row under [limits]",
+        first.cause.problem.help
+    );
+    finished.halt = Some(Halt {
+        at: first.chunk.entry(first.index).cursor(),
+        problem: Problem::new(text, help.trim()),
+    });
 }

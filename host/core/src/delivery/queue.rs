@@ -1,49 +1,34 @@
-//! The queue for one table: one insert in flight, in order, since many tables break ties by arrival.
+//! At-least-once delivery: the queue for one table. It has one insert in flight and keeps the order, since many
+//! tables break ties by arrival.
 
-use super::{ChunkId, Policy};
+use super::batch::{Batch, BatchId, ChunkId, Payload};
+use super::policy::{Policy, Size};
 use crate::problem::Problem;
-use crate::record::DeadLetter;
 use std::collections::VecDeque;
-use std::time::Instant;
-
-pub type BatchId = u64;
+use std::time::{Duration, Instant};
 
 #[derive(Debug)]
-pub enum Payload<P> {
-    Rows(P),
-    Dead(Vec<DeadLetter>),
-}
-
-/// What one insert stores: rows for one table, or dead letters.
-#[derive(Debug)]
-pub struct Batch<P> {
-    pub id: BatchId,
-    pub payload: Vec<Payload<P>>,
-}
-
-#[derive(Debug)]
-pub struct Waiting<P> {
+pub(super) struct Waiting<P> {
     pub chunk: ChunkId,
-    pub rows: usize,
-    pub bytes: usize,
+    pub size: Size,
     pub since: Instant,
     pub payload: Payload<P>,
 }
 
 #[derive(Debug)]
-pub struct InFlight {
+pub(super) struct InFlight {
     pub id: BatchId,
     pub chunks: Vec<ChunkId>,
     pub sent: Instant,
-    /// What a person has to mend before it can be stored.
+    /// What an operator has to fix before it can be stored.
     pub blocked: Option<Problem>,
 }
 
 #[derive(Debug)]
-pub struct TableQueue<P> {
+pub(super) struct TableQueue<P> {
     waiting: VecDeque<Waiting<P>>,
-    rows: usize,
-    bytes: usize,
+    /// Of all that waits.
+    size: Size,
     pub in_flight: Option<InFlight>,
 }
 
@@ -51,8 +36,7 @@ impl<P> Default for TableQueue<P> {
     fn default() -> Self {
         Self {
             waiting: VecDeque::new(),
-            rows: 0,
-            bytes: 0,
+            size: Size::default(),
             in_flight: None,
         }
     }
@@ -60,18 +44,18 @@ impl<P> Default for TableQueue<P> {
 
 impl<P> TableQueue<P> {
     pub fn push(&mut self, waiting: Waiting<P>) {
-        self.rows += waiting.rows;
-        self.bytes += waiting.bytes;
+        self.size.add(waiting.size);
         self.waiting.push_back(waiting);
     }
 
+    /// Forgets the waiting chunks that `keep` does not want. The batch in flight stays.
     pub fn retain(&mut self, keep: impl Fn(&ChunkId) -> bool) {
-        let waiting = std::mem::take(&mut self.waiting);
-        (self.rows, self.bytes) = (0, 0);
-        waiting
-            .into_iter()
-            .filter(|it| keep(&it.chunk))
-            .for_each(|it| self.push(it));
+        self.size = Size::default();
+        for waiting in std::mem::take(&mut self.waiting) {
+            if keep(&waiting.chunk) {
+                self.push(waiting);
+            }
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -79,40 +63,55 @@ impl<P> TableQueue<P> {
     }
 
     pub fn is_full(&self, policy: &Policy) -> bool {
-        self.rows >= policy.max_rows || self.bytes >= policy.max_bytes
+        self.size.is_full(policy)
+    }
+
+    pub fn is_sending(&self, batch: BatchId) -> bool {
+        self.in_flight.as_ref().is_some_and(|sent| sent.id == batch)
     }
 
     pub fn blocked(&self) -> Option<&Problem> {
         self.in_flight.as_ref()?.blocked.as_ref()
     }
 
+    /// Those in flight, and then those that wait.
     pub fn chunks(&self) -> impl Iterator<Item = &ChunkId> {
-        self.in_flight
-            .iter()
-            .flat_map(|it| &it.chunks)
-            .chain(self.waiting.iter().map(|it| &it.chunk))
+        let sent = self.in_flight.iter().flat_map(|batch| &batch.chunks);
+        sent.chain(self.waiting.iter().map(|waiting| &waiting.chunk))
+    }
+
+    /// How long the insert in flight has taken, if a full batch waits behind it.
+    pub fn backlog(&self, policy: &Policy, now: Instant) -> Option<Duration> {
+        let in_flight = self.in_flight.as_ref()?;
+        if !self.is_full(policy) {
+            return None;
+        }
+        Some(now.saturating_duration_since(in_flight.sent))
     }
 
     /// When the next batch has waited long enough. None while it could not be sent anyway.
     pub fn deadline(&self, policy: &Policy) -> Option<Instant> {
-        self.waiting
-            .front()
-            .filter(|_| self.in_flight.is_none())
-            .map(|first| first.since + policy.max_wait)
+        if self.in_flight.is_some() {
+            return None;
+        }
+        Some(self.waiting.front()?.since + policy.max_wait)
     }
 
+    /// Takes the next batch, which is in flight from now on.
     pub fn cut(&mut self, id: BatchId, policy: &Policy, now: Instant) -> Batch<P> {
-        let (mut chunks, mut payload, mut rows, mut bytes) = (Vec::new(), Vec::new(), 0, 0);
-        while let Some(next) = self.waiting.pop_front_if(|next| {
-            payload.is_empty() || rows + next.rows <= policy.max_rows && bytes < policy.max_bytes
-        }) {
-            rows += next.rows;
-            bytes += next.bytes;
+        let mut chunks = Vec::new();
+        let mut payload = Vec::new();
+        let mut size = Size::default();
+        while let Some(next) = self
+            .waiting
+            .pop_front_if(|next| payload.is_empty() || size.has_room_for(next.size, policy))
+        {
+            size.add(next.size);
             chunks.push(next.chunk);
             payload.push(next.payload);
         }
-        self.rows -= rows;
-        self.bytes -= bytes;
+        self.size.rows -= size.rows;
+        self.size.bytes -= size.bytes;
         self.in_flight = Some(InFlight {
             id,
             chunks,

@@ -1,33 +1,31 @@
-//! The queue for exactly-once delivery. A round is one batch over all tables: it is staged in the outbox, committed
-//! under its name, and only then applied. A partition is in one round at a time, as its commit names one batch.
+//! Exactly-once delivery: the queue of transactions.
+//!
+//! A transaction is one batch over all tables. It is staged in the outbox, committed under its name, and only then
+//! applied. A partition is in one transaction at a time, since its commit names one batch.
 
-use super::queue::{BatchId, Payload};
-use super::{ChunkId, Policy, SLOW_AFTER};
+use super::batch::{BatchId, ChunkId, Payload, Transaction};
+use super::policy::{Policy, SLOW_AFTER, Size};
 use crate::problem::Problem;
 use crate::record::{BatchName, Commit, Cursor, Partition};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Instant;
 
-#[derive(Debug)]
-pub struct Transaction<P> {
-    pub id: BatchId,
-    pub name: BatchName,
-    pub partitions: Vec<Partition>,
-    /// None for a batch that was committed before these partitions were ours, and has to be read from the outbox.
-    pub payload: Option<Vec<Payload<P>>>,
-}
-
 /// All that one chunk has to store.
-pub struct Ready<P> {
+pub(super) struct Ready<P> {
     pub chunk: ChunkId,
     pub end: Cursor,
-    pub rows: usize,
-    pub bytes: usize,
+    pub size: Size,
     pub since: Instant,
     pub payload: Vec<Payload<P>>,
 }
 
-/// A partition's part in a round.
+/// A batch that is wholly in its tables. It stays in the outbox until the commits of `partitions` have moved on.
+pub(super) struct Spent {
+    pub name: BatchName,
+    pub partitions: Vec<Partition>,
+}
+
+/// The chunks that one partition has in a transaction.
 #[derive(Default)]
 struct PartitionRange {
     chunks: Vec<ChunkId>,
@@ -40,13 +38,14 @@ enum Phase {
     Staging,
     Committing,
     Applying,
+    /// Applying a batch that an earlier owner of the partitions committed.
     Recovering,
 }
 
 struct Open {
     name: BatchName,
     phase: Phase,
-    /// When it entered its phase.
+    /// When it was cut, or once it is committed, when that was acknowledged.
     since: Instant,
     partitions: Vec<Partition>,
     /// Of the partitions whose rows are not all in their tables yet.
@@ -54,15 +53,22 @@ struct Open {
 }
 
 impl Open {
-    /// A round that is stuck on one table lets the next one pass, with the partitions that it does not hold.
-    fn is_passable(&self, now: Instant) -> bool {
-        let is_slow = matches!(self.phase, Phase::Applying | Phase::Recovering)
-            && now >= self.since + SLOW_AFTER;
-        is_slow || self.ranges.values().all(|range| range.blocked.is_some())
+    fn is_slow(&self, now: Instant) -> bool {
+        now >= self.since + SLOW_AFTER
+    }
+
+    fn is_blocked(&self) -> bool {
+        self.ranges.values().all(|range| range.blocked.is_some())
+    }
+
+    /// A transaction that is stuck on one table lets the next one start, with the partitions that it does not hold.
+    fn may_be_overtaken(&self, now: Instant) -> bool {
+        let is_committed = matches!(self.phase, Phase::Applying | Phase::Recovering);
+        is_committed && self.is_slow(now) || self.is_blocked()
     }
 }
 
-pub struct Transactions<P> {
+pub(super) struct Transactions<P> {
     waiting: VecDeque<Ready<P>>,
     open: BTreeMap<BatchId, Open>,
 }
@@ -76,11 +82,12 @@ impl<P> Default for Transactions<P> {
     }
 }
 
-fn is_full<'a, P: 'a>(waiting: impl Iterator<Item = &'a Ready<P>>, policy: &Policy) -> bool {
-    let (rows, bytes) = waiting.fold((0, 0), |(rows, bytes), it| {
-        (rows + it.rows, bytes + it.bytes)
-    });
-    rows >= policy.max_rows || bytes >= policy.max_bytes
+fn total_size<'a, P: 'a>(chunks: impl Iterator<Item = &'a Ready<P>>) -> Size {
+    let mut size = Size::default();
+    for ready in chunks {
+        size.add(ready.size);
+    }
+    size
 }
 
 impl<P> Transactions<P> {
@@ -91,78 +98,71 @@ impl<P> Transactions<P> {
     fn holds(&self, partition: &Partition) -> bool {
         self.open
             .values()
-            .any(|transaction| transaction.ranges.contains_key(partition))
+            .any(|open| open.ranges.contains_key(partition))
     }
 
-    /// What the next round may take.
+    /// What the next transaction may take.
     fn free(&self) -> impl Iterator<Item = &Ready<P>> {
         self.waiting
             .iter()
-            .filter(|it| !self.holds(&it.chunk.partition))
+            .filter(|ready| !self.holds(&ready.chunk.partition))
     }
 
-    /// When the next round is due. None while it could not start anyway.
+    /// When the next transaction is due. None while it could not start anyway.
     pub fn deadline(&self, policy: &Policy, now: Instant) -> Option<Instant> {
-        let first = self
-            .open
-            .values()
-            .all(|transaction| transaction.is_passable(now))
-            .then(|| self.free().next())??;
-        Some(if is_full(self.free(), policy) {
-            first.since
+        if !self.open.values().all(|open| open.may_be_overtaken(now)) {
+            return None;
+        }
+        let first = self.free().next()?;
+        if total_size(self.free()).is_full(policy) {
+            Some(first.since)
         } else {
-            first.since + policy.max_wait
-        })
+            Some(first.since + policy.max_wait)
+        }
     }
 
+    /// Starts a transaction with as much as it may take.
     pub fn cut(&mut self, id: BatchId, policy: &Policy, now: Instant) -> Transaction<P> {
-        let (mut ranges, mut payload) = (BTreeMap::<_, PartitionRange>::new(), Vec::new());
-        let (mut rows, mut bytes, mut is_full) = (0, 0, false);
+        let mut ranges = BTreeMap::<Partition, PartitionRange>::new();
+        let mut payload = Vec::new();
+        let mut size = Size::default();
+        // Once a chunk is left out, so are all later ones: a smaller one must not overtake it.
+        let mut is_full = false;
         for ready in std::mem::take(&mut self.waiting) {
             let is_free = !self.holds(&ready.chunk.partition);
-            is_full |= is_free
-                && !payload.is_empty()
-                && (rows + ready.rows > policy.max_rows || bytes >= policy.max_bytes);
+            if is_free && !payload.is_empty() && !size.has_room_for(ready.size, policy) {
+                is_full = true;
+            }
             if is_full || !is_free {
                 self.waiting.push_back(ready);
                 continue;
             }
-            (rows, bytes) = (rows + ready.rows, bytes + ready.bytes);
+            size.add(ready.size);
             payload.extend(ready.payload);
             let range = ranges.entry(ready.chunk.partition.clone()).or_default();
             range.end = ready.end;
             range.chunks.push(ready.chunk);
         }
-        Transaction {
-            payload: Some(payload),
-            ..self.start(id, BatchName::random(), Phase::Staging, ranges, now)
-        }
+        let mut transaction = self.start(id, BatchName::random(), Phase::Staging, ranges, now);
+        transaction.payload = Some(payload);
+        transaction
     }
 
-    /// `barriers` hold back what follows them in each partition, until the batch is in its tables.
+    /// Starts to apply a batch that was committed before. `placeholders` stand for it in each partition, and hold back
+    /// what follows until the batch is in its tables.
     pub fn recover(
         &mut self,
         id: BatchId,
         name: BatchName,
-        barriers: Vec<ChunkId>,
+        placeholders: Vec<ChunkId>,
         now: Instant,
     ) -> Transaction<P> {
-        let range = |chunk: ChunkId| {
-            (
-                chunk.partition.clone(),
-                PartitionRange {
-                    chunks: vec![chunk],
-                    ..PartitionRange::default()
-                },
-            )
-        };
-        self.start(
-            id,
-            name,
-            Phase::Recovering,
-            barriers.into_iter().map(range).collect(),
-            now,
-        )
+        let mut ranges = BTreeMap::<Partition, PartitionRange>::new();
+        for chunk in placeholders {
+            let range = ranges.entry(chunk.partition.clone()).or_default();
+            range.chunks.push(chunk);
+        }
+        self.start(id, name, Phase::Recovering, ranges, now)
     }
 
     fn start(
@@ -171,19 +171,17 @@ impl<P> Transactions<P> {
         name: BatchName,
         phase: Phase,
         ranges: BTreeMap<Partition, PartitionRange>,
-        since: Instant,
+        now: Instant,
     ) -> Transaction<P> {
         let partitions: Vec<_> = ranges.keys().cloned().collect();
-        self.open.insert(
-            id,
-            Open {
-                name,
-                phase,
-                since,
-                partitions: partitions.clone(),
-                ranges,
-            },
-        );
+        let open = Open {
+            name,
+            phase,
+            since: now,
+            partitions: partitions.clone(),
+            ranges,
+        };
+        self.open.insert(id, open);
         Transaction {
             id,
             name,
@@ -192,144 +190,122 @@ impl<P> Transactions<P> {
         }
     }
 
-    /// A round is in the outbox. Gives the commits that make it count.
+    /// A transaction is in the outbox. Returns the commits that make it count.
     pub fn staged(&mut self, id: BatchId) -> Vec<(Partition, Commit)> {
-        let Some(transaction) = self.open.get_mut(&id) else {
+        let Some(open) = self.open.get_mut(&id) else {
             return Vec::new();
         };
-        transaction.phase = Phase::Committing;
-        transaction
-            .ranges
-            .values_mut()
-            .for_each(|range| range.blocked = None);
-        let commit = |range: &PartitionRange| Commit {
-            cursor: range.end,
-            batch: Some(transaction.name),
-        };
-        transaction
-            .ranges
-            .iter()
-            .map(|(partition, range)| (partition.clone(), commit(range)))
-            .collect()
+        open.phase = Phase::Committing;
+        let mut commits = Vec::new();
+        for (partition, range) in &mut open.ranges {
+            range.blocked = None;
+            let commit = Commit {
+                cursor: range.end,
+                batch: Some(open.name),
+            };
+            commits.push((partition.clone(), commit));
+        }
+        commits
     }
 
-    /// The rounds whose commit has now been acknowledged, and which are to be applied.
+    /// Returns the transactions whose commit has now been acknowledged. They count as being applied from now on.
     pub fn committed(
         &mut self,
         is_committed: impl Fn(&[Partition]) -> bool,
         now: Instant,
     ) -> Vec<BatchId> {
-        let done = self
-            .open
-            .iter_mut()
-            .filter(|(_, it)| it.phase == Phase::Committing && is_committed(&it.partitions));
-        done.map(|(id, transaction)| {
-            (transaction.phase, transaction.since) = (Phase::Applying, now);
-            *id
-        })
-        .collect()
+        let mut committed = Vec::new();
+        for (id, open) in &mut self.open {
+            if open.phase == Phase::Committing && is_committed(&open.partitions) {
+                open.phase = Phase::Applying;
+                open.since = now;
+                committed.push(*id);
+            }
+        }
+        committed
     }
 
-    /// The rows of these partitions are in their tables. Gives their chunks, and the round if that was all of it.
-    pub fn applied(
-        &mut self,
-        id: BatchId,
-        partitions: &[Partition],
-    ) -> (Vec<ChunkId>, Option<Transaction<P>>) {
-        let Some(transaction) = self.open.get_mut(&id) else {
-            return (Vec::new(), None);
+    /// The transaction's rows from these partitions are in their tables. Returns the chunks that they came from.
+    pub fn applied(&mut self, id: BatchId, partitions: &[Partition]) -> Vec<ChunkId> {
+        let Some(open) = self.open.get_mut(&id) else {
+            return Vec::new();
         };
-        let chunks = partitions
-            .iter()
-            .filter_map(|it| transaction.ranges.remove(it))
-            .flat_map(|range| range.chunks)
-            .collect();
-        let ended = transaction
-            .ranges
-            .is_empty()
-            .then(|| self.open.remove(&id))
-            .flatten();
-        (
-            chunks,
-            ended.map(
-                |Open {
-                     name, partitions, ..
-                 }| Transaction {
-                    id,
-                    name,
-                    partitions,
-                    payload: None,
-                },
-            ),
-        )
+        let mut chunks = Vec::new();
+        for partition in partitions {
+            if let Some(range) = open.ranges.remove(partition) {
+                chunks.extend(range.chunks);
+            }
+        }
+        chunks
+    }
+
+    /// Ends the transaction if all of it is applied.
+    pub fn close_if_applied(&mut self, id: BatchId) -> Option<Spent> {
+        if !self.open.get(&id)?.ranges.is_empty() {
+            return None;
+        }
+        let open = self.open.remove(&id)?;
+        Some(Spent {
+            name: open.name,
+            partitions: open.partitions,
+        })
     }
 
     pub fn block(&mut self, id: BatchId, partitions: &[Partition], problem: &Problem) {
-        let ranges = self
-            .open
-            .get_mut(&id)
-            .into_iter()
-            .flat_map(|transaction| &mut transaction.ranges);
-        ranges
-            .filter(|(it, _)| partitions.contains(it))
-            .for_each(|(_, range)| range.blocked = Some(problem.clone()));
+        let Some(open) = self.open.get_mut(&id) else {
+            return;
+        };
+        for partition in partitions {
+            if let Some(range) = open.ranges.get_mut(partition) {
+                range.blocked = Some(problem.clone());
+            }
+        }
     }
 
     pub fn has_open(&self) -> bool {
         !self.open.is_empty()
     }
 
-    /// Forgets all but the partitions that are still ours. Gives the rounds that no longer matter.
+    /// Forgets all but the partitions that are still ours. Returns the transactions that are given up.
     pub fn retain(&mut self, is_ours: impl Fn(&Partition) -> bool) -> Vec<BatchId> {
-        self.waiting.retain(|it| is_ours(&it.chunk.partition));
+        self.waiting.retain(|ready| is_ours(&ready.chunk.partition));
         self.open
-            .extract_if(.., |_, transaction| {
-                !transaction.ranges.keys().all(&is_ours)
-            })
+            .extract_if(.., |_, open| !open.ranges.keys().all(&is_ours))
             .map(|(id, _)| id)
             .collect()
     }
 
-    pub fn paused_topics(&self) -> impl Iterator<Item = (&Partition, &Problem)> {
-        let ranges = self
-            .open
-            .values()
-            .flat_map(|transaction| &transaction.ranges);
+    /// The partitions that wait for an operator, and why.
+    pub fn blocked(&self) -> impl Iterator<Item = (&Partition, &Problem)> {
+        let ranges = self.open.values().flat_map(|open| &open.ranges);
         ranges.filter_map(|(partition, range)| Some((partition, range.blocked.as_ref()?)))
     }
 
-    /// Whether reading on would only pile up records behind a round.
-    fn is_behind(&self, transaction: &Open, policy: &Policy) -> bool {
-        transaction.phase == Phase::Recovering || is_full(self.waiting.iter(), policy)
+    /// Whether reading on would only pile up records behind this transaction.
+    fn holds_up_reading(&self, open: &Open, policy: &Policy) -> bool {
+        open.phase == Phase::Recovering || total_size(self.waiting.iter()).is_full(policy)
     }
 
-    /// The partitions that are not to be read, since their round takes long.
+    /// The partitions that are not to be read, since their transaction is slow or blocked.
     pub fn stuck(&self, policy: &Policy, now: Instant) -> BTreeSet<&Partition> {
-        let slow = self.open.values().filter(|transaction| {
-            now >= transaction.since + SLOW_AFTER && self.is_behind(transaction, policy)
-        });
-        slow.flat_map(|transaction| transaction.ranges.keys())
-            .chain(self.paused_topics().map(|(partition, _)| partition))
-            .collect()
+        let mut stuck: BTreeSet<_> = self.blocked().map(|(partition, _)| partition).collect();
+        for open in self.open.values() {
+            if open.is_slow(now) && self.holds_up_reading(open, policy) {
+                stuck.extend(open.ranges.keys());
+            }
+        }
+        stuck
     }
 
-    /// Whether a full round waits behind one that should be done in a moment.
+    /// Whether a full transaction waits behind one that should be done in a moment.
     pub fn is_briefly_behind(&self, policy: &Policy, now: Instant) -> bool {
-        let is_brief = |transaction: &Open| {
-            now < transaction.since + SLOW_AFTER && !transaction.is_passable(now)
-        };
-
-        self.open
-            .values()
-            .any(|transaction| is_brief(transaction) && self.is_behind(transaction, policy))
+        self.open.values().any(|open| {
+            !open.is_slow(now) && !open.is_blocked() && self.holds_up_reading(open, policy)
+        })
     }
 
+    /// Whether all is applied that can be without an operator.
     pub fn is_settled(&self) -> bool {
-        self.free().next().is_none()
-            && self
-                .open
-                .values()
-                .flat_map(|it| it.ranges.values())
-                .all(|it| it.blocked.is_some())
+        self.free().next().is_none() && self.open.values().all(Open::is_blocked)
     }
 }

@@ -4,4 +4,5 @@ pub mod dead_letters;
 pub mod letters;
 pub mod offset_metadata;
 pub mod outbox;
+pub mod pieces;
 pub mod truncates;

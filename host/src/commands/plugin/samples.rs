@@ -183,7 +183,9 @@ fn line_for(previewed: Previewed<'_>, database: &str) -> Option<String> {
             change,
             json,
         } => Some(row_line(table, database, change, json)),
-        Previewed::DeadLetter { position, problem } => {
+        Previewed::DeadLetter {
+            position, problem, ..
+        } => {
             let position = position.to_json();
             let cause = problem.text.to_json();
             Some(format!(r#"{{"dead_letter":{position},"cause":{cause}}}"#))

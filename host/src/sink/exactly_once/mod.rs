@@ -1,7 +1,11 @@
-//! Exactly-once delivery: stage a batch in the outbox, commit, apply it, and verify.
+//! Exactly-once delivery: stage a batch in the outbox, commit, apply it, and verify. docs/architecture.md goes
+//! through the steps, and says what a crash at each leaves behind.
 
-pub mod apply;
-pub mod outbox;
+mod apply;
+mod outbox;
+mod piece;
 pub mod sweep;
 pub mod transaction;
-pub mod verify;
+mod verify;
+
+pub use outbox::OutboxTable;

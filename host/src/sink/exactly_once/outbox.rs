@@ -2,28 +2,49 @@
 
 use crate::clickhouse::{Error, Insert, InsertKind};
 use crate::sink::context::BatchContext;
-use crate::sink::sink::{Sink, fresh_token};
+use crate::sink::store::{Store, fresh_token};
 use crate::source::SourceHistory;
 use anyhow::{Context, Result, ensure};
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
+use tokio::task::spawn_blocking;
+use wasmhouse_core::delivery::isolate::Progress;
 use wasmhouse_core::encode::native::Body;
-use wasmhouse_core::formats::outbox;
 use wasmhouse_core::formats::outbox::{Outbox, Staged};
+use wasmhouse_core::formats::pieces::PieceName;
 use wasmhouse_core::problem::Problem;
-use wasmhouse_core::record::BatchName;
+use wasmhouse_core::record::{BatchName, Chunk, Cursor, Partition};
 
 pub struct OutboxTable {
-    pub sink: Arc<Sink>,
-    pub history: Arc<dyn SourceHistory>,
-    pub outbox: Outbox,
-    /// The batches that this process has staged and still works on.
-    pub own: Mutex<BTreeSet<BatchName>>,
-    /// Those that it has applied. Every partition that names one of these is ours.
-    pub applied: Mutex<BTreeSet<BatchName>>,
-    /// When this process last began a round, or else started.
-    pub last_used: Mutex<Instant>,
+    pub store: Arc<Store>,
+    /// Its name, its statements and its entries.
+    pub format: Outbox,
+    history: Arc<dyn SourceHistory>,
+    /// The batches that this process still works on.
+    claimed: Mutex<BTreeSet<BatchName>>,
+    /// The batches that this process has staged and applied. Every partition that names one of these is ours.
+    wholly_ours: Mutex<BTreeSet<BatchName>>,
+    /// When this process last began a transaction, or else started.
+    last_used: Mutex<Instant>,
+}
+
+/// Keeps the sweep away from a batch until it is dropped.
+pub struct Claim<'a> {
+    outbox: &'a OutboxTable,
+    name: BatchName,
+}
+
+impl Drop for Claim<'_> {
+    fn drop(&mut self) {
+        self.outbox.claimed.lock().unwrap().remove(&self.name);
+    }
+}
+
+#[derive(PartialEq, Eq)]
+enum Entries {
+    All,
+    PartitionsOnly,
 }
 
 /// What a read of a batch found.
@@ -35,58 +56,86 @@ struct Found {
 }
 
 impl OutboxTable {
-    pub fn new(sink: Arc<Sink>, history: Arc<dyn SourceHistory>) -> Self {
-        let outbox = Outbox {
-            table: outbox::name(sink.shared.config.database()),
+    pub fn new(store: Arc<Store>, history: Arc<dyn SourceHistory>) -> Self {
+        let format = Outbox {
+            table: store.own_tables.outbox.name().clone(),
             owner: history.owner().to_owned(),
         };
-        let last_used = Mutex::new(Instant::now());
         Self {
-            sink,
+            store,
+            format,
             history,
-            outbox,
-            own: Mutex::default(),
-            applied: Mutex::default(),
-            last_used,
+            claimed: Mutex::default(),
+            wholly_ours: Mutex::default(),
+            last_used: Mutex::new(Instant::now()),
         }
     }
 
-    /// Entries that are written twice are read once, so each try has a token of its own.
+    pub fn claim(&self, name: BatchName) -> Claim<'_> {
+        self.claimed.lock().unwrap().insert(name);
+        *self.last_used.lock().unwrap() = Instant::now();
+        Claim { outbox: self, name }
+    }
+
+    pub fn is_claimed(&self, name: BatchName) -> bool {
+        self.claimed.lock().unwrap().contains(&name)
+    }
+
+    pub fn unused_for(&self) -> Duration {
+        self.last_used.lock().unwrap().elapsed()
+    }
+
+    /// A batch that is wholly ours can be removed without asking Kafka who else names it.
+    pub fn set_wholly_ours(&self, name: BatchName, is_ours: bool) {
+        let mut wholly_ours = self.wholly_ours.lock().unwrap();
+        if is_ours {
+            wholly_ours.insert(name);
+        } else {
+            wholly_ours.remove(&name);
+        }
+    }
+
+    pub async fn stage(&self, context: &BatchContext, name: BatchName, staged: &Staged) {
+        self.write(context, &self.format.stage(name, staged)).await;
+    }
+
+    pub async fn note(
+        &self,
+        context: &BatchContext,
+        name: BatchName,
+        piece: &PieceName,
+        progress: Progress,
+    ) {
+        if let Some(note) = piece.note(progress) {
+            self.write(context, &self.format.note(name, &note)).await;
+        }
+    }
+
+    /// Retries until it is written. Entries that are written twice are read once, so each try has a token of its own.
     async fn write(&self, context: &BatchContext, body: &Body) {
-        let table = &self.outbox.table;
+        let table = &self.store.own_tables.outbox;
         let insert = || async {
-            self.sink
-                .client
-                .insert(Insert {
-                    table,
-                    body,
-                    token: &fresh_token(),
-                    kind: InsertKind::Compressed,
-                })
-                .await
+            let insert = Insert {
+                table: table.name(),
+                body,
+                token: &fresh_token(),
+                kind: InsertKind::Compressed,
+            };
+            self.store.client.insert(insert).await
         };
-        let creation = &self.sink.outbox_table();
         context
             .retry_until_ok(
-                || self.sink.insert_own(creation, insert),
-                |error| self.sink.no_outbox(error),
+                || table.insert_or_create(insert),
+                |error| table.unwritable(error),
             )
             .await;
     }
 
-    pub async fn stage(&self, context: &BatchContext, name: BatchName, staged: &Staged) {
-        self.write(context, &self.outbox.stage(name, staged)).await;
-    }
-
-    pub async fn note(&self, context: &BatchContext, name: BatchName, note: &str) {
-        self.write(context, &self.outbox.note(name, note)).await;
-    }
-
     /// From a replica that has all of the batch's entries, its notes too.
-    async fn read(&self, name: BatchName, with_inserts: bool) -> Result<Found, Error> {
-        let client = &self.sink.client;
+    async fn read(&self, name: BatchName, entries: Entries) -> Result<Found, Error> {
+        let client = &self.store.client;
         let Some(barrier) = client
-            .barrier(&self.outbox.table, Some(&name.to_string()))
+            .barrier(&self.format.table, Some(&name.to_string()))
             .await?
         else {
             return Ok(Found {
@@ -95,8 +144,8 @@ impl OutboxTable {
             });
         };
         let query = self
-            .outbox
-            .query(name, with_inserts, &barrier.source.is_caught_up);
+            .format
+            .query(name, entries == Entries::All, &barrier.source.is_caught_up);
         let answer = client.fetch_after(&barrier, &query, "RowBinary").await?;
         Ok(Found {
             staged: Outbox::read(&answer),
@@ -104,45 +153,52 @@ impl OutboxTable {
         })
     }
 
-    /// A batch that a commit names. Without it the rows before that commit would be lost, so this waits for it.
+    /// Reads a batch that a commit names. Without it the rows before that commit would be lost, so this pauses the
+    /// batch's topics and keeps trying until it is there.
     pub async fn fetch(&self, context: &BatchContext, name: BatchName) -> Staged {
-        let table = &self.outbox.table;
-        let text =
-            |why: &str| format!("the group's offsets count on the batch {name} in {table}, {why}");
-        let absent = |why: &str| {
+        let table = &self.format.table;
+        let absent = |reason: &str| {
             Problem::new(
-                text(why),
+                format!("the group's offsets count on the batch {name} in {table}, {reason}"),
                 "give every instance the same ClickHouse and database, or a replicated outbox. If it is gone for good, \
                  stop the group and reset its offsets to before the rows that are missing",
             )
         };
         let unreadable = |error: Error| {
-            let why = format!("which cannot be read: {}", error.problem.text);
+            let mut problem = absent(&format!("which cannot be read: {}", error.problem.text));
             if error.is_lag() {
-                Problem::new(text(&why), error.problem.help)
-            } else {
-                absent(&why)
+                problem.help = error.problem.help;
             }
+            problem
         };
         loop {
             let found = context
-                .retry_until_ok(|| self.read(name, true), unreadable)
+                .retry_until_ok(|| self.read(name, Entries::All), unreadable)
                 .await;
-            let why = match found.staged {
+            let problem = match found.staged {
                 Some(staged) if !staged.partitions.is_empty() => return staged,
-                Some(_) => "which is not there",
-                None => "which is damaged",
+                Some(_) => absent("which is not there"),
+                None => absent("which is damaged"),
             };
             if !found.is_certain {
-                self.sink.client.try_another_url(absent(why));
+                self.store.client.try_another_url(problem.clone());
             }
-            context.pause_and_wait(absent(why)).await;
+            context.pause_and_wait(problem).await;
         }
     }
 
-    pub async fn clean(self: Arc<Self>, name: BatchName) {
-        let is_ours = self.applied.lock().unwrap().remove(&name);
-        let removed = if is_ours {
+    /// A chunk of the one record at this cursor, from the source.
+    pub async fn read_record(&self, partition: &Partition, at: Cursor) -> Result<Arc<Chunk>> {
+        let history = self.history.clone();
+        let partition = partition.clone();
+        let read = spawn_blocking(move || history.read(&partition, at));
+        read.await.expect("reading does not panic")
+    }
+
+    /// Removes a batch that our commits no longer name. It tries once, and leaves the rest to the sweep.
+    pub async fn clean(&self, name: BatchName) {
+        let is_wholly_ours = self.wholly_ours.lock().unwrap().remove(&name);
+        let removed = if is_wholly_ours {
             self.drop_batch(name).await
         } else {
             self.drop_unless_named(name).await
@@ -150,12 +206,13 @@ impl OutboxTable {
         if let Err(error) = removed {
             let warning =
                 format!("a finished batch stays in the outbox until it is swept: {error}");
-            self.sink.shared.notices.warn_once(warning);
+            self.store.notices.warn_once(warning);
         }
     }
 
+    /// Asks Kafka whether any of the batch's partitions still names it, and removes it if none does.
     pub async fn drop_unless_named(&self, name: BatchName) -> Result<()> {
-        let found = self.read(name, false).await?;
+        let found = self.read(name, Entries::PartitionsOnly).await?;
         let partitions = found.staged.context("it is damaged")?.partitions;
         // With no partitions to ask, no commit would seem to name it.
         ensure!(
@@ -163,17 +220,15 @@ impl OutboxTable {
             "this replica does not have it, and another may"
         );
         let history = self.history.clone();
-        if tokio::task::spawn_blocking(move || history.names(name, &partitions)).await?? {
+        let is_named = spawn_blocking(move || history.names(name, &partitions)).await??;
+        if is_named {
             return Ok(());
         }
         self.drop_batch(name).await
     }
 
     async fn drop_batch(&self, name: BatchName) -> Result<()> {
-        Ok(self
-            .sink
-            .client
-            .execute(&self.outbox.drop_statement(name))
-            .await?)
+        let statement = self.format.drop_statement(name);
+        Ok(self.store.client.execute(&statement).await?)
     }
 }

@@ -1,239 +1,151 @@
-//! One exactly-once round: stage the batch, wait for its commit, and apply it. Or read one back that was committed.
+//! One transaction: stage the batch, wait for its commit, and apply it. Or read one back that was committed before.
 
-use super::apply::{Applier, Committed, done};
+use super::apply::Committed;
 use super::outbox::OutboxTable;
-use crate::runtime::Event;
-use crate::sink::context::BatchContext;
-use crate::sink::reencode::{by_description, encode_again};
-use crate::transform::encoded_rows::EncodedRows;
-use std::collections::BTreeMap;
+use crate::sink::context::{BatchContext, BatchEvent};
+use crate::sink::dead_letters;
+use crate::sink::prepare::Prepared;
+use crate::sink::reencode::{Reencoded, encode_again};
+use crate::sink::uniform::Uniform;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
-use wasmhouse_core::delivery::{Payload, Transaction};
-use wasmhouse_core::formats::outbox::{Item, Staged, StagedInsert};
-use wasmhouse_core::record::{BatchName, DeadLetter, TableName};
+use tokio::time::Instant;
+use wasmhouse_core::delivery::Handback;
+use wasmhouse_core::delivery::isolate::Progress;
+use wasmhouse_core::formats::outbox::{Staged, StagedInsert};
+use wasmhouse_core::formats::pieces::PieceName;
+use wasmhouse_core::record::BatchName;
 
 /// After this, partitions whose tables are done go on without waiting for the others.
 const TOGETHER: Duration = Duration::from_secs(1);
 
-/// Keeps the sweep away from a batch for as long as its task lives.
-struct Claim(Arc<OutboxTable>, BatchName);
-
-impl Drop for Claim {
-    fn drop(&mut self) {
-        self.0.own.lock().unwrap().remove(&self.1);
-    }
-}
-
 pub async fn run(
-    outbox: Arc<OutboxTable>,
-    transaction: Transaction<EncodedRows>,
+    context: &BatchContext,
+    outbox: &Arc<OutboxTable>,
+    name: BatchName,
+    prepared: Prepared,
     committed: oneshot::Receiver<()>,
 ) {
-    let Transaction {
-        id,
-        name,
-        partitions,
-        payload,
-    } = transaction;
-    let (context, is_recovered) = (
-        BatchContext::new(outbox.sink.clone(), id, partitions.clone()),
-        payload.is_none(),
-    );
-    outbox.own.lock().unwrap().insert(name);
-    *outbox.last_used.lock().unwrap() = Instant::now();
-    let _claim = Claim(outbox.clone(), name);
-    let staged = match payload {
-        Some(payload) => {
-            let staged = Staged {
-                inserts: pack(&context, payload).await,
-                partitions,
-                ..Staged::default()
-            };
-            outbox.stage(&context, name, &staged).await;
-            context.send_event(Event::Staged(id));
-            if committed.await.is_err() {
-                return;
-            }
-            staged
-        }
-        None => {
-            tracing::info!("finishing the batch {name}, which was committed before");
-            // Even if we applied it, some of its partitions may now be another's.
-            outbox.applied.lock().unwrap().remove(&name);
-            outbox.fetch(&context, name).await
-        }
+    let _claim = outbox.claim(name);
+    let staged = Staged {
+        inserts: staged_inserts(context, prepared).await,
+        partitions: context.partitions.clone(),
+        ..Staged::default()
     };
-    apply(
-        &context,
-        Arc::new(Committed {
-            outbox,
-            name,
-            staged,
-            is_recovered,
-            since: Instant::now(),
-        }),
-    )
-    .await;
+    outbox.stage(context, name, &staged).await;
+    context.send_event(BatchEvent::Staged);
+    if committed.await.is_err() {
+        // The run has ended. If the commit did arrive, the partitions' next owner applies the batch.
+        return;
+    }
+    apply(context, Committed::new(outbox.clone(), name, staged, false)).await;
 }
 
-async fn pack(context: &BatchContext, payload: Vec<Payload<EncodedRows>>) -> Vec<StagedInsert> {
-    let (mut tables, mut dead) = (BTreeMap::<TableName, Vec<EncodedRows>>::new(), Vec::new());
-    for payload in payload {
-        match payload {
-            Payload::Rows(part) => tables
-                .entry(part.table.name.clone())
-                .or_default()
-                .push(part),
-            Payload::Dead(letters) => dead.extend(letters),
-        }
-    }
+pub async fn recover(context: &BatchContext, outbox: &Arc<OutboxTable>, name: BatchName) {
+    let _claim = outbox.claim(name);
+    tracing::info!("finishing the batch {name}, which was committed before");
+    // Even if we applied it, some of its partitions may now be another's.
+    outbox.set_wholly_ours(name, false);
+    let staged = outbox.fetch(context, name).await;
+    apply(context, Committed::new(outbox.clone(), name, staged, true)).await;
+}
+
+async fn staged_inserts(context: &BatchContext, prepared: Prepared) -> Vec<StagedInsert> {
+    let mut dead = prepared.dead;
     let mut inserts = Vec::new();
-    for mut parts in tables.into_values() {
-        context.sink.truncates.apply(context, &mut parts).await;
-        for piece in by_description(parts) {
-            let pieces = by_description(refresh(context, piece, &mut dead).await);
-            inserts.extend(pieces.iter().map(|piece| staged_insert(piece)));
+    for rows in prepared.inserts {
+        match encode_again_if_altered(context, &rows).await {
+            Some(reencoded) => {
+                context.count(0, reencoded.dead.len());
+                dead.extend(reencoded.dead);
+                inserts.extend(reencoded.inserts.iter().map(Uniform::staged));
+            }
+            None => inserts.push(rows.staged()),
         }
     }
-    inserts.extend((!dead.is_empty()).then(|| context.sink.pack(&dead)));
+    if !dead.is_empty() {
+        inserts.push(dead_letters::encode(&context.store, &dead));
+    }
     inserts
 }
 
-/// Encodes again for a table that has changed. After the commit that is too late, since the chain may then differ.
-async fn refresh(
-    context: &BatchContext,
-    piece: Vec<EncodedRows>,
-    dead: &mut Vec<DeadLetter>,
-) -> Vec<EncodedRows> {
-    let (shared, table) = (&context.sink.shared, &piece[0].table);
-    let now = match piece.iter().any(|part| part.left_out) {
-        true => shared.catalog.read(&table.name).await.unwrap_or_default(),
-        false => shared.catalog.known(&table.name),
+/// After the commit it is too late for this, since the chain may then differ. If it fails, the rows are staged as
+/// they are, and the server converts them.
+async fn encode_again_if_altered(context: &BatchContext, rows: &Uniform) -> Option<Reencoded> {
+    let store = &context.store;
+    let table = rows.table();
+    let now = if rows.left_out() {
+        store.catalog.read(&table.name).await.ok()?
+    } else {
+        store.catalog.known(&table.name)
     };
-    if now.is_some_and(|now| now.header != table.header)
-        && let Ok((parts, refused)) = encode_again(shared.clone(), piece.clone()).await
-    {
-        context.send_event(Event::Counted {
-            rows: 0,
-            refused: refused.len(),
-        });
-        dead.extend(refused);
-        return parts;
+    if now?.header == table.header {
+        return None;
     }
-    piece
+    encode_again(&store.workers, rows).await.ok()
 }
 
-fn staged_insert(piece: &[EncodedRows]) -> StagedInsert {
-    let table = &piece[0].table;
-    let mut staged_insert = StagedInsert::new(
-        table.name.clone(),
-        table.header.clone(),
-        Some(table.order.clone()),
-    );
-    for EncodedRows {
-        chunk,
-        generation,
-        bytes,
-        rows,
-        ..
-    } in piece
-    {
-        let (source, mut start) = (staged_insert.source(&chunk.partition, generation.id), 0);
-        for rows in rows.chunk_by(|a, b| a.0 == b.0) {
-            let (origin, end) = rows[rows.len() - 1];
-            staged_insert.items.push(Item {
-                source,
-                at: chunk.entry(origin).cursor(),
-                rows: rows.len() as u32,
-                bytes: end - start,
-            });
-            start = end;
-        }
-        staged_insert.rows.push(bytes.slice(..start as usize));
-    }
-    staged_insert
-}
-
-/// Applies the parcels that our partitions fed: each table's in order, and the tables side by side.
-async fn apply(context: &BatchContext, batch: Arc<Committed>) {
-    let inserts = &batch.staged.inserts;
-    let is_ours = |staged_insert: &StagedInsert| {
-        staged_insert
-            .sources
-            .iter()
-            .any(|source| context.partitions.contains(&source.partition))
-    };
-    let mut pending: Vec<_> = (0..inserts.len())
-        .filter(|&index| is_ours(&inserts[index]))
-        .collect();
-    let mut tasks = JoinSet::new();
-    for indexes in pending
-        .chunk_by(|a, b| inserts[*a].table == inserts[*b].table)
-        .map(<[usize]>::to_vec)
-    {
-        let partitions = indexes
-            .iter()
-            .flat_map(|&index| batch.staged.inserts[index].partitions())
-            .collect();
-        let (context, batch) = (
-            BatchContext {
-                partitions,
-                ..context.clone()
-            },
-            batch.clone(),
-        );
-        tasks.spawn(async move {
-            for &index in &indexes {
-                Applier::new(&context, &batch, index).run().await;
-            }
-            indexes
-        });
-    }
-    let (deadline, mut unnoted) = (tokio::time::Instant::now() + TOGETHER, Vec::new());
+/// Applies the inserts that our partitions fed, and hands the partitions back to the ledger as their rows are stored.
+async fn apply(context: &BatchContext, batch: Committed) {
+    let batch = Arc::new(batch);
+    let fed_by = batch.inserts.iter().map(|insert| insert.partitions());
+    let mut handback = Handback::new(context.partitions.clone(), fed_by, batch.is_recovered);
+    let mut tables = start_tables(context, &batch, handback.pending().collect());
+    let deadline = Instant::now() + TOGETHER;
     loop {
-        let is_late = tokio::time::Instant::now() >= deadline;
-        if tasks.is_empty() && !batch.is_recovered {
-            batch.outbox.applied.lock().unwrap().insert(batch.name);
-            return context.send_event(Event::Applied(context.batch, context.partitions.clone()));
-        }
-        if is_late || tasks.is_empty() {
-            // The batch stays named by others, and they may come to it when the tables have forgotten its tokens.
-            for index in std::mem::take(&mut unnoted) {
-                let staged_insert: &StagedInsert = &inserts[index];
+        let is_late = Instant::now() >= deadline;
+        if let Some(released) = handback.release(is_late) {
+            for index in released.to_note {
+                let whole = PieceName::whole(index, batch.inserts[index].items.len());
                 batch
                     .outbox
-                    .note(
-                        context,
-                        batch.name,
-                        &done(index, &(0..staged_insert.items.len())),
-                    )
+                    .note(context, batch.name, &whole, Progress::Done)
                     .await;
             }
-            let held: Vec<_> = pending
-                .iter()
-                .flat_map(|&index| inserts[index].partitions())
-                .collect();
-            context.send_event(Event::Applied(
-                context.batch,
-                context
-                    .partitions
-                    .iter()
-                    .filter(|it| !held.contains(it))
-                    .cloned()
-                    .collect(),
-            ));
+            if handback.is_complete() && !batch.is_recovered {
+                batch.outbox.set_wholly_ours(batch.name, true);
+            }
+            context.send_event(BatchEvent::Applied(released.partitions));
+        }
+        if handback.is_complete() {
+            return;
         }
         tokio::select! {
-            joined = tasks.join_next() => {
-                let Some(joined) = joined else { return };
-                let indexes = joined.expect("applying does not panic");
-                pending.retain(|index| !indexes.contains(index));
-                unnoted.extend(indexes);
+            Some(stored) = tables.join_next() => {
+                for index in stored.expect("applying does not panic") {
+                    handback.stored(index);
+                }
             }
             () = tokio::time::sleep_until(deadline), if !is_late => {}
         }
     }
+}
+
+/// Starts a task for each table, which stores that table's inserts in order and returns their indexes.
+fn start_tables(
+    context: &BatchContext,
+    batch: &Arc<Committed>,
+    pending: Vec<usize>,
+) -> JoinSet<Vec<usize>> {
+    let inserts = &batch.inserts;
+    let mut tasks = JoinSet::new();
+    for indexes in pending.chunk_by(|&index, &next| inserts[index].table == inserts[next].table) {
+        // A blocked table pauses only the partitions that feed it.
+        let mut context = context.clone();
+        context.partitions = indexes
+            .iter()
+            .flat_map(|&index| inserts[index].partitions())
+            .collect();
+        let batch = batch.clone();
+        let indexes = indexes.to_vec();
+        tasks.spawn(async move {
+            for &index in &indexes {
+                batch.apply(&context, index).await;
+            }
+            indexes
+        });
+    }
+    tasks
 }

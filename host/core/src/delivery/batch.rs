@@ -1,0 +1,36 @@
+//! What the ledger hands out. `P` is a chunk's encoded rows, which the ledger never looks into.
+
+use crate::record::{BatchName, DeadLetter, Partition};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ChunkId {
+    pub partition: Partition,
+    pub(super) serial: u64,
+}
+
+/// Identifies a batch or a transaction within this process.
+pub type BatchId = u64;
+
+#[derive(Debug)]
+pub enum Payload<P> {
+    Rows(P),
+    Dead(Vec<DeadLetter>),
+}
+
+/// At-least-once delivery: the rows for one table, or dead letters.
+#[derive(Debug)]
+pub struct Batch<P> {
+    pub id: BatchId,
+    pub payload: Vec<Payload<P>>,
+}
+
+/// Exactly-once delivery: one batch over all tables.
+#[derive(Debug)]
+pub struct Transaction<P> {
+    pub id: BatchId,
+    /// Its name in the outbox and in the commits.
+    pub name: BatchName,
+    pub partitions: Vec<Partition>,
+    /// None for a batch that was committed before these partitions were ours, and has to be read from the outbox.
+    pub payload: Option<Vec<Payload<P>>>,
+}

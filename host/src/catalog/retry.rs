@@ -1,0 +1,50 @@
+//! Waits out ClickHouse's outages, and shows them in the log and on the status page.
+
+use crate::clickhouse::{Error, ErrorClass};
+use crate::status::Status;
+use backon::{ExponentialBuilder, Retryable};
+use std::time::Duration;
+use wasmhouse_core::throttle::Throttle;
+
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(100))
+    .with_max_delay(Duration::from_secs(3))
+    .with_jitter()
+    .without_max_times();
+
+pub struct Outages {
+    status: Status,
+    log: Throttle,
+}
+
+impl Outages {
+    pub fn new(status: Status) -> Self {
+        Self {
+            status,
+            log: Throttle::default(),
+        }
+    }
+
+    /// Repeats the call until it gives an answer, or an error that will not pass by itself.
+    ///
+    /// If all replicas lag, that error is returned too: they may lag for long, and it is no outage.
+    pub async fn wait_out<T, F>(&self, call: impl FnMut() -> F) -> Result<T, Error>
+    where
+        F: Future<Output = Result<T, Error>>,
+    {
+        let result = call
+            .retry(BACKOFF)
+            .when(|error: &Error| error.class == ErrorClass::Transient && !error.is_lag())
+            .notify(|error: &Error, _| self.report(error))
+            .await;
+        self.status.board().clickhouse = Ok(());
+        result
+    }
+
+    fn report(&self, error: &Error) {
+        if self.log.allows("failed calls to ClickHouse") {
+            tracing::warn!("{}; trying again", error.problem.text);
+        }
+        self.status.board().clickhouse = Err(error.problem.clone());
+    }
+}

@@ -1,0 +1,103 @@
+//! Follows the plugins that the config file asks for. After a refused swap, those are not the ones that run.
+
+use crate::config_file;
+use std::path::PathBuf;
+use std::sync::Arc;
+use wasmhouse_core::config::{Code, Config, PluginSpec};
+use wasmhouse_core::problem::Usage;
+use wasmhouse_wasm::Generation;
+
+/// Why the config and the plugins are looked at.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Trigger {
+    /// A file has changed, and may be half written.
+    FileChanged,
+    /// The operator says that the files are as they should be.
+    Sighup,
+}
+
+pub struct WantedChain {
+    /// As it was at the start.
+    config: Arc<Config>,
+    specs: Vec<PluginSpec>,
+    /// The text that `specs` came from.
+    accepted_text: String,
+    /// The text that was last read, so that a refusal is not repeated.
+    seen_text: String,
+}
+
+impl WantedChain {
+    pub fn new(config: Arc<Config>) -> Result<Self, Usage> {
+        Ok(Self {
+            specs: config.chain()?,
+            accepted_text: config.text.clone(),
+            seen_text: config.text.clone(),
+            config,
+        })
+    }
+
+    pub(super) fn specs(&self) -> &[PluginSpec] {
+        &self.specs
+    }
+
+    /// The plugins' files and the config's.
+    pub(super) fn files(&self) -> Vec<PathBuf> {
+        let mut files = Vec::new();
+        for spec in &self.specs {
+            if let Code::File(path) = &spec.code {
+                files.push(path.clone());
+            }
+        }
+        files.extend(self.config.path.clone());
+        files
+    }
+
+    /// Reads the config file again. After an error, the same plugins are wanted as before.
+    pub(super) fn reread(&mut self, running: &Generation, trigger: Trigger) -> Result<(), Usage> {
+        let Some(path) = &self.config.path else {
+            return Ok(());
+        };
+        let text = config_file::read_text(path)?;
+        if text == self.seen_text && trigger == Trigger::FileChanged {
+            return Ok(());
+        }
+        self.seen_text.clone_from(&text);
+        let config = config_file::parse(&text, path)?;
+        let specs = config.chain()?;
+        // Removing a plugin needs SIGHUP, so that a half-written config cannot turn off masking.
+        if trigger == Trigger::FileChanged
+            && let Some(removed) = self.removed_by(&text, &specs, running)
+        {
+            return Err(Usage::new(
+                format!("it removes {removed}, as a half-saved file would"),
+                format!(
+                    "if that is meant, send SIGHUP: kill -HUP {}",
+                    std::process::id()
+                ),
+            ));
+        }
+        if config.differs_beyond_plugins(&self.config) {
+            tracing::warn!(
+                "{} has changed beyond its plugins; those settings count from the next start",
+                path.display()
+            );
+        }
+        self.accepted_text = text;
+        self.specs = specs;
+        Ok(())
+    }
+
+    /// What a config with this text and these plugins would take away, in words.
+    fn removed_by(&self, text: &str, specs: &[PluginSpec], running: &Generation) -> Option<String> {
+        for step in &running.steps {
+            if !specs.iter().any(|spec| spec.covers(&step.spec)) {
+                return Some(format!("the plugin {}", step.name));
+            }
+        }
+        // A file that is cut short may have lost a plugin's options rather than the plugin.
+        if self.accepted_text.starts_with(text) && specs != self.specs {
+            return Some("settings of a plugin".to_owned());
+        }
+        None
+    }
+}

@@ -1,0 +1,46 @@
+//! What the other threads tell the one that drives the run.
+
+use crate::sink::BatchEvent;
+use crate::transform::EncodedRows;
+use crossbeam_channel::Sender;
+use wasmhouse_core::delivery::{BatchId, ChunkId, Finished};
+
+pub enum Event {
+    /// The source has something again.
+    Wake,
+    /// A worker is done with a chunk.
+    Finished(ChunkId, Finished<EncodedRows>),
+    /// A batch or a transaction has got further.
+    Batch(BatchId, BatchEvent),
+    /// An at-least-once batch is stored, or was abandoned and has stopped.
+    Stored(BatchId),
+    /// The plugins were swapped, or SIGHUP came. What waits for an operator is tried again.
+    Reloaded,
+    Stop,
+    Crashed,
+}
+
+#[derive(Clone)]
+pub struct Events(pub Sender<Event>);
+
+impl Events {
+    /// Once the run has ended, events go nowhere.
+    pub fn send(&self, event: Event) {
+        let _ = self.0.send(event);
+    }
+
+    pub fn crash_guard(&self) -> CrashGuard {
+        CrashGuard(self.clone())
+    }
+}
+
+/// Ends the run if it is dropped by a panic, after which the ledger would wait for ever.
+pub struct CrashGuard(Events);
+
+impl Drop for CrashGuard {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.0.send(Event::Crashed);
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! Starts the threads of a run: the workers, the one that swaps plugins, and the driver.
+
+use super::control::Control;
+use super::driver::{Downstream, Driver, Settings};
+use super::event::{Event, Events};
+use super::monitor;
+use super::pool::Pool;
+use super::replay::{self, Replayed};
+use super::report::{Reporter, Summary};
+use super::stages::Stages;
+use super::writer::Writer;
+use crate::clickhouse::Client;
+use crate::reload::{Recent, Signal, Supervisor, Swapper, WantedChain};
+use crate::sink::Purpose;
+use crate::source::{Source, Wake};
+use crate::transform::WorkerTemplate;
+use anyhow::Result;
+use crossbeam_channel::Receiver;
+use std::net::SocketAddr;
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use tokio::runtime::Handle;
+use wasmhouse_core::config::{Config, Delivery};
+use wasmhouse_core::delivery::Totals;
+use wasmhouse_core::problem::Problem;
+use wasmhouse_core::record::Partition;
+
+pub struct Pipeline {
+    stages: Stages,
+    client: Client,
+    runtime: Handle,
+    control: Control,
+    events: Receiver<Event>,
+    reloads: Receiver<Signal>,
+}
+
+impl Pipeline {
+    /// Loads the plugins and reaches ClickHouse.
+    pub fn new(config: Config, runtime: &Handle) -> Result<Self> {
+        let client = Client::of(&config)?;
+        let stages = Stages::new(config, Some(client.clone()), runtime)?;
+        client.server().require_writable(client.account())?;
+        let (event_sender, events) = crossbeam_channel::unbounded();
+        let (reload_sender, reloads) = crossbeam_channel::unbounded();
+        let control = Control {
+            events: Events(event_sender),
+            reloads: reload_sender,
+            live: stages.live.clone(),
+        };
+        Ok(Self {
+            stages,
+            client,
+            runtime: runtime.clone(),
+            control,
+            events,
+            reloads,
+        })
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.stages.config
+    }
+
+    pub fn control(&self) -> Control {
+        self.control.clone()
+    }
+
+    pub fn wake(&self) -> Wake {
+        let events = self.control.events.clone();
+        Arc::new(move || events.send(Event::Wake))
+    }
+
+    /// Serves the status page until the process ends, if the config has an address for it. Returns where it listens.
+    pub fn monitor(&self, reads_kafka: bool) -> Result<Option<SocketAddr>> {
+        let config = self.config();
+        let Some(listen) = config.http.listen else {
+            return Ok(None);
+        };
+        let kafka = reads_kafka.then_some(&config.kafka);
+        monitor::start(listen.0, kafka, &self.stages.status, &self.runtime).map(Some)
+    }
+
+    /// With `overwrite`, it also writes to tables in which an old row can replace a newer one.
+    pub fn replay(&self, overwrite: bool) -> Result<Replayed> {
+        replay::run(&self.stages, &self.client, overwrite)
+    }
+
+    /// Runs on this thread until the source ends or the run is stopped. In a run that `has_end`, a topic that pauses
+    /// stays paused.
+    pub fn run(
+        self,
+        source: &mut dyn Source,
+        has_end: bool,
+        progress: &mut dyn FnMut(Totals),
+    ) -> Result<Summary> {
+        let stages = &self.stages;
+        if has_end && let Some(registry) = &stages.registry {
+            registry.wait_out_outages();
+        }
+        let workers = stages.workers(has_end);
+        let recent = Arc::new(Recent::default());
+        self.start_swapper(&workers, recent.clone())?;
+        let pool = self.start_pool(&workers)?;
+
+        let history = source.history();
+        let is_committing = history.is_some();
+        let sink = stages.sink(&self.client, Purpose::Run, workers, history)?;
+        if !is_committing && stages.config.delivery == Delivery::ExactlyOnce {
+            tracing::warn!("a file has no offsets to commit: run again, it is stored again");
+        }
+        self.require_safe_tables(source.partitions())?;
+        tracing::info!("running {}", stages.live.current());
+
+        let settings = Settings::new(&stages.config, pool.workers(), has_end, is_committing);
+        let downstream = Downstream {
+            pool,
+            writer: Writer::new(sink, self.control.events.clone(), self.runtime.clone()),
+            live: stages.live.clone(),
+            recent,
+            routes: stages.routes.clone(),
+        };
+        let reporter = Reporter::new(stages.status.clone(), stages.notices.clone(), has_end);
+        let summary =
+            Driver::new(settings, source, downstream, reporter).run(&self.events, progress);
+
+        let _ = self.control.reloads.send(Signal::End);
+        for step in &stages.live.current().steps {
+            step.report();
+        }
+        Ok(summary)
+    }
+
+    fn start_swapper(&self, workers: &WorkerTemplate, recent: Arc<Recent>) -> Result<()> {
+        let stages = &self.stages;
+        let swapper = Swapper {
+            engine: stages.engine.clone(),
+            live: stages.live.clone(),
+            wanted: WantedChain::new(stages.config.clone())?,
+            worker: workers.worker()?,
+            recent,
+            status: stages.status.clone(),
+        };
+        let Control {
+            events,
+            reloads: sender,
+            ..
+        } = self.control();
+        let signals = self.reloads.clone();
+        std::thread::Builder::new()
+            .name("swaps".into())
+            .spawn(move || {
+                let _guard = events.crash_guard();
+                swapper.run(sender, &signals, || events.send(Event::Reloaded));
+            })?;
+        Ok(())
+    }
+
+    fn start_pool(&self, workers: &WorkerTemplate) -> Result<Pool> {
+        let stages = &self.stages;
+        let cores = std::thread::available_parallelism().ok();
+        let count = stages.config.workers.or(cores).map_or(1, NonZeroUsize::get);
+        let mut supervisors = Vec::new();
+        for _ in 0..count {
+            supervisors.push(Supervisor {
+                worker: workers.worker()?,
+                live: stages.live.clone(),
+                status: stages.status.clone(),
+                notices: stages.notices.clone(),
+            });
+        }
+        Ok(Pool::start(supervisors, &self.control.events)?)
+    }
+
+    /// A table that would lose or repeat rows stops the start. One that is found later pauses its topic.
+    fn require_safe_tables(&self, partitions: &[Partition]) -> Result<(), Problem> {
+        let Stages {
+            requirements,
+            routes,
+            ..
+        } = &self.stages;
+        if !requirements.are_strict() {
+            return Ok(());
+        }
+        for partition in partitions {
+            if partition.index == 0 {
+                requirements.require_safe(&routes.route(&partition.topic)?.table)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,115 @@
+//! Tells the log and the status page how a run stands, and sums it up at its end.
+
+use crate::status::notices::Notices;
+use crate::status::{Progress, Status};
+use crate::transform::EncodedRows;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+use wasmhouse_core::delivery::{Ledger, Totals};
+use wasmhouse_core::problem::Problem;
+use wasmhouse_wasm::Generation;
+
+const REPORT_EVERY: Duration = Duration::from_millis(50);
+
+#[derive(Debug)]
+pub struct Summary {
+    pub totals: Totals,
+    pub elapsed: Duration,
+    pub fields_without_column: u64,
+    pub dates_replaced: u64,
+    /// The topics that wait for an operator.
+    pub paused: BTreeMap<Arc<str>, Problem>,
+    /// Why the run did not end as it was meant to.
+    pub failure: Option<anyhow::Error>,
+}
+
+pub struct Reporter {
+    status: Status,
+    notices: Arc<Notices>,
+    /// In a run that has an end, a topic stays paused, and keeps its first cause.
+    has_end: bool,
+    paused_topics: BTreeMap<Arc<str>, Problem>,
+    started: Instant,
+    next_report: Instant,
+}
+
+impl Reporter {
+    pub fn new(status: Status, notices: Arc<Notices>, has_end: bool) -> Self {
+        Self {
+            status,
+            notices,
+            has_end,
+            paused_topics: BTreeMap::new(),
+            started: Instant::now(),
+            next_report: Instant::now(),
+        }
+    }
+
+    pub fn is_paused(&self, topic: &str) -> bool {
+        self.paused_topics.contains_key(topic)
+    }
+
+    /// Logs each topic that has paused, changed its cause or gone on since the last call.
+    pub fn update_paused_topics(&mut self, paused: BTreeMap<Arc<str>, &Problem>) {
+        if !self.has_end {
+            for (topic, _) in self
+                .paused_topics
+                .extract_if(.., |topic, _| !paused.contains_key(topic))
+            {
+                tracing::info!("the topic {topic} is no longer paused");
+            }
+        }
+        for (topic, problem) in paused {
+            let is_news = match self.paused_topics.get(&topic) {
+                Some(known) => !self.has_end && known.text != problem.text,
+                None => true,
+            };
+            if is_news {
+                tracing::error!("the topic {topic} is paused: {problem}");
+                self.paused_topics.insert(topic, problem.clone());
+            }
+        }
+    }
+
+    pub fn is_due(&self, now: Instant) -> bool {
+        self.next_report <= now
+    }
+
+    /// Updates the status page and the metrics.
+    pub fn publish(
+        &mut self,
+        ledger: &Ledger<EncodedRows>,
+        live: &Generation,
+        partitions: usize,
+        is_stopping: bool,
+    ) {
+        self.next_report = Instant::now() + REPORT_EVERY;
+        let progress = Progress {
+            partitions,
+            in_flight_bytes: ledger.bytes_in_flight(),
+            fields_without_column: self.notices.fields_without_column.load(Relaxed),
+            dates_replaced: self.notices.dates_replaced.load(Relaxed),
+            paused: self.paused_topics.clone(),
+            is_stopping,
+        };
+        let mut board = self.status.board();
+        board.report(progress, ledger.counts());
+        board.chain.report(
+            live.id,
+            live.steps.iter().map(|step| (&step.name, &step.meter)),
+        );
+    }
+
+    pub fn summary(self, totals: Totals, failure: Option<anyhow::Error>) -> Summary {
+        Summary {
+            totals,
+            elapsed: self.started.elapsed(),
+            fields_without_column: self.notices.fields_without_column.load(Relaxed),
+            dates_replaced: self.notices.dates_replaced.load(Relaxed),
+            paused: self.paused_topics,
+            failure,
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! Builds each stage from the config, and gives it the settings and handles that it uses.
+
+use crate::catalog::{Catalog, Migrator, Planner, Requirements, Routes, Tables};
+use crate::clickhouse::Client;
+use crate::registry::Registry;
+use crate::reload::Live;
+use crate::sink::{OwnTables, Purpose, Refusals, Sink, Store};
+use crate::source::SourceHistory;
+use crate::status::Status;
+use crate::status::notices::Notices;
+use crate::transform::{EncodingPolicy, WorkerTemplate};
+use anyhow::Result;
+use std::sync::Arc;
+use tokio::runtime::Handle;
+use wasmhouse_core::config::{Config, Delivery};
+use wasmhouse_core::problem::{Problem, Usage};
+use wasmhouse_core::schema::topology::Topology;
+use wasmhouse_wasm::{Engine, Generation};
+
+/// What a run, a preview and a replay all start with. Only the runtime sees it whole.
+pub struct Stages {
+    pub config: Arc<Config>,
+    pub engine: Arc<Engine>,
+    pub live: Arc<Live>,
+    pub catalog: Arc<Catalog>,
+    pub routes: Arc<Routes>,
+    pub requirements: Requirements,
+    pub registry: Option<Arc<Registry>>,
+    pub status: Status,
+    pub notices: Arc<Notices>,
+}
+
+impl Stages {
+    /// Compiles the plugins and reaches ClickHouse. With no `client`, no table exists.
+    pub fn new(config: Config, client: Option<Client>, runtime: &Handle) -> Result<Self> {
+        let engine = Engine::new(
+            crate::cache::compiled().as_deref(),
+            config.limits.plugin_output.0,
+        )?;
+        let first = Generation::build(&engine, &config.chain()?, None).map_err(Usage)?;
+        let status = Status::default();
+        let notices = Arc::new(Notices::default());
+        let assumed = Topology::assumed(&config.tables);
+        let catalog = Arc::new(Catalog::new(
+            client,
+            assumed,
+            status.clone(),
+            runtime.clone(),
+        ));
+        catalog.connect(config.database())?;
+        let registry = match &config.registry {
+            Some(settings) => Some(Arc::new(Registry::new(settings)?)),
+            None => None,
+        };
+        Ok(Self {
+            engine: Arc::new(engine),
+            live: Arc::new(Live::new(first)),
+            routes: Arc::new(Routes::new(
+                catalog.clone(),
+                config.route.clone(),
+                config.database(),
+            )),
+            requirements: Requirements {
+                catalog: catalog.clone(),
+                notices: notices.clone(),
+                delivery: config.delivery,
+            },
+            catalog,
+            registry,
+            status,
+            notices,
+            config: Arc::new(config),
+        })
+    }
+
+    /// Workers from one template take turns at DDL. If the run `has_end`, they wait for slow DDL and do not pause.
+    pub fn workers(&self, has_end: bool) -> WorkerTemplate {
+        let settings = &self.config.tables;
+        let tables = Tables::new(
+            self.catalog.clone(),
+            Planner {
+                create: settings.create,
+                evolve: settings.evolve,
+            },
+            Migrator::new(self.catalog.clone(), !has_end),
+            self.requirements.clone(),
+            self.notices.clone(),
+        );
+        WorkerTemplate {
+            format: self.config.kafka.format,
+            max_record: self.config.limits.record.0,
+            registry: self.registry.clone(),
+            database: self.config.database().to_owned(),
+            policy: EncodingPolicy {
+                out_of_range: settings.out_of_range,
+                truncates: settings.truncates,
+            },
+            catalog: self.catalog.clone(),
+            routes: self.routes.clone(),
+            tables,
+        }
+    }
+
+    /// Creates wasmhouse's own tables, and so blocks. `history` is None for a source that commits nothing.
+    pub fn sink(
+        &self,
+        client: &Client,
+        purpose: Purpose,
+        workers: WorkerTemplate,
+        history: Option<Arc<dyn SourceHistory>>,
+    ) -> Result<Sink, Problem> {
+        let config = &self.config;
+        let is_staging = config.delivery == Delivery::ExactlyOnce && history.is_some();
+        let store = Store {
+            purpose,
+            delivery: config.delivery,
+            group: config.kafka.group.clone(),
+            client: client.clone(),
+            catalog: self.catalog.clone(),
+            own_tables: OwnTables::create(
+                client,
+                config.database(),
+                &self.requirements,
+                is_staging,
+            )?,
+            refusals: Refusals::new(config.limits.dead_letters_in_a_row.get()),
+            workers,
+            status: self.status.clone(),
+            notices: self.notices.clone(),
+        };
+        Ok(Sink::new(store, self.routes.clone(), history))
+    }
+}

@@ -1,0 +1,119 @@
+//! Creates wasmhouse's own tables: the dead letters, the outbox and the log of truncates.
+
+use crate::catalog::Requirements;
+use crate::clickhouse::{Client, Error};
+use wasmhouse_core::formats::{dead_letters, outbox, truncates};
+use wasmhouse_core::problem::Problem;
+use wasmhouse_core::record::TableName;
+use wasmhouse_core::schema::ddl::Step;
+use wasmhouse_core::schema::topology::Topology;
+
+pub struct OwnTables {
+    pub database: String,
+    pub dead_letters: OwnTable,
+    pub outbox: OwnTable,
+    pub truncates: OwnTable,
+}
+
+pub struct OwnTable {
+    client: Client,
+    /// What messages call it.
+    title: &'static str,
+    creation: Step,
+}
+
+impl OwnTables {
+    /// Creates the table of dead letters, and the outbox if the run `is_staging`. It blocks.
+    pub fn create(
+        client: &Client,
+        database: &str,
+        requirements: &Requirements,
+        is_staging: bool,
+    ) -> Result<Self, Problem> {
+        let catalog = &requirements.catalog;
+        let topology = catalog.topology(database)?;
+        let tables = Self::new(client, database, &topology);
+        // First, so that nothing is created on just one of several servers.
+        requirements.require_own_tables(database, is_staging)?;
+        // A user who may not create tables still runs until the first dead letter.
+        if let Err(error) = catalog.block_on(tables.dead_letters.create_if_missing()) {
+            tracing::warn!("{}", tables.dead_letters.unwritable(error));
+        }
+        if !is_staging {
+            return Ok(tables);
+        }
+        if let Err(error) = catalog.block_on(tables.outbox.create_if_missing()) {
+            return Err(tables.outbox.unwritable(error));
+        }
+        // A Replicated database has now made one outbox on each shard, so the URLs are checked again.
+        if let Topology::ReplicatedDatabase(cluster) = &topology
+            && cluster.shards > 1
+        {
+            requirements.require_own_tables(database, is_staging)?;
+        }
+        Ok(tables)
+    }
+
+    fn new(client: &Client, database: &str, topology: &Topology) -> Self {
+        let table = |title: &'static str, name: TableName, statement: String| OwnTable {
+            client: client.clone(),
+            title,
+            creation: Step::creating(name, statement),
+        };
+        Self {
+            database: database.to_owned(),
+            dead_letters: table(
+                "the table of dead letters",
+                dead_letters::name(database),
+                dead_letters::create(database, topology),
+            ),
+            outbox: table(
+                "the outbox",
+                outbox::name(database),
+                outbox::create(database, topology),
+            ),
+            truncates: table(
+                "the log of truncates",
+                truncates::log_name(database),
+                truncates::create_log(database, topology),
+            ),
+        }
+    }
+}
+
+impl OwnTable {
+    pub fn name(&self) -> &TableName {
+        &self.creation.table
+    }
+
+    /// It looks first, so that a user who may not create tables can use one that is there.
+    pub async fn create_if_missing(&self) -> Result<(), Error> {
+        if self.client.describe_anywhere(self.name()).await?.is_some() {
+            return Ok(());
+        }
+        self.client.apply(&self.creation).await
+    }
+
+    /// Runs `insert`. If the table is not there, creates it and runs `insert` again.
+    pub async fn insert_or_create<F>(&self, insert: impl Fn() -> F) -> Result<(), Error>
+    where
+        F: Future<Output = Result<(), Error>>,
+    {
+        match insert().await {
+            Err(error) if error.is_missing_table() => {
+                self.client.apply(&self.creation).await?;
+                insert().await
+            }
+            answer => answer,
+        }
+    }
+
+    pub fn unwritable(&self, error: Error) -> Problem {
+        let Problem { text, help } = error.problem;
+        let help = format!("{help}\nits statement is: {}", self.creation.statement);
+        Problem::new(
+            format!("{} cannot be written: {text}", self.title),
+            help.trim(),
+        )
+    }
+}

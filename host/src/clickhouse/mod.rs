@@ -7,6 +7,8 @@
 mod admission;
 mod capabilities;
 mod classify;
+#[cfg(test)]
+mod classify_tests;
 mod client;
 mod codes;
 mod connect;

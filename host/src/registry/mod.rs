@@ -5,5 +5,7 @@ mod api;
 mod lookup;
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod tls_tests;
 
 pub use lookup::Registry;

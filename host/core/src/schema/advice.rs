@@ -1,123 +1,115 @@
 //! Warns of tables and sources that will give wrong answers though every insert succeeds.
 
+use super::column::Column;
 use super::ddl::Sample;
+use super::description::ColumnDescription;
 use super::engine::Family;
+use super::metadata_column::MetadataColumn;
+use super::table::Table;
 use super::types::Type;
-use super::{Column, ColumnDescription, MetadataColumn, Table, dedup, sql};
-use wasmhouse_values::schema::Logical;
+use super::{dedup, sql};
+use wasmhouse_values::schema::{Logical, Schema};
 
-/// The column that gets the offset alone for a version, having no room for more.
+/// The version column, if it has 64 bits or fewer. It then gets the offset alone, without the high mark.
 pub fn narrow_version(table: &Table) -> Option<&Column> {
-    table
-        .filled(MetadataColumn::Version)
-        .filter(|column| matches!(column.kind.without_null(), Type::Int(int) if int.bytes <= 8))
+    let column = table.filled(MetadataColumn::Version)?;
+    match column.kind.without_null() {
+        Type::Int(int) if int.bytes <= 8 => Some(column),
+        _ => None,
+    }
 }
 
 pub fn warnings(table: &Table, sample: &Sample<'_>) -> Vec<String> {
     let mut warnings = Vec::new();
     if table.engine.supersedes_rows() {
-        keys(table, sample, &mut warnings);
-        sharding(table, sample, &mut warnings);
-        version(table, sample, &mut warnings);
+        let key = sample.key_fields();
+        warnings.extend(sorted_by_more_than_key(table, &key));
+        warnings.extend(sorted_by_less_than_key(table, &key));
+        warnings.extend(sharded_by_more_than_key(table, &key));
+        warnings.extend(unsafe_version(table, sample));
     }
-    if sample.shape.debezium().is_some() {
-        source(table, sample, &mut warnings);
+    if let Some(connector) = sample.shape.debezium()
+        && let Some(schema) = &sample.shape.value_schema
+    {
+        warnings.extend(defaults_replace_nulls(table, &schema.tree));
+        if connector == "postgresql" {
+            warnings.extend(bits_lose_zeros(table, &schema.tree));
+        }
     }
     warnings
 }
 
-fn listed<'a>(names: impl Iterator<Item = &'a str>) -> Option<String> {
-    Some(
-        names
-            .map(|name| format!("`{name}`"))
-            .collect::<Vec<_>>()
-            .join(", "),
-    )
-    .filter(|list| !list.is_empty())
+/// Names in backticks, for a message. None if there are none.
+fn listed<'a>(names: impl Iterator<Item = &'a String>) -> Option<String> {
+    let quoted: Vec<_> = names.map(|name| format!("`{name}`")).collect();
+    if quoted.is_empty() {
+        return None;
+    }
+    Some(quoted.join(", "))
 }
 
-fn keys(table: &Table, sample: &Sample<'_>, warnings: &mut Vec<String>) {
-    let key: Vec<_> = sample
-        .key
-        .iter()
-        .flat_map(|key| key.fields())
-        .map(|field| field.name())
-        .collect();
-    if key.is_empty() {
-        return;
-    }
-    let columns = || table.description.columns.iter();
-    let placing =
-        columns().filter(|it| (it.in_sort_key || it.in_partition_key) && it.name != "__topic");
-    let outside = placing
-        .map(|it| it.name.as_str())
-        .filter(|name| !key.iter().any(|it| it.eq_ignore_ascii_case(name)));
-    if let Some(outside) = listed(outside).filter(|_| table.engine.family == Family::Replacing) {
-        warnings.push(format!(
-            "{} is sorted or partitioned by {outside}, which is not in the record's key: where the source sends no \
-             whole old row (PostgreSQL without REPLICA IDENTITY FULL), a delete or a change of it leaves the old row alive",
-            table.name
-        ));
-    }
-    let unsorted = key
-        .iter()
-        .map(|it| &**it)
-        .filter(|name| columns().any(|it| it.name == *name && !it.in_sort_key));
-    if let Some(unsorted) = listed(unsorted) {
-        warnings.push(format!(
-            "{} is not sorted by {unsorted} of the record's key, so different rows of the source can replace each other",
-            table.name
-        ));
-    }
+/// Whether all changes of one source row have the same value in the column.
+fn is_fixed_by_key(column: &ColumnDescription, key: &[String]) -> bool {
+    column.name == "__topic"
+        || key
+            .iter()
+            .any(|field| field.eq_ignore_ascii_case(&column.name))
 }
 
-/// Rows replace each other only within a shard, so all changes of a key have to go to one.
-fn sharding(table: &Table, sample: &Sample<'_>, warnings: &mut Vec<String>) {
-    let Some(target) = table.distributed_target() else {
-        return;
-    };
-    let record_key: Vec<_> = sample
-        .key
-        .iter()
-        .flat_map(|key| key.fields())
-        .map(|field| field.name())
-        .collect();
-    let is_in_key = |column: &&ColumnDescription| match record_key.is_empty() {
-        true => column.in_sort_key,
-        false => {
-            column.name == "__topic"
-                || record_key
-                    .iter()
-                    .any(|name| name.eq_ignore_ascii_case(&column.name))
-        }
-    };
-    let used = table
-        .description
-        .columns
-        .iter()
-        .filter(|column| sql::mentions(&target.sharding_key, &column.name));
-    let why = match listed(
-        used.filter(|column| !is_in_key(column))
-            .map(|column| column.name.as_str()),
-    ) {
-        _ if dedup::is_volatile(&target.sharding_key, &table.description) => {
-            "which differs from row to row".to_owned()
-        }
-        Some(outside) => format!("and {outside} is not in the record's key"),
-        None => return,
-    };
-    warnings.push(format!(
-        "{} is sharded by {}, {why}: a change can reach another shard than its old row, which then stays alive; \
-         shard it by a hash of the key",
-        table.name, target.sharding_key
-    ));
+fn sorted_by_more_than_key(table: &Table, key: &[String]) -> Option<String> {
+    if key.is_empty() || table.engine.family != Family::Replacing {
+        return None;
+    }
+    let columns = table.description.columns.iter();
+    let outside = columns.filter(|column| column.is_in_key() && !is_fixed_by_key(column, key));
+    let outside = listed(outside.map(|column| &column.name))?;
+    Some(format!(
+        "{} is sorted or partitioned by {outside}, which is not in the record's key: where the source sends no \
+         whole old row (PostgreSQL without REPLICA IDENTITY FULL), a delete or a change of it leaves the old row alive",
+        table.name
+    ))
 }
 
-fn version(table: &Table, sample: &Sample<'_>, warnings: &mut Vec<String>) {
-    let Some(column) = table.columns.iter().find(|column| column.is_version) else {
-        return;
+fn sorted_by_less_than_key(table: &Table, key: &[String]) -> Option<String> {
+    let unsorted = listed(key.iter().filter(|field| {
+        let column = table.description.column(field);
+        column.is_some_and(|column| !column.in_sort_key)
+    }))?;
+    Some(format!(
+        "{} is not sorted by {unsorted} of the record's key, so different rows of the source can replace each other",
+        table.name
+    ))
+}
+
+/// Rows replace each other only within a shard, so all changes of a key have to go to the same one.
+fn sharded_by_more_than_key(table: &Table, key: &[String]) -> Option<String> {
+    let sharding_key = table.distributed_target()?.sharding_key;
+    let reason = if dedup::is_volatile(&sharding_key, &table.description) {
+        "which differs from row to row".to_owned()
+    } else {
+        let identifies_row = |column: &ColumnDescription| {
+            if key.is_empty() {
+                column.in_sort_key
+            } else {
+                is_fixed_by_key(column, key)
+            }
+        };
+        let columns = table.description.columns.iter();
+        let outside = columns
+            .filter(|column| sql::mentions(&sharding_key, &column.name) && !identifies_row(column));
+        let outside = listed(outside.map(|column| &column.name))?;
+        format!("and {outside} is not in the record's key")
     };
-    let (table_name, name) = (&table.name, column.name());
+    Some(format!(
+        "{} is sharded by {sharding_key}, {reason}: a change can reach another shard than its old row, which then \
+         stays alive; shard it by a hash of the key",
+        table.name
+    ))
+}
+
+fn unsafe_version(table: &Table, sample: &Sample<'_>) -> Option<String> {
+    let column = table.columns.iter().find(|column| column.is_version)?;
+    let name = column.name();
     let problem = if sample.value.get(name).is_some() {
         "which comes from the source: a change that lowers it is lost, and one that does not raise it wins only by coming later"
     } else if table.engine.family == Family::VersionedCollapsing {
@@ -125,38 +117,110 @@ fn version(table: &Table, sample: &Sample<'_>, warnings: &mut Vec<String>) {
     } else if narrow_version(table).is_some() {
         "which has room for the offset alone: that falls when the topic is created again or gains partitions"
     } else {
-        return;
+        return None;
     };
-    warnings.push(format!(
-        "{table_name} is versioned by `{name}`, {problem}; ReplacingMergeTree(__version, __deleted) with `__version UInt128` is safe"
-    ));
+    Some(format!(
+        "{} is versioned by `{name}`, {problem}; ReplacingMergeTree(__version, __deleted) with `__version UInt128` is safe",
+        table.name
+    ))
 }
 
-fn source(table: &Table, sample: &Sample<'_>, warnings: &mut Vec<String>) {
-    let fields = || {
-        sample
-            .shape
-            .value_schema
-            .iter()
-            .flat_map(|schema| schema.tree.fields())
-    };
-    let defaulted = fields()
-        .filter(|(_, it)| it.optional && it.default.is_some())
-        .map(|(name, _)| name.as_str());
-    if let Some(defaulted) = listed(defaulted) {
-        warnings.push(format!(
-            "the source of {} has defaults on the nullable {defaulted}: Connect's converter sends the default in place of \
-             a NULL unless the connector has value.converter.replace.null.with.default=false",
-            table.name
-        ));
+fn fields_where(schema: &Schema, test: fn(&Schema) -> bool) -> Option<String> {
+    let matching = schema.fields().iter().filter(|(_, field)| test(field));
+    listed(matching.map(|(name, _)| name))
+}
+
+fn defaults_replace_nulls(table: &Table, schema: &Schema) -> Option<String> {
+    let fields = fields_where(schema, |field| field.optional && field.default.is_some())?;
+    Some(format!(
+        "the source of {} has defaults on the nullable {fields}: Connect's converter sends the default in place of \
+         a NULL unless the connector has value.converter.replace.null.with.default=false",
+        table.name
+    ))
+}
+
+fn bits_lose_zeros(table: &Table, schema: &Schema) -> Option<String> {
+    let fields = fields_where(schema, |field| field.logical() == Some(Logical::Bits))?;
+    Some(format!(
+        "Debezium sends {fields} of {} as a number, so in a varbit the count of leading zeros is lost before Kafka",
+        table.name
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::schema::description::Description;
+    use crate::schema::fixtures::{Record, created, described, field, logical, table, topologies};
+    use insta::assert_snapshot;
+
+    const COLUMNS: &str = "id Int64, day Date32, updated UInt64, __version UInt128, __sign Int8";
+
+    fn order() -> Record {
+        Record::new(&[field("id", "int64"), field("day", "int32")]).keyed_by(&["id"])
     }
-    let bits = fields()
-        .filter(|(_, it)| it.logical() == Some(Logical::Bits))
-        .map(|(name, _)| name.as_str());
-    if let Some(bits) = listed(bits).filter(|_| sample.shape.debezium() == Some("postgresql")) {
-        warnings.push(format!(
-            "Debezium sends {bits} of {} as a number, so in a varbit the count of leading zeros is lost before Kafka",
-            table.name
-        ));
+
+    fn advice(description: Description, record: &Record) -> String {
+        warnings(&table(description), &record.sample()).join("\n")
+    }
+
+    #[test]
+    fn a_created_table_gets_no_warning() {
+        for (name, topology) in topologies() {
+            assert_eq!(advice(created(&order(), &topology), &order()), "", "{name}");
+        }
+    }
+
+    #[test]
+    fn a_sort_key_that_is_not_the_records_key_is_warned_of_only_where_rows_replace_each_other() {
+        let replacing = described("ReplacingMergeTree(__version)", COLUMNS, &["day"]);
+        assert_snapshot!(advice(replacing, &order()), @r"
+        shop.orders is sorted or partitioned by `day`, which is not in the record's key: where the source sends no whole old row (PostgreSQL without REPLICA IDENTITY FULL), a delete or a change of it leaves the old row alive
+        shop.orders is not sorted by `id` of the record's key, so different rows of the source can replace each other
+        ");
+        assert_eq!(
+            advice(described("MergeTree", COLUMNS, &["day"]), &order()),
+            ""
+        );
+    }
+
+    #[test]
+    fn a_sharding_key_that_can_separate_the_changes_of_a_row_is_warned_of() {
+        let sharded_by = |key: &str| {
+            let engine = format!("Distributed('main', 'shop', 'orders_local', {key})");
+            let mut description = described(&engine, COLUMNS, &[]);
+            description.adopt(described("ReplacingMergeTree(__version)", COLUMNS, &["id"]));
+            advice(description, &order())
+        };
+        assert_eq!(sharded_by("cityHash64(id)"), "");
+        assert_snapshot!(sharded_by("cityHash64(id, day)"), @"shop.orders is sharded by cityHash64(id, day), and `day` is not in the record's key: a change can reach another shard than its old row, which then stays alive; shard it by a hash of the key");
+        assert_snapshot!(sharded_by("rand()"), @"shop.orders is sharded by rand(), which differs from row to row: a change can reach another shard than its old row, which then stays alive; shard it by a hash of the key");
+    }
+
+    #[test]
+    fn a_version_that_may_not_rise_is_warned_of() {
+        let with_engine = |engine| advice(described(engine, COLUMNS, &["id"]), &order());
+        assert_snapshot!(with_engine("ReplacingMergeTree(day)"), @"shop.orders is versioned by `day`, which comes from the source: a change that lowers it is lost, and one that does not raise it wins only by coming later; ReplacingMergeTree(__version, __deleted) with `__version UInt128` is safe");
+        assert_snapshot!(with_engine("ReplacingMergeTree(updated)"), @"shop.orders is versioned by `updated`, which has room for the offset alone: that falls when the topic is created again or gains partitions; ReplacingMergeTree(__version, __deleted) with `__version UInt128` is safe");
+        assert_snapshot!(with_engine("VersionedCollapsingMergeTree(__sign, __version)"), @"shop.orders is versioned by `__version`, but a cancelling row needs the version of the row that it cancels, which only a column of the source can give; ReplacingMergeTree(__version, __deleted) with `__version UInt128` is safe");
+    }
+
+    #[test]
+    fn what_debezium_loses_before_kafka_is_warned_of() {
+        let (name, mut status) = field("status", "string?");
+        status.default = Some(r#""new""#.into());
+        let fields = [
+            (name, status),
+            logical("flags", "bytes", "io.debezium.data.Bits", &[]),
+        ];
+        let from = |connector| {
+            let record = Record::new(&fields).with_connector(connector);
+            advice(described("MergeTree", COLUMNS, &[]), &record)
+        };
+        assert_snapshot!(from("postgresql"), @r"
+        the source of shop.orders has defaults on the nullable `status`: Connect's converter sends the default in place of a NULL unless the connector has value.converter.replace.null.with.default=false
+        Debezium sends `flags` of shop.orders as a number, so in a varbit the count of leading zeros is lost before Kafka
+        ");
+        assert!(!from("mysql").contains("varbit"));
     }
 }

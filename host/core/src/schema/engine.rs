@@ -34,7 +34,7 @@ pub struct Engine {
     pub name: String,
     pub family: Family,
     pub replication: Replication,
-    /// As SQL.
+    /// Each as the server writes it, with its quotes.
     pub arguments: Vec<String>,
 }
 
@@ -73,6 +73,7 @@ impl Engine {
         self.replication != Replication::None
     }
 
+    /// Whether it is of the MergeTree family, replicated or not.
     pub fn is_merge_tree(&self) -> bool {
         !matches!(
             self.family,
@@ -96,10 +97,13 @@ impl Engine {
     /// A replicated table's path in Keeper, with its macros.
     pub fn keeper_path(&self) -> Option<String> {
         let first = self.arguments.first()?;
-        (self.is_replicated() && first.starts_with('\'')).then(|| sql::take_word(first).0)
+        if !self.is_replicated() || !first.starts_with('\'') {
+            return None;
+        }
+        Some(sql::unquote(first))
     }
 
-    /// Whether a macro such as `{shard}` gives each shard its own replicas of it.
+    /// Whether each shard has its own copy, because the path in Keeper has a macro such as `{shard}`.
     pub fn is_on_each_shard(&self) -> bool {
         let path = self.keeper_path().unwrap_or_default();
         self.replication == Replication::Keeper && path.replace("{uuid}", "").contains('{')
@@ -128,7 +132,7 @@ impl Engine {
         let columns = self
             .own_arguments()
             .iter()
-            .map(|argument| sql::take_word(argument).0);
+            .map(|argument| sql::unquote(argument));
         columns.zip(roles.iter().copied()).collect()
     }
 }
@@ -136,6 +140,16 @@ impl Engine {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_an_unreplicated_merge_tree_is_plain() {
+        let is_plain = |engine| Engine::parse(engine).is_plain_merge_tree();
+        assert!(is_plain("MergeTree ORDER BY id"));
+        assert!(!is_plain("ReplicatedMergeTree('/t', 'r') ORDER BY id"));
+        assert!(!is_plain("SharedMergeTree('/t', 'r') ORDER BY id"));
+        assert!(!is_plain("ReplacingMergeTree ORDER BY id"));
+        assert!(!is_plain("Distributed('main', 'shop', 'MergeTree')"));
+    }
 
     #[test]
     fn a_replicated_engine_gives_its_columns_the_same_roles() {

@@ -1,4 +1,7 @@
-//! What a value stands for, where its JSON alone does not say.
+//! What a JSON value stands for: whether `19000` is a number or a date, and whether `"AQI="` is text or bytes.
+//!
+//! A record's schema says so. For records without one, a created column keeps it in its comment, as in `source: bytes`.
+//! Those comments are stored in ClickHouse, so their words never change.
 
 use wasmhouse_values::schema::{Layout, Logical, Schema};
 use wasmhouse_values::time::Unit;
@@ -7,7 +10,7 @@ use wasmhouse_values::time::Unit;
 pub enum LogicalType {
     /// There is no schema.
     Unknown,
-    /// What it looks like.
+    /// The schema says that the value is just what its JSON says.
     Plain,
     /// An unsigned 64-bit integer in a signed one.
     Unsigned,
@@ -23,22 +26,25 @@ pub enum LogicalType {
     Json,
     /// Labels with commas between them.
     Set,
+    /// A date, as days since 1970.
     Days,
     /// A wall-clock time, counted as if it were UTC.
     Ticks(Unit),
-    /// Likewise, as text.
+    /// A wall-clock time as text.
     WallText,
+    /// A time of day.
     SinceMidnight(Unit),
     /// `{"wkb":…,"srid":…}`.
     Geometry,
     /// PostgreSQL's own point, whose text is `(x,y)`. This is known only from a column's comment.
     Point,
     Array(Box<LogicalType>),
+    /// Of the keys, and of the values.
     Map(Box<[LogicalType; 2]>),
     Struct(Vec<(String, LogicalType)>),
 }
 
-/// Starts the comment of a created column whose values cannot be read without it when records have no schema.
+/// Starts a column's comment that names a logical type.
 const COMMENT: &str = "source: ";
 
 impl LogicalType {
@@ -48,12 +54,12 @@ impl LogicalType {
             .unwrap_or_default();
         match (schema.logical(), &schema.layout) {
             (Some(Logical::Decimal | Logical::VariableDecimal), _) => Self::Plain,
-            (Some(Logical::Bits), _) => Self::Bits(
-                schema
+            (Some(Logical::Bits), _) => {
+                let length = schema
                     .parameter("length")
-                    .and_then(|it| it.parse().ok())
-                    .unwrap_or(0),
-            ),
+                    .and_then(|text| text.parse().ok());
+                Self::Bits(length.unwrap_or(0))
+            }
             (Some(Logical::Json), _) => Self::Json,
             (Some(Logical::EnumSet), _) => Self::Set,
             (Some(Logical::Date), _) => Self::Days,
@@ -79,7 +85,7 @@ impl LogicalType {
         }
     }
 
-    /// The comment for a created column of this meaning.
+    /// The comment for a created column. It is empty if the column's type says enough.
     pub fn comment(&self) -> String {
         self.words()
             .map(|words| format!("{COMMENT}{words}"))
@@ -108,6 +114,16 @@ impl LogicalType {
             .unwrap_or(Self::Unknown)
     }
 
+    /// A time of day, from its number of digits after the second.
+    pub(super) fn since_midnight(digits: &str) -> Option<Self> {
+        Some(Self::SinceMidnight(match digits {
+            "3" => Unit::Millis,
+            "6" => Unit::Micros,
+            "9" => Unit::Nanos,
+            _ => return None,
+        }))
+    }
+
     fn from_words(words: &str) -> Option<Self> {
         Some(match words.split_once(' ').unwrap_or((words, "")) {
             ("unsigned", "") => Self::Unsigned,
@@ -116,9 +132,7 @@ impl LogicalType {
             ("decimal", scale) => Self::Decimal {
                 scale: scale.parse().ok(),
             },
-            ("time", "3") => Self::SinceMidnight(Unit::Millis),
-            ("time", "6") => Self::SinceMidnight(Unit::Micros),
-            ("time", "9") => Self::SinceMidnight(Unit::Nanos),
+            ("time", digits) => Self::since_midnight(digits)?,
             ("geometry", "") => Self::Geometry,
             ("point", "") => Self::Point,
             ("array", items) => {
@@ -128,8 +142,8 @@ impl LogicalType {
         })
     }
 
-    /// For a part that a schema says nothing about: with a schema it is plain, and without one unknown.
-    fn silent(&self) -> &Self {
+    /// The type of an item or a field that this type does not describe: plain if there is a schema, or else unknown.
+    fn undescribed(&self) -> &Self {
         if *self == Self::Unknown {
             &Self::Unknown
         } else {
@@ -137,26 +151,29 @@ impl LogicalType {
         }
     }
 
+    /// The type of an array's items.
     pub fn item(&self) -> &Self {
         match self {
             Self::Array(items) => items,
-            other => other.silent(),
+            other => other.undescribed(),
         }
     }
 
+    /// The types of a map's keys and values.
     pub fn entry(&self) -> (&Self, &Self) {
         match self {
             Self::Map(sides) => (&sides[0], &sides[1]),
-            other => (other.silent(), other.silent()),
+            other => (other.undescribed(), other.undescribed()),
         }
     }
 
+    /// The type of an object's field, whether the object is a struct or a map.
     pub fn field(&self, name: &str) -> &Self {
         match self {
             Self::Struct(fields) => fields
                 .iter()
                 .find(|(other, _)| other == name)
-                .map_or(&Self::Plain, |(_, it)| it),
+                .map_or(&Self::Plain, |(_, field)| field),
             other => other.entry().1,
         }
     }

@@ -13,12 +13,13 @@ pub mod dedup;
 mod description;
 pub mod engine;
 pub mod evolve;
+#[cfg(test)]
+pub(crate) mod fixtures;
 pub mod logical_type;
 mod metadata_column;
 pub mod order;
 mod ownership;
 pub mod placement;
-pub mod rebuild;
 pub mod route;
 pub mod server;
 pub mod source;

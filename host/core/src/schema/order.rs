@@ -8,13 +8,14 @@ use super::sql;
 /// Which rows have to reach the table in the order in which they came.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum RowOrder {
-    /// None.
+    /// Any order will do.
     Free,
-    /// Those that are equal in the columns at these positions. With no columns, that is all rows.
+    /// Rows that are equal in the columns at these positions keep their order. With no columns, that is all rows.
     ByKey(Vec<usize>),
 }
 
 impl RowOrder {
+    /// All rows keep their order.
     pub const STRICT: Self = Self::ByKey(Vec::new());
 }
 
@@ -45,26 +46,30 @@ fn is_commutative(type_name: &str) -> bool {
     }
 }
 
+/// The order that inserts into a table need. Positions are those in `columns`.
 pub fn of(description: &Description, columns: &[Column]) -> RowOrder {
-    // What a view's target takes for one key cannot be told from here.
+    // A view's target has a key of its own, which may be computed from any of the columns.
     if description.views_need_order {
         return RowOrder::STRICT;
     }
     if is_indifferent(description) {
         return RowOrder::Free;
     }
-    // Rows that differ in `at` can be equal in `toDate(at)`, so only whole columns tell rows apart for sure. So do
-    // only those whose value every row has.
     let sort_key = format!("tuple({})", description.storage().sorting_key);
-    let (_, parts) = sql::call(&sort_key);
-    let is_whole_part = |column: &Column| {
-        parts
-            .iter()
-            .any(|part| sql::take_word(part) == (column.name().into(), ""))
-    };
-    let key = (0..columns.len())
-        .filter(|&at| is_whole_part(&columns[at]) && !columns[at].has_computed_default());
-    RowOrder::ByKey(key.collect())
+    let (_, expressions) = sql::call(&sort_key);
+    let mut positions = Vec::new();
+    for (position, column) in columns.iter().enumerate() {
+        // Rows that differ in `at` can be equal in `toDate(at)`, so only a bare column is sure to tell keys apart.
+        let is_in_key = expressions.iter().any(|expression| {
+            let (word, rest) = sql::take_word(expression);
+            word == column.name() && rest.is_empty()
+        });
+        // A value that the server computes is not known here.
+        if is_in_key && !column.has_computed_default() {
+            positions.push(position);
+        }
+    }
+    RowOrder::ByKey(positions)
 }
 
 #[cfg(test)]

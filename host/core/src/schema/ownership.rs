@@ -1,4 +1,38 @@
-//! How wasmhouse recognises the tables that it created. The comments are stored in ClickHouse, so they never change.
+//! How wasmhouse recognises the tables that it created. These strings are stored in ClickHouse, so they never change.
+
+use super::description::Description;
+use super::engine::Replication;
+use super::table::Table;
+use crate::record::TableName;
+
+/// The comment of a created table that holds its own rows.
+pub const COMMENT: &str = "wasmhouse table, format 1";
+/// The comment of a created Distributed table.
+pub const SHARDED_COMMENT: &str = "wasmhouse table, format 2";
+/// The comment of the table on each shard under it, which has the same layout as one of format 1.
+pub const SHARD_COMMENT: &str = "wasmhouse shard, format 2";
 
 /// The name of the outbox, whose format is in `formats/outbox`.
 pub const OUTBOX_TABLE: &str = "wasmhouse_outbox";
+
+/// Whether wasmhouse created the table for a topic's rows.
+pub fn is_own(table: &Table) -> bool {
+    let comment = &table.description.comment;
+    comment.starts_with(COMMENT) || comment.starts_with(SHARDED_COMMENT)
+}
+
+/// The name of the table on the shards, under the created Distributed table `name`.
+pub fn shard_name(name: &TableName) -> TableName {
+    TableName::new(&name.database, &format!("{}_local", name.table))
+}
+
+/// Whether it is the table on the shards under a created Distributed table.
+pub fn is_shard(description: &Description) -> bool {
+    description.comment.starts_with(SHARD_COMMENT)
+}
+
+/// Whether wasmhouse created it, it holds rows, and it is replicated through Keeper.
+pub fn is_own_replicated_storage(description: &Description) -> bool {
+    let is_own_storage = is_shard(description) || description.comment.starts_with(COMMENT);
+    is_own_storage && description.engine().replication == Replication::Keeper
+}

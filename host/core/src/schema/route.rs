@@ -4,179 +4,221 @@ use super::sql;
 use crate::config::{Decimals, Route, TopicMatch};
 use crate::record::TableName;
 use regex::Regex;
-use regex_syntax::hir::{Hir, HirKind};
+use regex_syntax::hir::{Capture, Hir, HirKind};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Routed {
     pub table: TableName,
-    /// The table of the topic's whole name, which counts instead if it exists.
+    /// The table with the topic's whole name. If that exists, it is used in place of `table`.
     pub preferred: Option<TableName>,
     /// Whether a `[[route]]` named the table.
     pub explicit: bool,
-    /// Whether the routes can bring other topics to the same table.
+    /// Whether the routes can send other topics to the same table.
     pub shared: bool,
     pub decimals: Option<Decimals>,
 }
 
+/// Only the first route that matches the topic counts, even if it names no table.
 pub fn route(routes: &[Route], database: &str, topic: &str) -> Routed {
-    let route = routes.iter().find(|route| route.topic.matches(topic));
-    let decimals = route.and_then(|route| route.decimals);
-    let Some((route, template)) = route.and_then(|route| Some((route, route.table.as_deref()?)))
-    else {
-        let last = topic
-            .rsplit('.')
-            .find(|part| !part.is_empty())
-            .unwrap_or(topic);
-        let preferred = (last != topic).then(|| TableName::new(database, topic));
+    let Some(route) = routes.iter().find(|route| route.topic.matches(topic)) else {
+        return by_topic_name(database, topic);
+    };
+    let Some(template) = &route.table else {
         return Routed {
-            table: TableName::new(database, last),
-            preferred,
-            explicit: false,
-            shared: false,
-            decimals,
+            decimals: route.decimals,
+            ..by_topic_name(database, topic)
         };
     };
-    // The dot is found before groups are put in, so that a dot in a topic's name stays in the table's.
-    let (first, second) = split(template);
-    let expand = |part: &str| match &route.topic {
-        TopicMatch::Name(_) => part.to_owned(),
-        TopicMatch::Pattern(pattern) => {
-            let mut name = String::new();
-            pattern
-                .captures(topic)
-                .inspect(|groups| groups.expand(&braced(part), &mut name));
-            name
-        }
+    let same_template = routes.iter().filter(|other| other.table == route.table);
+    let merges_own_topics = match &route.topic {
+        TopicMatch::Name(_) => false,
+        TopicMatch::Pattern(pattern) => !keeps_topics_apart(pattern, &with_braces(template)),
     };
-    let table = match second {
-        Some(table) => TableName::new(&expand(&first), &expand(&table)),
-        None => TableName::new(database, &expand(&first)),
-    };
-    let loses_text = matches!(&route.topic, TopicMatch::Pattern(pattern) if !keeps_all(pattern, &braced(template)));
-    let shared = loses_text
-        || routes
-            .iter()
-            .filter(|other| other.table.as_deref() == Some(template))
-            .count()
-            > 1;
     Routed {
-        table,
+        table: table_from(template, &route.topic, database, topic),
         preferred: None,
         explicit: true,
-        shared,
-        decimals,
+        shared: merges_own_topics || same_template.count() > 1,
+        decimals: route.decimals,
     }
 }
 
-/// Whether `other` could bring rows to the table that `topic` has by default. Debezium's own topics, for heartbeats,
-/// schema changes and transactions, bring none.
+/// By default, `shop.public.orders` goes to `orders`.
+fn by_topic_name(database: &str, topic: &str) -> Routed {
+    let last_segment = topic.rsplit('.').find(|segment| !segment.is_empty());
+    let table = last_segment.unwrap_or(topic);
+    let mut preferred = None;
+    if table != topic {
+        preferred = Some(TableName::new(database, topic));
+    }
+    Routed {
+        table: TableName::new(database, table),
+        preferred,
+        explicit: false,
+        shared: false,
+        decimals: None,
+    }
+}
+
+/// Whether `other` could send rows to the table that `topic` has by default. Debezium's own topics, for heartbeats,
+/// schema changes and transactions, have no rows.
 pub fn may_collide(topic: &str, other: &str) -> bool {
-    let prefix = other.strip_suffix(".transaction").unwrap_or(other);
-    let is_bookkeeping = other.starts_with("__debezium-heartbeat")
-        || topic
-            .strip_prefix(prefix)
-            .is_some_and(|it| it.starts_with('.'));
-    other != topic && !is_bookkeeping && other.rsplit('.').next() == topic.rsplit('.').next()
+    // For `shop.public.orders`, the schema changes are in `shop` and the transactions in `shop.transaction`.
+    let connector = other.strip_suffix(".transaction").unwrap_or(other);
+    let is_debeziums_own =
+        other.starts_with("__debezium-heartbeat") || topic.starts_with(&format!("{connector}."));
+    let ends_alike = other.rsplit('.').next() == topic.rsplit('.').next();
+    other != topic && ends_alike && !is_debeziums_own
+}
+
+/// Puts the groups of the route's pattern into its template.
+fn table_from(template: &str, matcher: &TopicMatch, database: &str, topic: &str) -> TableName {
+    let expand = |template: &str| {
+        let TopicMatch::Pattern(pattern) = matcher else {
+            return unquoted(template);
+        };
+        let mut name = String::new();
+        if let Some(groups) = pattern.captures(topic) {
+            groups.expand(&with_braces(&unquoted(template)), &mut name);
+        }
+        name
+    };
+    // The template is split before it is expanded, so that a dot from the topic stays in the table's name.
+    match split_at_dot(template) {
+        Some((database, table)) => TableName::new(&expand(database), &expand(table)),
+        None => TableName::new(database, &expand(template)),
+    }
 }
 
 /// Splits `database.table`. Either may be in backticks, to hold a dot of its own.
-fn split(template: &str) -> (String, Option<String>) {
-    let unquoted = |part: &str| {
-        if part.starts_with('`') {
-            sql::take_word(part).0
-        } else {
-            part.to_owned()
-        }
-    };
-    let quoted = if template.starts_with('`') {
-        template.len() - sql::take_word(template).1.len()
+fn split_at_dot(template: &str) -> Option<(&str, &str)> {
+    let mut after_quote = template;
+    if template.starts_with('`') {
+        (_, after_quote) = sql::take_word(template);
+    }
+    let dot = template.len() - after_quote.len() + after_quote.find('.')?;
+    Some((&template[..dot], &template[dot + 1..]))
+}
+
+fn unquoted(name: &str) -> String {
+    if name.starts_with('`') {
+        sql::unquote(name)
     } else {
-        0
-    };
-    match template[quoted..]
-        .find('.')
-        .map(|dot| template.split_at(quoted + dot))
-    {
-        Some((database, table)) => (unquoted(database), Some(unquoted(&table[1..]))),
-        None => (unquoted(template), None),
+        name.to_owned()
     }
 }
 
-/// Writes `$1_raw` as `${1}_raw`, which is what its author means; the regex crate would look for a group `1_raw`.
-fn braced(template: &str) -> String {
+/// Writes `$1_raw` as `${1}_raw`, which is what its author means. The regex crate would look for a group `1_raw`.
+fn with_braces(template: &str) -> String {
     Regex::new(r"\$(\d+)")
         .expect("the pattern is valid")
         .replace_all(template, "$${$1}")
         .into_owned()
 }
 
-/// Whether every part of the pattern that can vary ends up in the table's name.
-fn keeps_all(pattern: &Regex, template: &str) -> bool {
-    fn kept(part: &Hir, template: &str) -> bool {
-        match part.kind() {
-            HirKind::Empty | HirKind::Literal(_) | HirKind::Look(_) => true,
-            HirKind::Concat(parts) => parts.iter().all(|part| kept(part, template)),
-            HirKind::Capture(group) => {
-                let named = group
-                    .name
-                    .iter()
-                    .flat_map(|name| [format!("${{{name}}}"), format!("${name}")]);
-                let mut references = named.chain([format!("${{{}}}", group.index)]);
-                references.any(|reference| template.contains(&reference))
-                    || kept(&group.sub, template)
-            }
-            _ => false,
-        }
+/// Whether everything that can vary among the topics that match ends up in the table's name.
+fn keeps_topics_apart(pattern: &Regex, template: &str) -> bool {
+    if template.contains("${0}") {
+        return true;
     }
-    let is_anchored = pattern.as_str().ends_with('$')
-        || pattern.as_str().ends_with(".*)")
-        || pattern.as_str().ends_with(".+)");
-    template.contains("${0}")
-        || is_anchored && regex_syntax::parse(pattern.as_str()).is_ok_and(|it| kept(&it, template))
+    let text = pattern.as_str();
+    let matches_to_end = ["$", ".*)", ".+)"].iter().any(|end| text.ends_with(end));
+    matches_to_end && regex_syntax::parse(text).is_ok_and(|tree| is_fixed_or_used(&tree, template))
+}
+
+/// Whether a piece of a pattern matches only one text, or varies only within groups that the template uses.
+fn is_fixed_or_used(piece: &Hir, template: &str) -> bool {
+    match piece.kind() {
+        HirKind::Empty | HirKind::Literal(_) | HirKind::Look(_) => true,
+        HirKind::Concat(pieces) => pieces.iter().all(|piece| is_fixed_or_used(piece, template)),
+        HirKind::Capture(group) => uses(template, group) || is_fixed_or_used(&group.sub, template),
+        _ => false,
+    }
+}
+
+fn uses(template: &str, group: &Capture) -> bool {
+    let mut references = vec![format!("${{{}}}", group.index)];
+    if let Some(name) = &group.name {
+        references.extend([format!("${{{name}}}"), format!("${name}")]);
+    }
+    references
+        .iter()
+        .any(|reference| template.contains(reference))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use insta::assert_snapshot;
 
-    fn routed(topic: &str, table: &str, record_topic: &str) -> (String, String, bool) {
-        let routes = [Route {
+    fn to(topic: &str, table: &str) -> Route {
+        Route {
             topic: topic.parse().unwrap(),
             table: Some(table.into()),
             decimals: None,
-        }];
-        let Routed { table, shared, .. } = route(&routes, "db", record_topic);
-        (table.database.to_string(), table.table.to_string(), shared)
+        }
+    }
+
+    fn routed(routes: &[Route], topic: &str) -> String {
+        let routed = route(routes, "db", topic);
+        let mut text = sql::table(&routed.table);
+        if let Some(preferred) = &routed.preferred {
+            text += &format!(", unless {} exists", sql::table(preferred));
+        }
+        if routed.shared {
+            text += ", shared";
+        }
+        text
     }
 
     #[test]
-    fn routes_name_tables_and_know_when_they_merge_topics() {
-        for (topic, table, record_topic, expected) in [
-            (
-                r"^shop\d+\.(\w+)$",
-                "$1",
-                "shop7.orders",
-                ("db", "orders", true),
-            ),
-            (
-                r"^shop\.(\w+)$",
-                "$1_raw",
-                "shop.orders",
-                ("db", "orders_raw", false),
-            ),
-            (
-                r"^(\w+)\.(?<rest>.+)",
-                "$1.${rest}",
-                "a.b.c",
-                ("a", "b.c", false),
-            ),
-            ("a.b", "`x.y`.`z.w`", "a.b", ("x.y", "z.w", false)),
-            ("other", "t", "shop.public.orders", ("db", "orders", false)),
-        ] {
-            assert_eq!(
-                routed(topic, table, record_topic),
-                (expected.0.into(), expected.1.into(), expected.2)
-            );
-        }
+    fn without_a_route_a_topic_goes_to_its_last_segment() {
+        assert_snapshot!(routed(&[], "orders"), @"`db`.`orders`");
+        assert_snapshot!(routed(&[to("other", "t")], "shop.public.orders"), @"`db`.`orders`, unless `db`.`shop.public.orders` exists");
+        assert_snapshot!(routed(&[], "shop.orders."), @"`db`.`orders`, unless `db`.`shop.orders.` exists");
+    }
+
+    #[test]
+    fn a_route_names_its_table_from_the_patterns_groups() {
+        assert_snapshot!(routed(&[to(r"^shop\.(\w+)$", "$1_raw")], "shop.orders"), @"`db`.`orders_raw`");
+        assert_snapshot!(routed(&[to(r"^(\w+)\.(?<rest>.+)", "$1.${rest}")], "a.b.c"), @"`a`.`b.c`");
+        assert_snapshot!(routed(&[to("a.b", "`x.y`.`z.w`")], "a.b"), @"`x.y`.`z.w`");
+    }
+
+    #[test]
+    fn a_table_is_shared_if_the_routes_can_send_two_topics_to_it() {
+        assert_snapshot!(routed(&[to(r"^shop\d+\.(\w+)$", "$1")], "shop7.orders"), @"`db`.`orders`, shared");
+        assert_snapshot!(routed(&[to(r"^shop\.(\w+)", "$1")], "shop.orders.eu"), @"`db`.`orders`, shared");
+        assert_snapshot!(routed(&[to("eu", "orders"), to("us", "orders")], "eu"), @"`db`.`orders`, shared");
+    }
+
+    #[test]
+    fn the_first_route_that_matches_counts_even_without_a_table() {
+        let first = Route {
+            table: None,
+            decimals: Some(Decimals::Text),
+            ..to("orders", "")
+        };
+        let expected = Routed {
+            table: TableName::new("db", "orders"),
+            preferred: None,
+            explicit: false,
+            shared: false,
+            decimals: Some(Decimals::Text),
+        };
+        assert_eq!(route(&[first, to("^.*", "rest")], "db", "orders"), expected);
+    }
+
+    #[test]
+    fn topics_that_end_alike_collide_unless_one_is_debeziums_own() {
+        assert!(may_collide("eu.orders", "us.orders"));
+        assert!(!may_collide("eu.orders", "eu.orders"));
+        assert!(!may_collide("eu.orders", "eu.items"));
+        assert!(!may_collide("shop.public.shop", "shop"));
+        assert!(!may_collide(
+            "shop.public.shop",
+            "__debezium-heartbeat.shop"
+        ));
+        assert!(!may_collide("shop.public.transaction", "shop.transaction"));
     }
 }

@@ -9,7 +9,7 @@ pub type Release = (u32, u32);
 
 pub const OLDEST: Release = (24, 8);
 
-/// What the guarantees rest on. Every insert sets these, after the user's own settings.
+/// The settings that the delivery guarantees depend on. Every insert sets these, after the user's own settings.
 pub const INSERT_SETTINGS: [(&str, &str); 6] = [
     ("insert_deduplicate", "1"),
     ("deduplicate_blocks_in_dependent_materialized_views", "1"),
@@ -36,16 +36,17 @@ pub fn needed_settings() -> impl Iterator<Item = (&'static str, &'static str)> {
 #[derive(Debug, Clone, Deserialize)]
 pub struct Server {
     pub version: String,
-    /// Of time columns that name none.
+    /// The time zone of columns that name none.
     pub zone: String,
     /// Whether Date32 holds the years 0 to 9999, not just 1900 to 2299.
     pub wide_dates: bool,
-    /// Likewise DateTime64.
+    /// Whether DateTime64 holds those years too.
     pub wide_times: bool,
+    /// Whether it has Time and Time64.
     pub has_time_type: bool,
     /// Whether a Native block can give a JSON column as text.
     pub takes_json_text: bool,
-    /// Whether it has the format in which outbox formats 1 and 2 were applied.
+    /// Whether it reads RowBinaryWithNamesAndTypesAndDefaults, in which batches of outbox formats 1 and 2 are sent.
     pub takes_rows: bool,
     pub is_cloud: bool,
     /// Whether the user's settings turn deduplication off.
@@ -68,8 +69,19 @@ pub struct Windows {
     pub replicated_seconds: u64,
 }
 
+impl Windows {
+    fn min(self, other: Self) -> Self {
+        Self {
+            plain_parts: self.plain_parts.min(other.plain_parts),
+            replicated_parts: self.replicated_parts.min(other.replicated_parts),
+            replicated_seconds: self.replicated_seconds.min(other.replicated_seconds),
+        }
+    }
+}
+
 impl Default for Windows {
-    /// For a user who may not ask. The hour of newer releases is warned of only where it is known.
+    /// Assumed if the user may not read the server's own. Newer releases forget tokens after an hour, but a guess is
+    /// no reason to warn.
     fn default() -> Self {
         Self {
             plain_parts: 0,
@@ -80,7 +92,7 @@ impl Default for Windows {
 }
 
 impl Default for Server {
-    /// A current one, for when there is none to ask.
+    /// A current release, for when there is no server to ask.
     fn default() -> Self {
         Self {
             version: String::new(),
@@ -140,19 +152,15 @@ impl Server {
             ignores_tokens: self.ignores_tokens || other.ignores_tokens,
             is_read_only: self.is_read_only || other.is_read_only,
             locked: [self.locked.as_slice(), other.locked.as_slice()].concat(),
-            windows: Windows {
-                plain_parts: self.windows.plain_parts.min(other.windows.plain_parts),
-                replicated_parts: self
-                    .windows
-                    .replicated_parts
-                    .min(other.windows.replicated_parts),
-                replicated_seconds: self
-                    .windows
-                    .replicated_seconds
-                    .min(other.windows.replicated_seconds),
-            },
+            windows: self.windows.min(other.windows),
             ..self
         }
+    }
+
+    /// Whether a setting is locked at another value.
+    fn forbids(&self, setting: &str, value: &str) -> bool {
+        let mut locked = self.locked.iter();
+        locked.any(|(name, locked_value)| name == setting && locked_value != value)
     }
 
     /// Refuses a profile under which no insert would work.
@@ -164,11 +172,7 @@ impl Server {
             wanted.push("readonly = 0".to_owned());
         }
         for (name, value) in needed_settings() {
-            if self
-                .locked
-                .iter()
-                .any(|(locked, held)| locked == name && held != value)
-            {
+            if self.forbids(name, value) {
                 wanted.push(format!("{name} = {value}"));
             }
         }
@@ -238,6 +242,32 @@ mod tests {
         assert!(help.ends_with(
             "\nALTER USER `load\\`er` ON CLUSTER 'main' MODIFY SETTINGS async_insert = 0 WRITABLE"
         ));
+    }
+
+    #[test]
+    fn the_fix_for_a_profile_is_one_that_the_release_can_run() {
+        let refusal = |version: &str| {
+            let server = Server {
+                version: version.into(),
+                is_read_only: true,
+                ..Server::default()
+            };
+            let account = Account {
+                user: "loader".into(),
+                topology: Topology::Single,
+            };
+            server.require_writable(&account).unwrap_err()
+        };
+        insta::assert_snapshot!(refusal("24.8.4.1"), @r"
+        the profile of the user loader forbids what inserts need: readonly = 0
+          help: change its profile, or run this, which replaces the user's own list of settings and profiles:
+                ALTER USER `loader` SETTINGS readonly = 0 WRITABLE
+        ");
+        insta::assert_snapshot!(refusal("25.8.2.1"), @r"
+        the profile of the user loader forbids what inserts need: readonly = 0
+          help: change its profile, or run
+                ALTER USER `loader` MODIFY SETTINGS readonly = 0 WRITABLE
+        ");
     }
 
     #[test]

@@ -13,26 +13,18 @@ pub struct Source {
 }
 
 impl Source {
-    /// What follows FROM, to read the rows of a ReplacingMergeTree for which `condition` holds. `latest_of_each` is
-    /// the ORDER BY and LIMIT BY that do across shards what FINAL does within one.
+    /// What follows FROM, to read the rows of a ReplacingMergeTree for which `condition` holds.
+    ///
+    /// FINAL works only within a shard. `latest_of_each` is the ORDER BY and LIMIT BY that do the same across shards.
     pub fn rows(&self, condition: &str, latest_of_each: &str) -> String {
-        let Self {
-            table,
-            is_caught_up,
-            on_shards_of,
-        } = self;
-        let here = format!(
-            "{} FINAL WHERE {is_caught_up} AND {condition}",
-            sql::table(table)
-        );
-        match on_shards_of {
-            None => here,
-            Some(cluster) => {
-                format!(
-                    "(SELECT * FROM cluster({}, view(SELECT * FROM {here})) {latest_of_each})",
-                    sql::text(cluster)
-                )
-            }
-        }
+        let table = sql::table(&self.table);
+        let on_one_shard = format!("{table} FINAL WHERE {} AND {condition}", self.is_caught_up);
+        let Some(cluster) = &self.on_shards_of else {
+            return on_one_shard;
+        };
+        let cluster = sql::text(cluster);
+        format!(
+            "(SELECT * FROM cluster({cluster}, view(SELECT * FROM {on_one_shard})) {latest_of_each})"
+        )
     }
 }

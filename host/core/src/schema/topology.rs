@@ -5,16 +5,18 @@ use super::sql;
 use crate::config;
 use crate::record::TableName;
 
-/// The deduplication window that we give our own tables, and advise. It counts parts, and has to outlast a crashed
-/// instance's partitions going to another while the rest insert on.
+/// The deduplication window that wasmhouse gives its tables and recommends for others. After a crash, the other
+/// instances go on inserting until the batch is retried, and its token has to outlast their parts.
 const WINDOW_PARTS: u64 = 10_000;
 /// A replicated table also forgets tokens by age, on some releases after an hour.
 const WINDOW_SECONDS: u64 = 7 * 24 * 3600;
 
+/// The setting that gives an unreplicated table that window.
 pub fn plain_window() -> String {
     format!("non_replicated_deduplication_window = {WINDOW_PARTS}")
 }
 
+/// The settings that give a replicated table that window.
 pub fn replicated_window() -> String {
     format!(
         "replicated_deduplication_window = {WINDOW_PARTS}, replicated_deduplication_window_seconds = {WINDOW_SECONDS}"
@@ -60,7 +62,8 @@ impl Topology {
         }
     }
 
-    /// Likewise for the table under a Distributed one, which is on that one's cluster whatever the config names.
+    /// The same clause for the table under a Distributed table. That is on the Distributed table's cluster, whichever
+    /// one the config names.
     pub fn on_cluster_of(&self, target: Option<&DistributedTarget>) -> String {
         match (self, target) {
             (Self::Single | Self::Cluster(_), Some(target)) => sql::on_cluster(&target.cluster),
@@ -101,9 +104,9 @@ impl Topology {
 
     /// The start of the statement for one of wasmhouse's own tables, up to its engine.
     ///
-    /// These have to be the same from every URL, so every node of every shard is a replica of one table. A
-    /// Replicated database refuses that. There each shard gets its own: the outbox is then used on one shard, and the
-    /// others are read on all.
+    /// These tables have to be the same from every URL, so on a cluster every node of every shard is a replica of one
+    /// table. A Replicated database does not allow that, and there each shard gets its own copy. The outbox is then
+    /// used on one shard only, and the other tables are read from all shards.
     pub fn create_own(
         &self,
         table: &TableName,
@@ -123,5 +126,39 @@ impl Topology {
             sql::table(table),
             self.on_cluster()
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::record::TableName;
+    use crate::schema::fixtures::on_each_topology;
+    use insta::assert_snapshot;
+
+    #[test]
+    fn an_own_table_is_one_table_across_shards_where_the_database_allows_it() {
+        let name = TableName::new("shop", "log");
+        let statements = on_each_topology(|topology| {
+            topology.create_own(&name, "at DateTime", "ReplacingMergeTree", &["at"])
+        });
+        assert_snapshot!(statements, @r"
+        -- one server
+        CREATE TABLE IF NOT EXISTS `shop`.`log` (at DateTime) ENGINE = ReplacingMergeTree(at)
+
+        -- cluster of one shard
+        CREATE TABLE IF NOT EXISTS `shop`.`log` ON CLUSTER 'main' (at DateTime) ENGINE = ReplicatedReplacingMergeTree(at)
+
+        -- cluster of two shards
+        CREATE TABLE IF NOT EXISTS `shop`.`log` ON CLUSTER 'main' (at DateTime) ENGINE = ReplicatedReplacingMergeTree('/clickhouse/tables/{uuid}/all', '{shard}-{replica}', at)
+
+        -- Replicated database of one shard
+        CREATE TABLE IF NOT EXISTS `shop`.`log` (at DateTime) ENGINE = ReplicatedReplacingMergeTree(at)
+
+        -- Replicated database of two shards
+        CREATE TABLE IF NOT EXISTS `shop`.`log` (at DateTime) ENGINE = ReplicatedReplacingMergeTree(at)
+
+        -- Cloud
+        CREATE TABLE IF NOT EXISTS `shop`.`log` (at DateTime) ENGINE = ReplacingMergeTree(at)
+        ");
     }
 }

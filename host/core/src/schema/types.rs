@@ -1,4 +1,7 @@
-//! ClickHouse's column types, read from the names that the server gives them.
+//! ClickHouse's column types, parsed from the names that the server gives them.
+//!
+//! LowCardinality and SimpleAggregateFunction do not change which values a column holds, so they parse as the type
+//! inside them.
 
 use super::sql;
 use jiff::tz::TimeZone;
@@ -30,7 +33,7 @@ pub enum Type {
         digits: Option<u32>,
         zone: Option<TimeZone>,
     },
-    /// Likewise Time and Time64.
+    /// Time has no `digits`; Time64 has.
     Time {
         digits: Option<u32>,
     },
@@ -56,7 +59,22 @@ pub struct Int {
     pub bytes: usize,
 }
 
-/// In the order of Geometry's variants.
+impl Int {
+    /// From a name such as `UInt32`. An Interval is stored as an Int64.
+    fn named(name: &str) -> Option<Self> {
+        let (signed, bits) = if name.starts_with("Interval") {
+            (true, "64")
+        } else if let Some(bits) = name.strip_prefix("UInt") {
+            (false, bits)
+        } else {
+            (true, name.strip_prefix("Int")?)
+        };
+        let bytes = bits.parse::<usize>().ok()? / 8;
+        Some(Self { signed, bytes })
+    }
+}
+
+/// In the order of the variants of ClickHouse's Geometry type.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Geo {
     LineString,
@@ -77,6 +95,18 @@ impl Geo {
         Self::Ring,
     ];
 
+    fn named(name: &str) -> Option<Self> {
+        Some(match name {
+            "LineString" => Self::LineString,
+            "MultiLineString" => Self::MultiLineString,
+            "MultiPolygon" => Self::MultiPolygon,
+            "Point" => Self::Point,
+            "Polygon" => Self::Polygon,
+            "Ring" => Self::Ring,
+            _ => return None,
+        })
+    }
+
     /// How many arrays are around its points.
     pub fn depth(self) -> usize {
         match self {
@@ -89,36 +119,13 @@ impl Geo {
 }
 
 impl Type {
-    /// None for a type that no record can be written to, such as AggregateFunction.
+    /// None for a type that no record can be written to, such as AggregateFunction. `server_zone` is the time zone of
+    /// a DateTime that names none.
     pub fn parse(name: &str, server_zone: &str) -> Option<Self> {
         let (family, arguments) = sql::call(name);
         let inner = |name: &str| Self::parse(name, server_zone);
         let boxed = |name: &str| inner(name).map(Box::new);
-        let date_time = |digits: Option<u32>, zone: Option<&&str>| {
-            let name = zone.map_or(server_zone.to_owned(), |zone| sql::take_word(zone).0);
-            let is_utc = matches!(
-                name.trim_start_matches("Etc/"),
-                "UTC" | "GMT" | "UCT" | "Universal" | "Zulu"
-            );
-            Some(Self::DateTime {
-                digits,
-                zone: if is_utc {
-                    None
-                } else {
-                    Some(TimeZone::get(&name).ok()?)
-                },
-            })
-        };
-        let elements = |elements: &[&str]| {
-            let parsed = elements.iter().map(|text| {
-                let (name, type_name) = element(text);
-                Some((name, inner(type_name)?))
-            });
-            parsed
-                .collect::<Option<Vec<_>>>()
-                .filter(|elements| !elements.is_empty())
-                .map(Self::Tuple)
-        };
+        let date_time = |digits, zone| Self::date_time(digits, zone, server_zone);
         Some(match (family.as_str(), arguments.as_slice()) {
             ("Float32", []) => Self::Float32,
             ("Float64", []) => Self::Float64,
@@ -133,22 +140,13 @@ impl Type {
             ("UUID", []) => Self::Uuid,
             ("IPv4", []) => Self::Ipv4,
             ("IPv6", []) => Self::Ipv6,
-            ("Enum8" | "Enum16", labels) => {
-                let label = |label: &&str| {
-                    let (name, rest) = sql::take_word(label);
-                    Some((name, rest.trim_start_matches([' ', '=']).parse().ok()?))
-                };
-                let bytes = if family == "Enum8" { 1 } else { 2 };
-                Self::Enum {
-                    bytes,
-                    labels: labels.iter().map(label).collect::<Option<_>>()?,
-                }
-            }
+            ("Enum8", labels) => Self::enumeration(1, labels)?,
+            ("Enum16", labels) => Self::enumeration(2, labels)?,
             ("Date", []) => Self::Date,
             ("Date32", []) => Self::Date32,
-            ("DateTime", zone) => date_time(None, zone.first())?,
+            ("DateTime", zone) => date_time(None, zone.first().copied())?,
             ("DateTime64", [digits, zone @ ..]) => {
-                date_time(Some(digits.parse().ok()?), zone.first())?
+                date_time(Some(digits.parse().ok()?), zone.first().copied())?
             }
             ("Time", _) => Self::Time { digits: None },
             ("Time64", [digits, ..]) => Self::Time {
@@ -162,35 +160,67 @@ impl Type {
                 length: length.parse().ok()?,
             },
             ("Map", [key, value]) => Self::Map(boxed(key)?, boxed(value)?),
-            ("Tuple", names) => elements(names)?,
-            ("Nested", names) => Self::Array(Box::new(elements(names)?)),
+            ("Tuple", names) => Self::tuple(names, server_zone)?,
+            ("Nested", names) => Self::Array(Box::new(Self::tuple(names, server_zone)?)),
             ("JSON", _) => Self::Json,
-            ("Variant", names) => Self::Variant(
-                names
-                    .iter()
-                    .map(|name| inner(name))
-                    .collect::<Option<_>>()?,
-            ),
+            ("Variant", names) => {
+                let variants = names.iter().map(|name| inner(name));
+                Self::Variant(variants.collect::<Option<_>>()?)
+            }
             ("Dynamic", _) => Self::Dynamic,
             ("Geometry", []) => Self::Variant(Geo::ALL.map(Self::Geo).into()),
-            (interval, []) if interval.starts_with("Interval") => Self::Int(Int {
-                signed: true,
-                bytes: 8,
-            }),
-            (other, _) => match other.trim_start_matches('U').strip_prefix("Int") {
-                Some(bits) => Self::Int(Int {
-                    signed: !other.starts_with('U'),
-                    bytes: bits.parse::<usize>().ok()? / 8,
-                }),
-                None => Self::Geo(
-                    Geo::ALL
-                        .into_iter()
-                        .find(|geo| format!("{geo:?}") == other)?,
-                ),
+            (other, _) => match Int::named(other) {
+                Some(int) => Self::Int(int),
+                None => Self::Geo(Geo::named(other)?),
             },
         })
     }
 
+    /// `quoted_zone` is the type's own argument, if it has one.
+    fn date_time(
+        digits: Option<u32>,
+        quoted_zone: Option<&str>,
+        server_zone: &str,
+    ) -> Option<Self> {
+        let name = match quoted_zone {
+            Some(quoted) => sql::unquote(quoted),
+            None => server_zone.to_owned(),
+        };
+        let zone = match name.trim_start_matches("Etc/") {
+            "UTC" | "GMT" | "UCT" | "Universal" | "Zulu" => None,
+            _ => Some(TimeZone::get(&name).ok()?),
+        };
+        Some(Self::DateTime { digits, zone })
+    }
+
+    /// Each argument is as in `'label' = 1`.
+    fn enumeration(bytes: usize, arguments: &[&str]) -> Option<Self> {
+        let mut labels = Vec::new();
+        for argument in arguments {
+            let (label, rest) = sql::take_word(argument);
+            let number = rest.trim_start_matches([' ', '=']).parse().ok()?;
+            labels.push((label, number));
+        }
+        Some(Self::Enum { bytes, labels })
+    }
+
+    fn tuple(arguments: &[&str], server_zone: &str) -> Option<Self> {
+        if arguments.is_empty() {
+            return None;
+        }
+        let mut elements = Vec::new();
+        for argument in arguments {
+            let (name, type_name) = element(argument);
+            elements.push((name, Self::parse(type_name, server_zone)?));
+        }
+        Some(Self::Tuple(elements))
+    }
+
+    pub fn is_nullable(&self) -> bool {
+        matches!(self, Self::Nullable(_))
+    }
+
+    /// The type inside a Nullable, or else this one.
     pub fn without_null(&self) -> &Self {
         match self {
             Self::Nullable(inner) => inner,
@@ -222,7 +252,7 @@ impl Type {
         })
     }
 
-    /// Whether `test` holds for it, or for any type inside it.
+    /// Whether `test` holds for it, or for any type inside it other than a Map's keys.
     fn contains(&self, test: fn(&Self) -> bool) -> bool {
         let is_inside = match self {
             Self::Nullable(inner) | Self::Array(inner) | Self::Map(_, inner) => {
@@ -239,11 +269,25 @@ impl Type {
         self.contains(|kind| *kind == Self::Json)
     }
 
+    pub fn has_string(&self) -> bool {
+        self.contains(|kind| *kind == Self::String)
+    }
+
+    /// Whether there is a Nullable anywhere in it, even inside a Map's keys.
+    pub fn has_nullable(&self) -> bool {
+        self.contains(|kind| match kind {
+            Self::Map(keys, _) => keys.has_nullable(),
+            other => other.is_nullable(),
+        })
+    }
+
+    /// Whether a value of it can be NULL or hold one.
     pub fn has_null(&self) -> bool {
         self.contains(|kind| matches!(kind, Self::Nullable(_) | Self::Variant(_) | Self::Dynamic))
     }
 
-    /// The bytes that a NULL takes in a Native block, where that is much more than the one that it takes in a row.
+    /// A NULL takes one byte in a row, but the full width of its type in a Native block. This is that width if it is
+    /// over 8 bytes, and otherwise 0.
     pub fn null_padding(&self) -> usize {
         match self {
             Self::Nullable(inner) => inner.width().filter(|width| *width > 8).unwrap_or(0),
@@ -251,6 +295,7 @@ impl Type {
         }
     }
 
+    /// Whether it is a date or a point in time. A time of day is not.
     pub fn is_time(&self) -> bool {
         matches!(
             self.without_null(),
@@ -274,5 +319,56 @@ pub fn decimal_bytes(precision: u32) -> usize {
         10..=18 => 8,
         19..=38 => 16,
         _ => 32,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parsed(name: &str) -> Type {
+        Type::parse(name, "UTC").unwrap_or_else(|| panic!("{name} does not parse"))
+    }
+
+    #[test]
+    fn a_label_or_an_elements_name_is_not_taken_for_a_type() {
+        for name in [
+            "Enum8('JSON' = 1, 'String' = 2, 'Nullable(' = 3)",
+            "Tuple(JSON Int8, String Int8, `Nullable(` Int8)",
+        ] {
+            let kind = parsed(name);
+            assert!(
+                !kind.has_json() && !kind.has_string() && !kind.has_nullable(),
+                "{name}"
+            );
+        }
+        let kind = parsed("Array(Tuple(a JSON, b LowCardinality(Nullable(String))))");
+        assert!(kind.has_json() && kind.has_string() && kind.has_nullable());
+        assert!(parsed("Map(Array(Nullable(Int8)), Int8)").has_nullable());
+    }
+
+    #[test]
+    fn types_that_hold_the_same_values_parse_alike() {
+        for (name, plain) in [
+            ("LowCardinality(String)", "String"),
+            ("SimpleAggregateFunction(sum, UInt64)", "UInt64"),
+            ("Nested(a Int8)", "Array(Tuple(a Int8))"),
+            ("IntervalDay", "Int64"),
+            ("DateTime('Etc/UTC')", "DateTime"),
+        ] {
+            assert_eq!(parsed(name), parsed(plain), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_type_that_no_record_can_be_written_to_does_not_parse() {
+        for name in [
+            "AggregateFunction(sum, Int8)",
+            "Array(Nothing)",
+            "Tuple()",
+            "DateTime('Nowhere')",
+        ] {
+            assert_eq!(Type::parse(name, "UTC"), None, "{name}");
+        }
     }
 }

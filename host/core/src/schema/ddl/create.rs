@@ -1,0 +1,242 @@
+//! The layout of a table that wasmhouse creates, and its CREATE statements.
+
+use super::columns::{TypeMapping, definition, plain_column};
+use super::sample::Sample;
+use super::step::{Alteration, Step};
+use crate::problem::Problem;
+use crate::record::TableName;
+use crate::schema::description::{ColumnDescription, Description};
+use crate::schema::metadata_column::MetadataColumn;
+use crate::schema::ownership::{COMMENT, SHARD_COMMENT, SHARDED_COMMENT, shard_name};
+use crate::schema::server::Server;
+use crate::schema::sql;
+use crate::schema::topology::Topology;
+use crate::schema::types::Type;
+use wasmhouse_values::schema::{Layout, Schema};
+
+/// An engine, and the metadata columns that go with it.
+struct Design {
+    engine: &'static str,
+    engine_arguments: &'static [&'static str],
+    /// Names and types.
+    metadata_columns: &'static [(&'static str, &'static str)],
+    /// The metadata columns that end the sort key.
+    sorted_by: &'static [&'static str],
+}
+
+/// For records with a key: the latest row of each key.
+const MIRROR: Design = Design {
+    engine: "ReplacingMergeTree",
+    engine_arguments: &["__version", "__deleted"],
+    metadata_columns: &[("__version", "UInt128"), ("__deleted", "UInt8")],
+    sorted_by: &[],
+};
+
+/// For records without one: every row, in the order of its partition.
+const LOG: Design = Design {
+    engine: "MergeTree",
+    engine_arguments: &[],
+    metadata_columns: &[
+        ("__partition", "Int32"),
+        ("__version", "UInt128"),
+        ("__sign", "Int8"),
+    ],
+    sorted_by: &["__partition", "__version"],
+};
+
+/// A table to create, whatever the topology.
+pub struct TableDefinition {
+    name: TableName,
+    columns: Vec<ColumnDescription>,
+    design: &'static Design,
+    sort_key: Vec<String>,
+}
+
+/// One of the tables that a definition becomes on a topology.
+struct PhysicalTable {
+    name: TableName,
+    /// What follows `ENGINE =`.
+    engine_clause: String,
+    comment: &'static str,
+}
+
+impl TableDefinition {
+    /// Takes the columns from the shape's schema. Without one it guesses them from the row, which is only good enough
+    /// to show to the user.
+    pub fn new(sample: &Sample<'_>, server: &Server) -> Result<Self, Problem> {
+        let name = sample.shape.table.clone();
+        let guessed = Schema::of(sample.value).unwrap_or(Schema::new(Layout::String));
+        let schema = match &sample.shape.value_schema {
+            Some(declared) => &declared.tree,
+            None => &guessed,
+        };
+        let key = sample.key_fields();
+        if let Some(reason) = reason_to_refuse(sample, schema, &key) {
+            let text = format!("{name} cannot be created: {reason}");
+            return Err(Problem::new(text, "create it by hand"));
+        }
+
+        let design = if key.is_empty() { &LOG } else { &MIRROR };
+        let mut columns = field_columns(sample, schema, &key, server);
+        let mut sort_key = Vec::new();
+        if sample.shared {
+            // Rows of different topics must not replace each other.
+            columns.push(plain_column("__topic", "LowCardinality(String)"));
+            sort_key.push("__topic".to_owned());
+        }
+        for (name, type_name) in design.metadata_columns {
+            columns.push(plain_column(name, type_name));
+        }
+        sort_key.extend(key);
+        sort_key.extend(design.sorted_by.iter().map(|name| name.to_string()));
+        for column in &mut columns {
+            column.in_sort_key = sort_key.contains(&column.name);
+        }
+        Ok(Self {
+            name,
+            columns,
+            design,
+            sort_key,
+        })
+    }
+
+    pub fn create(&self, topology: &Topology) -> Alteration {
+        let mut steps = Vec::new();
+        let mut previous: Option<Description> = None;
+        for table in self.physical_tables(topology) {
+            let layout = self.statement(&table, topology);
+            let statement = format!("{layout}\nCOMMENT {}", sql::text(table.comment));
+            previous = Some(Description {
+                engine_full: table.engine_clause.replace('\n', " "),
+                comment: table.comment.to_owned(),
+                statement: statement.clone(),
+                columns: self.columns.clone(),
+                shard: previous.map(Box::new),
+                ..Description::default()
+            });
+            steps.push(Step::creating(table.name, statement));
+        }
+        Alteration {
+            steps,
+            result: previous.unwrap_or_default(),
+        }
+    }
+
+    /// The statements for the user to edit and run. They lack the comments that mark a table as wasmhouse's.
+    pub fn layout(&self, topology: &Topology) -> String {
+        let statements: Vec<_> = self
+            .physical_tables(topology)
+            .iter()
+            .map(|table| self.statement(table, topology))
+            .collect();
+        statements.join(";\n")
+    }
+
+    /// The table that holds the rows and then, if there are several shards, a Distributed table over it.
+    fn physical_tables(&self, topology: &Topology) -> Vec<PhysicalTable> {
+        let storage_engine = self.storage_engine(topology);
+        let Some(cluster) = topology.sharded() else {
+            return vec![PhysicalTable {
+                name: self.name.clone(),
+                engine_clause: storage_engine,
+                comment: COMMENT,
+            }];
+        };
+        let on_shards = PhysicalTable {
+            name: shard_name(&self.name),
+            engine_clause: storage_engine,
+            comment: SHARD_COMMENT,
+        };
+        let distributed = PhysicalTable {
+            name: self.name.clone(),
+            engine_clause: sql::distributed(&cluster.name, &on_shards.name, &self.sharding_key()),
+            comment: SHARDED_COMMENT,
+        };
+        vec![on_shards, distributed]
+    }
+
+    fn storage_engine(&self, topology: &Topology) -> String {
+        let engine = topology.engine(self.design.engine, self.design.engine_arguments);
+        let sort_key = sql::names(self.sort_key.iter().map(String::as_str));
+        let mut settings = topology.window_settings();
+        if self.key_columns().any(has_nullable) {
+            settings += ", allow_nullable_key = 1";
+        }
+        format!("{engine}\nORDER BY ({sort_key})\nSETTINGS {settings}")
+    }
+
+    fn key_columns(&self) -> impl Iterator<Item = &ColumnDescription> {
+        self.sort_key
+            .iter()
+            .filter_map(|name| self.columns.iter().find(|column| column.name == *name))
+    }
+
+    /// A hash of the sort key, so that a key's whole history is on one shard.
+    fn sharding_key(&self) -> String {
+        let mut arguments = Vec::new();
+        for column in self.key_columns() {
+            let name = sql::name(&column.name);
+            if has_nullable(column) {
+                // The hash of NULL is NULL, which names no shard.
+                arguments.push(format!("ifNull(toString({name}), '')"));
+            } else {
+                arguments.push(name);
+            }
+        }
+        format!("cityHash64({})", arguments.join(", "))
+    }
+
+    fn statement(&self, table: &PhysicalTable, topology: &Topology) -> String {
+        let definitions: Vec<_> = self.columns.iter().map(definition).collect();
+        format!(
+            "CREATE TABLE IF NOT EXISTS {}{} (\n    {}\n)\nENGINE = {}",
+            sql::table(&table.name),
+            topology.on_cluster(),
+            definitions.join(",\n    "),
+            table.engine_clause,
+        )
+    }
+}
+
+fn reason_to_refuse(sample: &Sample<'_>, schema: &Schema, key: &[String]) -> Option<String> {
+    if schema.fields().is_empty() {
+        return Some("its records are not objects with fields".into());
+    }
+    if let Some(missing) = key.iter().find(|name| schema.field(name).is_none()) {
+        return Some(format!("the key's field `{missing}` is not in the row"));
+    }
+    if key.is_empty() && sample.key.is_some() && sample.shape.debezium().is_some() {
+        return Some("the records' keys do not name their columns".into());
+    }
+    None
+}
+
+fn field_columns(
+    sample: &Sample<'_>,
+    schema: &Schema,
+    key: &[String],
+    server: &Server,
+) -> Vec<ColumnDescription> {
+    let mapping = TypeMapping::new(sample.shape, server);
+    let key_schema = sample.shape.key_schema.as_ref();
+    let mut columns = Vec::new();
+    for (name, field) in schema.fields() {
+        if MetadataColumn::named(name).is_some() {
+            continue;
+        }
+        let for_field = if key.contains(name) {
+            // Only the key's own schema can make a key column nullable.
+            let in_key = key_schema.and_then(|schema| schema.tree.field(name));
+            let optional = in_key.is_some_and(|field| field.optional);
+            mapping.for_sort_key().columns(name, field, optional)
+        } else {
+            mapping.columns(name, field, field.optional)
+        };
+        columns.extend(for_field.into_all());
+    }
+    columns
+}
+
+fn has_nullable(column: &ColumnDescription) -> bool {
+    Type::parse(&column.type_name, "UTC").is_some_and(|kind| kind.has_nullable())
+}

@@ -1,0 +1,15 @@
+//! Creating a table from a record's schema, and the steps in which DDL is run.
+
+mod columns;
+mod create;
+mod sample;
+mod step;
+#[cfg(test)]
+mod tests;
+
+pub use super::ownership::{COMMENT, SHARD_COMMENT, is_own, is_shard, shard_name};
+pub use create::TableDefinition;
+pub use sample::Sample;
+pub use step::{Alteration, ShardColumns, Step};
+
+pub(super) use columns::{TypeMapping, decimal_type, definition};

@@ -1,0 +1,108 @@
+//! Renders migrations as ALTER statements, in an order that is safe on shards.
+
+use super::migration::Migration;
+use super::plan::{Plan, plan};
+use super::rebuild;
+use crate::problem::Problem;
+use crate::record::{Shape, TableName};
+use crate::schema::ddl::{Alteration, ShardColumns, Step, definition};
+use crate::schema::description::Description;
+use crate::schema::ownership::is_own_replicated_storage;
+use crate::schema::server::Server;
+use crate::schema::sql;
+use crate::schema::table::Table;
+use crate::schema::topology::Topology;
+
+/// The statements that let `table` hold all that a shape's schema allows. None if it needs no change.
+///
+/// Fails if the table has to be rebuilt. The problem's help then has the statements for that.
+pub fn evolve(
+    table: &Table,
+    shape: &Shape,
+    server: &Server,
+    topology: &Topology,
+) -> Result<Option<Alteration>, Problem> {
+    let plan = match plan(table, shape, server) {
+        Ok(plan) => plan,
+        Err(needed) => return Err(rebuild::advice(table, &needed, topology)),
+    };
+    if plan == Plan::default() {
+        return Ok(None);
+    }
+    Ok(Some(render(table, &plan, topology)))
+}
+
+/// A migration as a command of ALTER TABLE.
+fn command(migration: &Migration) -> String {
+    match migration {
+        Migration::AddColumn(column) => format!("ADD COLUMN IF NOT EXISTS {}", definition(column)),
+        Migration::WidenColumn(column) => format!("MODIFY COLUMN {}", definition(column)),
+    }
+}
+
+fn render(table: &Table, plan: &Plan, topology: &Topology) -> Alteration {
+    let storage = table.description.storage();
+    let mut storage_after = storage.clone();
+    for migration in &plan.storage {
+        migration.apply(&mut storage_after.columns);
+    }
+    let Some(target) = table.distributed_target() else {
+        return Alteration {
+            steps: vec![step(&table.name, storage, &plan.storage, topology)],
+            result: storage_after,
+        };
+    };
+
+    let mut result = table.description.clone();
+    result.shard = Some(Box::new(storage_after));
+    let mut changed_columns = Vec::new();
+    for migration in &plan.distributed {
+        let name = migration.apply(&mut result.columns);
+        changed_columns.push(name.to_owned());
+    }
+
+    // The shards change first, and the Distributed table waits for them all. A shard that still had the narrow type
+    // would convert a wider value to it, and the value would wrap around.
+    let mut steps = Vec::new();
+    if !plan.storage.is_empty() {
+        steps.push(step(&target.table, storage, &plan.storage, topology));
+    }
+    if !plan.distributed.is_empty() {
+        let mut last = step(&table.name, &table.description, &plan.distributed, topology);
+        last.after = Some(ShardColumns {
+            cluster: target.cluster,
+            table: target.table,
+            columns: changed_columns,
+        });
+        steps.push(last);
+    }
+    Alteration { steps, result }
+}
+
+fn step(
+    name: &TableName,
+    description: &Description,
+    migrations: &[Migration],
+    topology: &Topology,
+) -> Step {
+    let commands: Vec<_> = migrations.iter().map(command).collect();
+    let statement = format!(
+        "ALTER TABLE {}{}\n    {}",
+        sql::table(name),
+        topology.on_cluster(),
+        commands.join(",\n    ")
+    );
+    let created_on = match topology {
+        Topology::Cluster(cluster) if is_own_replicated_storage(description) => {
+            Some(cluster.name.clone())
+        }
+        _ => None,
+    };
+    Step {
+        table: name.clone(),
+        statement,
+        before: description.columns.clone(),
+        after: None,
+        created_on,
+    }
+}

@@ -1,0 +1,182 @@
+//! Decides which migrations a table needs to hold all that a schema allows. It writes no SQL.
+
+use super::migration::Migration;
+use super::widen::{Leeway, NamedType, Widening, widen};
+use crate::record::Shape;
+use crate::schema::ddl::TypeMapping;
+use crate::schema::description::{ColumnDescription, Description};
+use crate::schema::metadata_column::MetadataColumn;
+use crate::schema::ownership::is_own;
+use crate::schema::server::Server;
+use crate::schema::table::Table;
+use crate::schema::types::Type;
+use wasmhouse_values::schema::Schema;
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Plan {
+    /// For the table that holds the rows.
+    pub storage: Vec<Migration>,
+    /// For the Distributed table over it, if there is one. These differ from the others if an earlier change was
+    /// interrupted between the two tables.
+    pub distributed: Vec<Migration>,
+}
+
+/// A column of a created table needs a type that ALTER cannot give it.
+#[derive(Debug, PartialEq)]
+pub struct NeedsRebuild {
+    pub column: Box<ColumnDescription>,
+    pub type_name: String,
+}
+
+/// The plan is empty if the table needs nothing, or if the shape has no schema.
+pub fn plan(table: &Table, shape: &Shape, server: &Server) -> Result<Plan, NeedsRebuild> {
+    let Some(schema) = &shape.value_schema else {
+        return Ok(Plan::default());
+    };
+    let mut planner = Planner {
+        table,
+        is_own: is_own(table),
+        mapping: TypeMapping::new(shape, server),
+        zone: &server.zone,
+        wanted: Vec::new(),
+    };
+    for (name, field) in schema.tree.fields() {
+        if MetadataColumn::named(name).is_some() {
+            continue;
+        }
+        match planner.existing_column(name) {
+            Some(column) => planner.want_existing(column, name, field)?,
+            None => planner.want_new(name, field),
+        }
+    }
+    let mut plan = Plan {
+        storage: migrations(table.description.storage(), &planner.wanted),
+        distributed: Vec::new(),
+    };
+    if table.distributed_target().is_some() {
+        plan.distributed = migrations(&table.description, &planner.wanted);
+    }
+    Ok(plan)
+}
+
+/// What gives a table the `wanted` columns.
+fn migrations(table: &Description, wanted: &[ColumnDescription]) -> Vec<Migration> {
+    let mut migrations = Vec::new();
+    for column in wanted {
+        match table.column(&column.name) {
+            None => migrations.push(Migration::AddColumn(column.clone())),
+            Some(old) if old.type_name != column.type_name => {
+                migrations.push(Migration::WidenColumn(column.clone()));
+            }
+            Some(_) => {}
+        }
+    }
+    migrations
+}
+
+/// Collects the columns that the fields need: as the table that holds the rows has them, or wider, or new.
+struct Planner<'a> {
+    table: &'a Table,
+    /// Whether wasmhouse created the table.
+    is_own: bool,
+    mapping: TypeMapping<'a>,
+    zone: &'a str,
+    wanted: Vec<ColumnDescription>,
+}
+
+impl<'a> Planner<'a> {
+    fn existing_column(&self, field: &str) -> Option<&'a ColumnDescription> {
+        let exact = self.table.description.storage().column(field);
+        // A created table has the source's own names, and the source may have both `a` and `A`.
+        if exact.is_some() || self.is_own {
+            return exact;
+        }
+        let index = self.table.find(field)?;
+        Some(&self.table.columns[index].described)
+    }
+
+    fn want_new(&mut self, name: &str, field: &Schema) {
+        // The user's table may hold the field as a Nested column, which the server lists as `name.a` and `name.b`.
+        let prefix = format!("{name}.");
+        let mut columns = self.table.columns.iter();
+        if !self.is_own && columns.any(|column| column.name().starts_with(&prefix)) {
+            return;
+        }
+        // The rows that are already in the table have no value for it.
+        let optional = true;
+        let columns = self.mapping.columns(name, field, optional);
+        self.wanted.extend(columns.into_all());
+    }
+
+    fn want_existing(
+        &mut self,
+        old: &ColumnDescription,
+        name: &str,
+        field: &Schema,
+    ) -> Result<(), NeedsRebuild> {
+        // A key is never null, even if the row's schema allows it.
+        let optional = field.optional && !old.in_sort_key;
+        let needed = self.mapping.columns(name, field, optional);
+        // The shards may have got a geometry's second column while their Distributed table did not.
+        if let Some(srid) = &needed.srid
+            && let Some(stored) = self.table.description.storage().column(&srid.name)
+        {
+            self.wanted.push(stored.clone());
+        }
+        let new = needed.main;
+        let Some(widening) = self.widening(old, &new) else {
+            return Ok(());
+        };
+        let type_after_rebuild = match widening {
+            Widening::NotNeeded => {
+                self.wanted.push(old.clone());
+                return Ok(());
+            }
+            Widening::To(type_name) if !old.is_in_key() => {
+                // MODIFY COLUMN without a comment keeps the one that the user wrote.
+                let comment = if self.is_own {
+                    new.comment
+                } else {
+                    String::new()
+                };
+                self.wanted.push(ColumnDescription {
+                    type_name,
+                    comment,
+                    ..old.clone()
+                });
+                return Ok(());
+            }
+            Widening::To(type_name) => type_name,
+            Widening::Impossible => new.type_name,
+        };
+        if !self.is_own {
+            // The user chose this type. It stays, and a value that does not fit becomes a dead letter.
+            return Ok(());
+        }
+        Err(NeedsRebuild {
+            column: Box::new(old.clone()),
+            type_name: type_after_rebuild,
+        })
+    }
+
+    /// None for a column that does not store what is inserted, or whose type cannot be written.
+    fn widening(&self, old: &ColumnDescription, new: &ColumnDescription) -> Option<Widening> {
+        if !old.is_ordinary() {
+            return None;
+        }
+        let has = NamedType {
+            kind: &Type::parse(&old.type_name, self.zone)?,
+            name: &old.type_name,
+        };
+        let needs = NamedType {
+            kind: &Type::parse(&new.type_name, self.zone)?,
+            name: &new.type_name,
+        };
+        let leeway = if self.is_own {
+            Leeway::AnyKind
+        } else {
+            Leeway::SameKind
+        };
+        Some(widen(has, needs, leeway))
+    }
+}

@@ -1,17 +1,17 @@
-//! The table of dead letters, format 1.
+//! The dead-letter table, format 1: its statement, and the rows that are written to it. `letters` reads them back.
 
 use super::outbox::{Item, StagedInsert};
 use crate::encode::binary;
 use crate::encode::binary::{PRESENT, push_length, push_string};
-use crate::encode::native::RowOrder;
 use crate::record::{DeadLetter, Packed, TableName};
+use crate::schema::order::RowOrder;
 use crate::schema::sql;
 use crate::schema::topology::Topology;
 
 pub const TABLE: &str = "wasmhouse_dead_letters";
 pub const COMMENT: &str = "wasmhouse dead letters, format 1";
 
-/// With `version`, this tells the letters of a partition apart.
+/// Together with `version`, this identifies a dead letter within its partition.
 pub const HASH: &str = "cityHash64(ifNull(value, ''))";
 
 const COLUMNS: [(&str, &str); 14] = [
@@ -35,7 +35,7 @@ pub fn name(database: &str) -> TableName {
     TableName::new(database, TABLE)
 }
 
-/// A record that comes again after a crash replaces its earlier letter.
+/// The table is a ReplacingMergeTree, so a record that fails again after a crash replaces its earlier dead letter.
 pub fn create(database: &str, topology: &Topology) -> String {
     let columns: Vec<_> = COLUMNS
         .iter()
@@ -54,79 +54,72 @@ pub fn create(database: &str, topology: &Topology) -> String {
     )
 }
 
+/// The insert that stores these dead letters, a row for each.
 pub fn staged_insert(
     database: &str,
     group: &str,
     letters: &[DeadLetter],
     now_ms: i64,
 ) -> StagedInsert {
-    let mut staged_insert = StagedInsert::new(
-        name(database),
-        binary::header(COLUMNS.into_iter()),
-        Some(RowOrder::Free),
-    );
-    let mut out = Vec::new();
+    let header = binary::header(COLUMNS.into_iter());
+    let mut insert = StagedInsert::new(name(database), header, Some(RowOrder::Free));
+    let mut rows = Vec::new();
     for letter in letters {
-        let (start, source) = (
-            out.len(),
-            staged_insert.source(&letter.chunk.partition, letter.generation),
-        );
-        push_row(&mut out, group, letter, now_ms);
-        let at = letter.chunk.entry(letter.index).cursor();
-        staged_insert.items.push(Item {
+        let start = rows.len();
+        push_row(&mut rows, group, letter, now_ms);
+        let source = insert.source(&letter.chunk.partition, letter.generation);
+        insert.items.push(Item {
             source,
-            at,
+            at: letter.chunk.entry(letter.index).cursor(),
             rows: 1,
-            bytes: (out.len() - start) as u32,
+            bytes: (rows.len() - start) as u32,
         });
     }
-    StagedInsert {
-        rows: vec![out.into()],
-        ..staged_insert
-    }
+    insert.rows.push(rows.into());
+    insert
 }
 
-fn push_row(
-    out: &mut Vec<u8>,
-    group: &str,
-    DeadLetter {
-        chunk,
-        index,
-        generation,
-        cause,
-    }: &DeadLetter,
-    now_ms: i64,
-) {
-    fn next(out: &mut Vec<u8>) -> &mut Vec<u8> {
+/// Writes the values in the order of [`COLUMNS`].
+fn push_row(out: &mut Vec<u8>, group: &str, letter: &DeadLetter, now_ms: i64) {
+    let chunk = &letter.chunk;
+    let entry = chunk.entry(letter.index);
+    push_number(out, &now_ms.to_le_bytes());
+    push_text(out, group);
+    push_text(out, &chunk.partition.topic);
+    push_number(out, &chunk.partition.index.to_le_bytes());
+    push_number(out, &entry.offset.to_le_bytes());
+    push_number(out, &entry.timestamp_ms.to_le_bytes());
+    push_number(out, &entry.version().to_le_bytes());
+    for key_or_value in [chunk.key(entry), chunk.value(entry)] {
         out.push(PRESENT);
-        out
+        push_nullable(out, key_or_value.map(Packed::whole).as_deref());
     }
-    let entry = chunk.entry(*index);
-    next(out).extend(now_ms.to_le_bytes());
-    push_string(next(out), group.as_bytes());
-    push_string(next(out), chunk.partition.topic.as_bytes());
-    next(out).extend(chunk.partition.index.to_le_bytes());
-    next(out).extend(entry.offset.to_le_bytes());
-    next(out).extend(entry.timestamp_ms.to_le_bytes());
-    next(out).extend(entry.version().to_le_bytes());
-    push_nullable(next(out), chunk.key(entry).map(Packed::whole).as_deref());
-    push_nullable(next(out), chunk.value(entry).map(Packed::whole).as_deref());
-    push_length(next(out), chunk.headers(entry).iter().count());
+    out.push(PRESENT);
+    push_length(out, chunk.headers(entry).iter().count());
     for (name, value) in chunk.headers(entry).iter() {
         push_string(out, name);
         push_nullable(out, value);
     }
-    for text in [
-        cause.stage.name(),
-        &cause.problem.text,
-        &cause.problem.help,
-        &format!("{generation:016x}"),
-    ] {
-        push_string(next(out), text.as_bytes());
-    }
+    push_text(out, letter.cause.stage.name());
+    push_text(out, &letter.cause.problem.text);
+    push_text(out, &letter.cause.problem.help);
+    push_text(out, &format!("{:016x}", letter.generation));
 }
 
+fn push_number(out: &mut Vec<u8>, little_endian: &[u8]) {
+    out.push(PRESENT);
+    out.extend_from_slice(little_endian);
+}
+
+fn push_text(out: &mut Vec<u8>, text: &str) {
+    out.push(PRESENT);
+    push_string(out, text.as_bytes());
+}
+
+/// A Nullable(String), without the marker that starts a column.
 fn push_nullable(out: &mut Vec<u8>, bytes: Option<&[u8]>) {
-    out.push(bytes.is_none().into());
-    bytes.inspect(|bytes| push_string(out, bytes));
+    out.push(u8::from(bytes.is_none()));
+    if let Some(bytes) = bytes {
+        push_string(out, bytes);
+    }
 }

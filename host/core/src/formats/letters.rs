@@ -1,4 +1,4 @@
-//! Reads dead letters back: by cause, and a page at a time as the records that they were.
+//! The queries that read the dead-letter table, format 1: counts by cause for a list, and pages of records for a replay.
 
 use super::dead_letters::HASH;
 use crate::encode::binary::Reader;
@@ -8,37 +8,44 @@ use crate::schema::sql;
 use serde::Deserialize;
 use std::sync::Arc;
 
+/// A page ends at whichever of these limits comes first.
 const PAGE_LETTERS: usize = 10_000;
 const PAGE_BYTES: usize = 32 << 20;
 
-/// One group's letters, as far as they were there at some moment.
+/// The dead letters that one consumer group wrote before some time. A replay thus never reads the ones that it writes.
 pub struct Letters {
     source: Source,
     condition: String,
 }
 
-/// A letter's version and hash, by which those of a partition are ordered.
+/// A dead letter's version and hash. Those of a partition are read in this order.
 pub type LetterId = (u128, u64);
 
-/// Letters whose causes differ only in their values.
+/// A row of [`Letters::kinds`]: dead letters whose causes differ only in the values that they quote.
 #[derive(Deserialize)]
 pub struct Kind {
     pub topic: String,
     pub stage: String,
+    /// How many there are.
     pub letters: u32,
+    /// When the latest was written. The fields below are that one's.
     pub latest: String,
+    /// As in `[3]@1042`.
     pub position: String,
+    /// Its cause.
     pub example: String,
+    /// Its help.
     pub advice: String,
 }
 
+/// A row of [`Letters::places`]: a partition that has dead letters.
 #[derive(Deserialize)]
 pub struct Place {
     pub topic: String,
     pub partition: i32,
 }
 
-/// The next letters of a partition.
+/// The next dead letters of a partition, as the records that they were.
 pub struct Page {
     pub chunks: Vec<Arc<Chunk>>,
     pub ids: Vec<LetterId>,
@@ -56,7 +63,7 @@ impl Letters {
         }
     }
 
-    /// What follows FROM, for those of which `condition` holds too.
+    /// What follows FROM, to read those for which `condition` also holds.
     fn matching(&self, condition: &str) -> String {
         let latest_of_each =
             format!("ORDER BY time DESC LIMIT 1 BY topic, `partition`, version, {HASH}");
@@ -66,7 +73,7 @@ impl Letters {
         )
     }
 
-    /// The most frequent first.
+    /// The query for each [`Kind`], the most frequent first.
     pub fn kinds(&self) -> String {
         let value = sql::text(crate::problem::VALUES);
         format!(
@@ -79,6 +86,7 @@ impl Letters {
         )
     }
 
+    /// The query for each [`Place`].
     pub fn places(&self) -> String {
         format!(
             "SELECT DISTINCT topic, `partition` FROM {} ORDER BY ALL",
@@ -86,7 +94,8 @@ impl Letters {
         )
     }
 
-    /// A page starts after the one before it, since a replica may still have the letters that were removed.
+    /// The query for the first `count` dead letters after an ID. A page cannot just start at the top, because a replica
+    /// may still have the dead letters that were replayed and deleted.
     fn first(
         &self,
         columns: &str,
@@ -94,14 +103,15 @@ impl Letters {
         after: Option<LetterId>,
         count: usize,
     ) -> String {
-        let after = after.map(|(version, hash)| {
-            format!(" AND (version, {HASH}) > (toUInt128('{version}'), {hash})")
-        });
-        let letters = self.matching(&(within(partition) + &after.unwrap_or_default()));
+        let mut condition = within(partition);
+        if let Some((version, hash)) = after {
+            condition += &format!(" AND (version, {HASH}) > (toUInt128('{version}'), {hash})");
+        }
+        let letters = self.matching(&condition);
         format!("SELECT {columns} FROM {letters} ORDER BY version, {HASH} LIMIT {count}")
     }
 
-    /// Gives the number of letters that make the next page.
+    /// The query for the number of dead letters in the next page.
     pub fn page_length(&self, partition: &Partition, after: Option<LetterId>) -> String {
         let columns = format!("version, {HASH} AS hash, length(ifNull(value, '')) AS size");
         let sizes = self.first(&columns, partition, after, PAGE_LETTERS);
@@ -110,7 +120,7 @@ impl Letters {
         )
     }
 
-    /// For [`Page::read`], in RowBinary.
+    /// The query whose answer, in RowBinary, [`Page::read`] takes.
     pub fn page(&self, partition: &Partition, after: Option<LetterId>, length: usize) -> String {
         self.first(
             &format!("version, {HASH}, offset, timestamp_ms, key, value, headers"),
@@ -120,7 +130,7 @@ impl Letters {
         )
     }
 
-    /// True for these letters, but not for one that has been written again since, for a new cause.
+    /// The condition that deletes these dead letters. It spares one that has failed again and been written anew.
     pub fn is_among(&self, partition: &Partition, ids: &[LetterId]) -> String {
         let ids: Vec<_> = ids
             .iter()
@@ -144,37 +154,37 @@ fn within(partition: &Partition) -> String {
 }
 
 impl Page {
+    /// None if the answer is damaged.
     pub fn read(partition: &Partition, answer: &[u8]) -> Option<Self> {
-        let (mut reader, mut chunks, mut ids) = (Reader(answer), Vec::<Chunk>::new(), Vec::new());
+        let mut reader = Reader(answer);
+        let mut chunks: Vec<Chunk> = Vec::new();
+        let mut ids = Vec::new();
         while !reader.0.is_empty() {
-            let (version, hash) = (
-                u128::from_le_bytes(reader.array()?),
-                u64::from_le_bytes(reader.array()?),
-            );
-            let (offset, timestamp_ms) = (
-                i64::from_le_bytes(reader.array()?),
-                i64::from_le_bytes(reader.array()?),
-            );
-            let (key, value, mut headers) = (reader.nullable()?, reader.nullable()?, Vec::new());
+            let version = u128::from_le_bytes(reader.array()?);
+            let hash = u64::from_le_bytes(reader.array()?);
+            let offset = i64::from_le_bytes(reader.array()?);
+            let timestamp_ms = i64::from_le_bytes(reader.array()?);
+            let key = reader.nullable()?;
+            let value = reader.nullable()?;
+            let mut headers = Vec::new();
             for _ in 0..reader.length()? {
                 Headers::push(&mut headers, reader.bytes()?, reader.nullable()?);
             }
-            if chunks.last().is_none_or(Chunk::is_full) {
-                chunks.push(Chunk::new(partition.clone(), 0));
-            }
-            let (topic, partition) = (&*partition.topic, partition.index);
             let record = Record {
-                topic,
-                partition,
+                topic: &partition.topic,
+                partition: partition.index,
                 offset,
                 timestamp_ms,
                 key,
                 value,
                 headers: Headers(&headers),
             };
-            chunks
-                .last_mut()?
-                .push(&record, (version >> 64) as i64, [None, None]);
+            if chunks.last().is_none_or(Chunk::is_full) {
+                chunks.push(Chunk::new(partition.clone(), 0));
+            }
+            // With its old high mark the record gets its old version, so it cannot replace a newer row.
+            let high_mark_ms = (version >> 64) as i64;
+            chunks.last_mut()?.push(&record, high_mark_ms, [None, None]);
             ids.push((version, hash));
         }
         Some(Self {

@@ -1,4 +1,15 @@
 //! All that a release stores, and that every later release has to read.
+//!
+//! | What | Where it is stored | Format | Module |
+//! |---|---|---|---|
+//! | Staged batches | `wasmhouse_outbox` | 3; formats 1 and 2 are still read | [`outbox`] |
+//! | Deduplication tokens, and notes on a batch | The tables' windows, and the outbox | As the outbox | [`pieces`] |
+//! | Dead letters | `wasmhouse_dead_letters` | 1 | [`dead_letters`] writes, [`letters`] reads |
+//! | Truncates | `wasmhouse_truncates` | 1 | [`truncates`] |
+//! | Offset metadata | Kafka's committed offsets | 1 | [`offset_metadata`] |
+//!
+//! The tables that wasmhouse creates for topics also carry stored strings: the table's comment, in
+//! `schema/ownership.rs`, and the comments of columns, in `schema/logical_type.rs`.
 
 pub mod dead_letters;
 pub mod letters;

@@ -13,6 +13,8 @@ mod parse;
 mod plugin;
 mod quorum;
 mod sections;
+#[cfg(test)]
+mod tests;
 mod variables;
 
 pub use encoding::as_utf8;

@@ -11,6 +11,8 @@ mod framed;
 mod json;
 mod lookup;
 mod schemas;
+#[cfg(test)]
+mod tests;
 mod wrapper;
 
 pub use decoder::Decoder;

@@ -32,6 +32,8 @@ mod numeric;
 mod row;
 mod rules;
 mod table;
+#[cfg(test)]
+mod tests;
 mod text;
 mod time;
 mod time_input;

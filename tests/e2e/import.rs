@@ -377,67 +377,26 @@ fn nothing_runs_without_the_mask_that_the_connector_had() {
 }
 
 #[test]
-fn text_stays_text_and_what_a_config_provider_gave_becomes_a_variable() {
+fn a_file_may_start_with_a_byte_order_mark() {
     let case = Case::default();
-    let odd = "a\"b'\\\n[[plugin]]\n${HOME}";
-    let config = json!({
-        "topics": "t", "name": odd, "database": odd, odd: "x", "port": 8123, "hostname": "${env:CH_HOST}",
-        "username": "${file:/run/secrets.properties:ch-user}", "clickhouseSettings": "a\"\nb=1",
-    });
-    case.write("sink.json", format!("\u{feff}[{config}]"));
-    let imported: toml::Table = case.run(&["import", "sink.json"]).ok().out.parse().unwrap();
-    let clickhouse = |key: &str| imported["clickhouse"][key].as_str().unwrap();
-    assert_eq!(clickhouse("database"), odd.replace('$', "$$"));
-    assert_eq!(
-        [clickhouse("url"), clickhouse("user")],
-        ["http://${CH_HOST}:8123", "${CONNECT_CH_USER}"]
-    );
-    assert_eq!(
-        imported["clickhouse"]["settings"]["a\"\nb"].as_str(),
-        Some("1")
-    );
-    assert_eq!(imported["plugin"].as_array().unwrap().len(), 1);
+    case.write("sink.json", "\u{feff}[{\"topics\": \"t\"}]");
+    let imported = case.run(&["import", "sink.json"]).ok();
+    assert_mentions(&imported.out, &["topics = [\"t\"]"]);
 }
 
 #[test]
-fn what_cannot_be_imported_is_refused_with_its_cause() {
+fn a_refused_import_ends_with_status_2_and_prints_no_config() {
     let case = Case::default();
-    for (text, cause) in [
-        ("", "no connector.class"),
-        ("{\"topics\": \"t\",}", "no JSON: trailing comma at line 1"),
-        ("{\"topics\": [\"t\"]}", "\"topics\" is a list"),
-        (
-            "connector.class=io.confluent.connect.jdbc.JdbcSinkConnector",
-            "only ClickHouse's own sink",
-        ),
-        (
-            "connector.class=io.debezium.connector.mysql.MySqlConnector",
-            "none of the files holds a sink",
-        ),
-        (
-            "[{\"topics\": \"a\"}, {\"topics\": \"b\"}]",
-            "a second sink",
-        ),
-        ("topics=a\ntopics.regex=b.*", "not both"),
-        ("topics=a b", "commas between"),
-        ("topics=a\nport=http", "port has to be"),
-        (
-            "topics=a\nhostname=https://user:hunter2@example.com",
-            "hostname has to be",
-        ),
-        ("topics=a\nssl=yes", "ssl has to be true or false"),
-        (
-            "topics=a\nbufferCount=1,000",
-            "bufferCount is no whole number",
-        ),
+    case.write(
+        "sink",
+        "topics=a\nhostname=https://user:hunter2@example.com",
+    );
+    for (file, cause) in [
+        ("sink", "hostname has to be"),
+        ("absent.json", "cannot read absent.json"),
     ] {
-        case.write("sink", text);
-        let ended = case.run(&["import", "sink"]).with_status(2);
+        let ended = case.run(&["import", file]).with_status(2);
         assert_mentions(&ended.log, &[cause, "help: "]);
         assert!(ended.out.is_empty() && !ended.log.contains("hunter2"));
     }
-    assert_mentions(
-        &case.run(&["import", "absent.json"]).with_status(2).log,
-        &["cannot read absent.json"],
-    );
 }

@@ -18,6 +18,8 @@ mod routes;
 mod security;
 mod sink;
 mod source;
+#[cfg(test)]
+mod tests;
 mod times;
 mod transforms;
 mod translate;

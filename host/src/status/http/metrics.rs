@@ -218,15 +218,162 @@ impl Family<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::status::board::Progress;
+    use std::sync::Arc;
     use std::time::Duration;
+    use wasmhouse_core::delivery::Counts;
     use wasmhouse_core::problem::Problem;
     use wasmhouse_core::record::{Partition, TableName};
+    use wasmhouse_wasm::{Cost, Meter};
 
     /// The series whose names start with `prefix`.
     fn series(status: &Status, prefix: &str) -> Vec<String> {
         let text = text(status);
         let lines = text.lines().filter(|line| line.starts_with(prefix));
         lines.map(String::from).collect()
+    }
+
+    #[test]
+    fn every_metric_keeps_its_name_labels_and_help() {
+        let status = Status::default();
+        let mut board = status.board();
+        board.started = jiff::Timestamp::from_second(1_700_000_000).unwrap();
+
+        let orders: Arc<str> = "orders".into();
+        let progress = Progress {
+            partitions: 2,
+            in_flight_bytes: 4096,
+            fields_without_column: 5,
+            dates_replaced: 6,
+            paused: [("audit".into(), Problem::new("no table", ""))].into(),
+            is_stopping: false,
+        };
+        let counts = Counts {
+            records: 100,
+            dropped: 7,
+        };
+        board.report(progress, [(&orders, &counts)]);
+        board.measured(Ok(vec![
+            (Partition::new("orders", 0), 11),
+            (Partition::new("orders", 1), 0),
+        ]));
+        board
+            .topics
+            .get_mut(&orders)
+            .unwrap()
+            .dead_letters
+            .insert("encode", 3);
+        board.inserted(
+            &TableName::new("shop", "orders"),
+            90,
+            Duration::from_millis(250),
+        );
+
+        let meter = Arc::new(Meter::default());
+        meter.add(Cost {
+            records: 100,
+            wall_time: Duration::from_millis(1500),
+            cpu_time: Duration::from_secs(1),
+        });
+        board.chain.report(0xabc, [(&"mask".into(), &meter)]);
+        board
+            .chain
+            .swap(SwapOutcome::RolledBack, Problem::new("it trapped", ""));
+        drop(board);
+
+        let text = text(&status).replace(env!("CARGO_PKG_VERSION"), "VERSION");
+        insta::assert_snapshot!(text, @r#"
+        # HELP wasmhouse_build_info The version of wasmhouse, as a label.
+        # TYPE wasmhouse_build_info gauge
+        wasmhouse_build_info{version="VERSION"} 1
+        # HELP process_start_time_seconds When the process started, as Unix time.
+        # TYPE process_start_time_seconds gauge
+        process_start_time_seconds 1700000000
+        # HELP wasmhouse_kafka_up Whether Kafka answers.
+        # TYPE wasmhouse_kafka_up gauge
+        wasmhouse_kafka_up 1
+        # HELP wasmhouse_clickhouse_up Whether ClickHouse answered its latest request.
+        # TYPE wasmhouse_clickhouse_up gauge
+        wasmhouse_clickhouse_up 1
+        # HELP wasmhouse_assigned_partitions Partitions that this process reads.
+        # TYPE wasmhouse_assigned_partitions gauge
+        wasmhouse_assigned_partitions 2
+        # HELP wasmhouse_in_flight_bytes Memory held by records that are read and not yet stored.
+        # TYPE wasmhouse_in_flight_bytes gauge
+        wasmhouse_in_flight_bytes 4096
+        # HELP wasmhouse_records Records taken through the chain, whatever became of them.
+        # TYPE wasmhouse_records counter
+        wasmhouse_records_total{topic="audit"} 0
+        wasmhouse_records_total{topic="orders"} 100
+        # HELP wasmhouse_dropped_records Records dropped on purpose.
+        # TYPE wasmhouse_dropped_records counter
+        wasmhouse_dropped_records_total{topic="audit"} 0
+        wasmhouse_dropped_records_total{topic="orders"} 7
+        # HELP wasmhouse_dead_letters Records that became dead letters, by the stage that failed.
+        # TYPE wasmhouse_dead_letters counter
+        wasmhouse_dead_letters_total{topic="audit",stage="decode"} 0
+        wasmhouse_dead_letters_total{topic="audit",stage="plugin"} 0
+        wasmhouse_dead_letters_total{topic="audit",stage="trap"} 0
+        wasmhouse_dead_letters_total{topic="audit",stage="encode"} 0
+        wasmhouse_dead_letters_total{topic="audit",stage="insert"} 0
+        wasmhouse_dead_letters_total{topic="orders",stage="decode"} 0
+        wasmhouse_dead_letters_total{topic="orders",stage="plugin"} 0
+        wasmhouse_dead_letters_total{topic="orders",stage="trap"} 0
+        wasmhouse_dead_letters_total{topic="orders",stage="encode"} 3
+        wasmhouse_dead_letters_total{topic="orders",stage="insert"} 0
+        # HELP wasmhouse_lag_records Offsets beyond the group's committed one, whoever reads the partition.
+        # TYPE wasmhouse_lag_records gauge
+        wasmhouse_lag_records{topic="orders",partition="0"} 11
+        wasmhouse_lag_records{topic="orders",partition="1"} 0
+        # HELP wasmhouse_topic_paused Whether the topic waits for a person.
+        # TYPE wasmhouse_topic_paused gauge
+        wasmhouse_topic_paused{topic="audit"} 1
+        wasmhouse_topic_paused{topic="orders"} 0
+        # HELP wasmhouse_rows Rows that ClickHouse has acknowledged.
+        # TYPE wasmhouse_rows counter
+        wasmhouse_rows_total{database="shop",table="orders"} 90
+        # HELP wasmhouse_fields_without_column Values left out for want of a column.
+        # TYPE wasmhouse_fields_without_column counter
+        wasmhouse_fields_without_column_total 5
+        # HELP wasmhouse_replaced_dates Dates clamped or made NULL by out_of_range.
+        # TYPE wasmhouse_replaced_dates counter
+        wasmhouse_replaced_dates_total 6
+        # HELP wasmhouse_insert_duration_seconds How long each insert took, with its retries.
+        # TYPE wasmhouse_insert_duration_seconds histogram
+        wasmhouse_insert_duration_seconds_sum 0.25
+        wasmhouse_insert_duration_seconds_count 1
+        wasmhouse_insert_duration_seconds_bucket{le="0.005"} 0
+        wasmhouse_insert_duration_seconds_bucket{le="0.01"} 0
+        wasmhouse_insert_duration_seconds_bucket{le="0.02"} 0
+        wasmhouse_insert_duration_seconds_bucket{le="0.04"} 0
+        wasmhouse_insert_duration_seconds_bucket{le="0.08"} 0
+        wasmhouse_insert_duration_seconds_bucket{le="0.16"} 0
+        wasmhouse_insert_duration_seconds_bucket{le="0.32"} 1
+        wasmhouse_insert_duration_seconds_bucket{le="0.64"} 1
+        wasmhouse_insert_duration_seconds_bucket{le="1.28"} 1
+        wasmhouse_insert_duration_seconds_bucket{le="2.56"} 1
+        wasmhouse_insert_duration_seconds_bucket{le="5.12"} 1
+        wasmhouse_insert_duration_seconds_bucket{le="10.24"} 1
+        wasmhouse_insert_duration_seconds_bucket{le="20.48"} 1
+        wasmhouse_insert_duration_seconds_bucket{le="40.96"} 1
+        wasmhouse_insert_duration_seconds_bucket{le="+Inf"} 1
+        # HELP wasmhouse_generation_info The live generation of the chain, as a label.
+        # TYPE wasmhouse_generation_info gauge
+        wasmhouse_generation_info{generation="0000000000000abc"} 1
+        # HELP wasmhouse_plugin_records Records given to the plugin.
+        # TYPE wasmhouse_plugin_records counter
+        wasmhouse_plugin_records_total{plugin="mask"} 100
+        # HELP wasmhouse_plugin_seconds Time spent in the plugin, over all threads.
+        # TYPE wasmhouse_plugin_seconds counter
+        wasmhouse_plugin_seconds_total{plugin="mask"} 1.5
+        # HELP wasmhouse_swaps Changes of the chain, by their outcome.
+        # TYPE wasmhouse_swaps counter
+        wasmhouse_swaps_total{outcome="swapped"} 0
+        wasmhouse_swaps_total{outcome="refused"} 0
+        wasmhouse_swaps_total{outcome="rolled_back"} 1
+        wasmhouse_swaps_total{outcome="halted"} 0
+        # EOF
+        "#);
     }
 
     #[test]

@@ -39,6 +39,9 @@ pub fn reason(error: &Error) -> String {
     match error {
         Error::Timeout(_) => "it does not answer".into(),
         Error::BodyExceedsLimit(_) => "length limit exceeded".into(),
+        Error::Io(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => {
+            "connection closed before message completed".into()
+        }
         Error::Io(cause) => https::root_cause(cause),
         Error::NativeTls(cause) if timed_out(cause) => "it does not answer".into(),
         Error::NativeTls(cause) => https::root_cause(cause),

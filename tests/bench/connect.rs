@@ -22,7 +22,10 @@ pub struct Connect {
 impl Connect {
     /// `jars` is the folder of the connector and what it needs.
     pub fn start(jars: &Path) -> Self {
-        let (worker, url) = sources::connect_with(
+        let sources::Worker {
+            server: worker,
+            url,
+        } = sources::connect_with(
             &[],
             "offset.flush.interval.ms=500",
             &JAVA.map(String::from),

@@ -1,6 +1,7 @@
 //! What masking one field of `orders` costs in each language, and whether its memory stays flat.
 
 use crate::orders::{self, Form};
+use crate::statistics::spread;
 use wasmhouse_tests::case::Case;
 use wasmhouse_tests::cdc::{BASE64_ROUTE, ORDERS};
 use wasmhouse_tests::clickhouse::ClickHouse;
@@ -49,10 +50,10 @@ pub fn measure(server: &ClickHouse, records: usize, runs: usize) {
         println!(
             "| {language} | {} | {} | {:.1} | {:.1} | {} |",
             code.len() / 1024,
-            crate::spread(whole.iter().map(|took| took.microseconds).collect(), 2),
+            spread(whole.iter().map(|took| took.microseconds).collect(), 2),
             tenth.mebibytes,
             whole.iter().map(|took| took.mebibytes).fold(0.0, f64::max),
-            crate::spread((0..5).map(|_| restart(&cases[0].0)).collect(), 0),
+            spread((0..5).map(|_| restart(&cases[0].0)).collect(), 0),
         );
     }
 }

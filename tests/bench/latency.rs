@@ -1,6 +1,7 @@
 //! How long after it is produced a record can be queried, at 10,000 a second; and what a run uses when idle.
 
-use crate::{spread, usage};
+use crate::statistics::spread;
+use crate::usage;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 use wasmhouse_tests::case::Case;
@@ -69,7 +70,7 @@ fn follow(case: &Case, topic: &str, swaps: bool) -> Vec<Duration> {
                     std::thread::sleep(
                         (started + GAP * id as u32).saturating_duration_since(Instant::now()),
                     );
-                    producer.0.poll(Duration::ZERO);
+                    producer.client.poll(Duration::ZERO);
                 }
                 if swaps && id % 20_000 == 0 {
                     case.write(

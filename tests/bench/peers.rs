@@ -1,9 +1,11 @@
 //! What a record costs in wasmhouse and in its peers: `orders`, scaled up, from real Kafka into real ClickHouse.
 
 use crate::connect::Connect;
+use crate::options::{Options, USUAL_PARTITIONS};
 use crate::orders::{self, Form, Produced};
+use crate::statistics::{median, spread};
 use crate::usage::{self, Usage};
-use crate::{Options, avro, chart, engine, median, spread};
+use crate::{avro, chart, engine};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::{Offset, TopicPartitionList};
 use std::path::PathBuf;
@@ -14,9 +16,6 @@ use wasmhouse_tests::cdc::{BASE64_ROUTE, ORDERS};
 use wasmhouse_tests::clickhouse::ClickHouse;
 use wasmhouse_tests::kafka;
 use wasmhouse_tests::release::Release;
-
-/// The number of partitions on which the peers run too.
-pub const USUAL: i32 = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Contender {
@@ -78,7 +77,7 @@ struct Course<'a> {
 pub fn measure(server: &ClickHouse, options: &Options) {
     println!(
         "ClickHouse {}; {} records; each figure is the median of {} runs (lowest–highest), and CPU is in µs a record.\n\
-         A ratio is to wasmhouse on {USUAL} partitions in the same round.\n\n\
+         A ratio is to wasmhouse on {USUAL_PARTITIONS} partitions in the same round.\n\n\
          | Records | Partitions | Contender | CPU in all | Its own | ClickHouse's | CPU ratio | Thousands a second \
          | Rate ratio | Peak MiB |\n|---|---|---|---|---|---|---|---|---|---|",
         server.release.name(),
@@ -95,7 +94,7 @@ pub fn measure(server: &ClickHouse, options: &Options) {
         }
         let mut all = courses
             .iter()
-            .filter(|it| it.partitions == USUAL)
+            .filter(|it| it.partitions == USUAL_PARTITIONS)
             .flat_map(|it| &it.runs);
         let usual = all
             .find(|(contender, _)| *contender == Contender::AtLeastOnce)
@@ -105,7 +104,7 @@ pub fn measure(server: &ClickHouse, options: &Options) {
                 .runs
                 .iter()
                 .map(|(contender, runs)| course.report(*contender, runs, usual));
-            bars.extend(drawn.filter(|_| course.partitions == USUAL));
+            bars.extend(drawn.filter(|_| course.partitions == USUAL_PARTITIONS));
             kafka::delete_topic(&course.topic);
         }
     }
@@ -136,7 +135,7 @@ impl<'a> Course<'a> {
             Contender::Baseline => options.baseline.is_some(),
             // Without schemas its transforms do nothing, and Confluent's Avro converter is not on Maven Central.
             Contender::Connect if form != Form::Schema || options.connector.is_none() => false,
-            _ => partitions == USUAL,
+            _ => partitions == USUAL_PARTITIONS,
         };
         let runs = Contender::ALL
             .into_iter()
@@ -269,7 +268,7 @@ impl<'a> Course<'a> {
         let committed = || {
             kafka::committed(group, &self.topic, self.partitions)
                 .iter()
-                .map(|(offset, _)| *offset as usize)
+                .map(|commit| commit.offset as usize)
                 .sum::<usize>()
         };
         // Connect commits no tombstone that a transform dropped after the last row of a partition.

@@ -41,6 +41,6 @@ pub fn measure(server: &ClickHouse) {
         .collect();
     println!(
         "\nFrom writing a plugin's file to querying its rows, over 50 swaps under load: {} ms",
-        crate::spread(milliseconds, 0)
+        crate::statistics::spread(milliseconds, 0)
     );
 }

@@ -3,16 +3,16 @@
 use serde_json::json;
 use wasmhouse_tests::case::Case;
 use wasmhouse_tests::cdc::Event;
-use wasmhouse_tests::guests::{self, checked_in, plugin};
+use wasmhouse_tests::guests::{self, plugin};
 use wasmhouse_tests::process::Running;
-use wasmhouse_tests::{assert_mentions, kafka, probe};
+use wasmhouse_tests::{assert_mentions, kafka, probe, source};
 
 #[test]
 fn each_example_builds_and_makes_the_rows_that_its_samples_expect() {
     for example in ["explode", "filter", "hash", "mask", "parse-logs", "route"] {
         let folder = tempfile::tempdir().unwrap();
         guests::copy(
-            &checked_in(&format!("plugins/examples/{example}")),
+            &source(&format!("plugins/examples/{example}")),
             folder.path(),
         );
         // The one in Rust is committed as it is built, for the demo.

@@ -65,7 +65,7 @@ fn each_dead_letter_keeps_its_own_headers() {
                 all.insert(Header { key, value })
             });
         producer
-            .0
+            .client
             .send(
                 BaseRecord::<str, _>::to(&topic)
                     .payload("no JSON")

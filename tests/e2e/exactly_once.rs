@@ -64,13 +64,10 @@ impl Held {
 
     fn finish(&self) -> String {
         let log = self.case.run(&["run", "--until-end"]).ok().log;
-        let commits = kafka::committed(&self.case.name, &self.topic, 2);
-        assert!(
-            commits
-                .iter()
-                .all(|(offset, metadata)| *offset == 50 && !metadata.contains("batch")),
-            "{commits:?}"
-        );
+        for commit in kafka::committed(&self.case.name, &self.topic, 2) {
+            assert_eq!(commit.offset, 50, "{commit:?}");
+            assert!(!commit.metadata.contains("batch"), "{commit:?}");
+        }
         log
     }
 

@@ -3,8 +3,8 @@
 use serde_json::json;
 use wasmhouse_tests::case::Case;
 use wasmhouse_tests::cdc::{self, Event};
-use wasmhouse_tests::guests::{self, checked_in, conformance, plugin};
-use wasmhouse_tests::{assert_mentions, kafka, probe};
+use wasmhouse_tests::guests::{self, conformance, plugin};
+use wasmhouse_tests::{assert_mentions, kafka, probe, source};
 
 const DECIMAL: &str = "1234567890123456789012345678901234567890.1234567890123456789012345";
 
@@ -79,7 +79,7 @@ fn an_empty_folder_becomes_a_plugin_on_live_traffic(language: &str) {
 fn the_conformance_suite_passes(language: &str) {
     let folder = tempfile::tempdir().unwrap();
     guests::copy(
-        &checked_in("tests/plugins/conformance/tests"),
+        &source("tests/plugins/conformance/tests"),
         &folder.path().join("tests"),
     );
     std::fs::write(folder.path().join("plugin.wasm"), conformance(language)).unwrap();

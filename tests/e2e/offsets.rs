@@ -129,16 +129,16 @@ fn aborted_transactions_are_neither_stored_nor_reported_as_gaps() {
         Producer::new(&[("transactional.id", &case.name)]),
         Duration::from_secs(60),
     );
-    producer.0.init_transactions(time).unwrap();
+    producer.client.init_transactions(time).unwrap();
     let running = case.start(&["run"]);
     for round in 0..6 {
-        producer.0.begin_transaction().unwrap();
+        producer.client.begin_transaction().unwrap();
         (round * 5..round * 5 + 5).for_each(|id| producer.send(&topic, &Event::numbered(id)));
         producer.flush();
         if round % 2 == 0 {
-            producer.0.commit_transaction(time)
+            producer.client.commit_transaction(time)
         } else {
-            producer.0.abort_transaction(time)
+            producer.client.abort_transaction(time)
         }
         .unwrap();
     }

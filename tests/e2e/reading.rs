@@ -51,22 +51,22 @@ fn a_run_to_the_end_passes_transaction_markers_and_aborted_records() {
         Producer::new(&[("transactional.id", &case.name)]),
         Duration::from_secs(60),
     );
-    producer.0.init_transactions(time).unwrap();
+    producer.client.init_transactions(time).unwrap();
     for (ids, commits) in [(0..5, true), (5..8, false), (8..10, true), (10..12, false)] {
-        producer.0.begin_transaction().unwrap();
+        producer.client.begin_transaction().unwrap();
         ids.for_each(|id| producer.send(&topic, &Event::numbered(id)));
         producer.flush();
         if commits {
-            producer.0.commit_transaction(time)
+            producer.client.commit_transaction(time)
         } else {
-            producer.0.abort_transaction(time)
+            producer.client.abort_transaction(time)
         }
         .unwrap();
     }
     // Markers are written after the producer has its answer.
-    producer.0.begin_transaction().unwrap();
+    producer.client.begin_transaction().unwrap();
     producer.send(&topic, &Event::numbered(12));
-    producer.0.commit_transaction(time).unwrap();
+    producer.client.commit_transaction(time).unwrap();
     case.configure_kafka("");
     wasmhouse_tests::wait_for("the last marker to be passed", || {
         case.run(&["run", "--until-end"]).ok();

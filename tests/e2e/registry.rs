@@ -2,7 +2,6 @@
 
 use crate::truth::assert_equals_source;
 use serde_json::{Value, json};
-use std::sync::atomic::Ordering::Relaxed;
 use wasmhouse_tests::case::Case;
 use wasmhouse_tests::cdc::{self, Event};
 use wasmhouse_tests::registry::Registry;
@@ -35,7 +34,7 @@ fn orders_in_avro_give_the_same_table_and_the_same_json() {
     ));
     avro.run(&["run", "--until-end"]).ok();
     assert_equals_source(&avro, "orders");
-    assert_eq!(registry.asked.lock().unwrap().len(), 2);
+    assert_eq!(registry.answered().len(), 2);
 
     let json = Case::default();
     json.load(&cdc::events("orders/events.schema.jsonl")).ok();
@@ -68,10 +67,10 @@ fn a_registry_that_is_down_is_waited_for() {
             wasmhouse_tests::process::free_port(),
             registry.url
         ));
-        registry.is_down.store(true, Relaxed);
+        registry.set_down(true);
         let running = case.start(arguments);
         running.wait_for_log("cannot use the schema registry");
-        registry.is_down.store(false, Relaxed);
+        registry.set_down(false);
         running.wait_until("the commit", || case.committed(&topic, 3) == 316);
         assert_equals_source(&case, "orders");
     }

@@ -3,8 +3,7 @@
 use serde_json::json;
 use wasmhouse_tests::case::Case;
 use wasmhouse_tests::cdc::{self, Event};
-use wasmhouse_tests::guests::checked_in;
-use wasmhouse_tests::{assert_mentions, probe};
+use wasmhouse_tests::{assert_mentions, probe, source};
 
 fn with_probe(limits: &str) -> Case {
     let case =
@@ -207,7 +206,7 @@ fn a_flood_of_log_lines_is_cut_short_and_the_record_is_stored() {
 fn a_plugin_compiled_against_the_first_interface_still_runs() {
     let case = with_probe("config = { fields = ['mark'] }");
     std::fs::copy(
-        checked_in("tests/plugins/released/mask-0.1.0.wasm"),
+        source("tests/plugins/released/mask-0.1.0.wasm"),
         case.path("probe.wasm"),
     )
     .unwrap();

@@ -308,7 +308,7 @@ fn small_bursts_with_restarts_lose_and_repeat_nothing() {
         for burst in round * 250..round * 250 + 250 {
             (burst * 29..burst * 29 + 29)
                 .for_each(|id| producer.send(&topic, &Event::numbered(id)));
-            producer.0.poll(std::time::Duration::ZERO);
+            producer.client.poll(std::time::Duration::ZERO);
         }
         producer.flush();
         running.wait_until("some rows", || case.count("t") > before);

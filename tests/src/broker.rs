@@ -1,16 +1,42 @@
 //! A real Apache Kafka: one KRaft node.
 
-use crate::process::{Server, free_port};
+use crate::process::{Scratch, Server, free_port};
 use crate::provided;
 use rdkafka::ClientConfig;
 use rdkafka::consumer::{BaseConsumer, Consumer};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-/// `more` are jars beside Kafka's own.
-pub fn java(class: &str, options: &[String], more: &[PathBuf]) -> Command {
-    let jars = [provided("WASMHOUSE_TEST_KAFKA_LIBS", "Apache Kafka's jars").join("*")];
+const SETTINGS: &str = "
+# One node, which is its own controller.
+process.roles=broker,controller
+node.id=1
+controller.listener.names=CONTROLLER
+listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL
+offsets.topic.replication.factor=1
+offsets.topic.num.partitions=1
+transaction.state.log.replication.factor=1
+transaction.state.log.min.isr=1
+transaction.state.log.num.partitions=1
+
+# Groups rebalance quickly. With group.protocol=consumer, each step of a rebalance waits for a heartbeat.
+group.initial.rebalance.delay.ms=0
+group.min.session.timeout.ms=1000
+group.consumer.heartbeat.interval.ms=500
+group.consumer.min.heartbeat.interval.ms=500
+
+# Tests create their topics, and send records of any size and any timestamp.
+auto.create.topics.enable=false
+message.max.bytes=30000000
+log.retention.ms=-1
+log.message.timestamp.after.max.ms=9223372036854775807
+";
+
+/// Runs a class with Kafka's jars and `more_jars`. The JVM is set to start quickly, not to run at its fastest.
+pub fn java(class: &str, options: &[String], more_jars: &[PathBuf]) -> Command {
+    let kafka = provided("WASMHOUSE_TEST_KAFKA_LIBS", "Apache Kafka's jars").join("*");
+    let class_path = std::env::join_paths([&kafka].into_iter().chain(more_jars)).unwrap();
     let mut java = Command::new("java");
     java.args([
         "-Xmx1g",
@@ -18,10 +44,7 @@ pub fn java(class: &str, options: &[String], more: &[PathBuf]) -> Command {
         "-XX:TieredStopAtLevel=1",
         "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
     ]);
-    java.args(options)
-        .arg("-cp")
-        .arg(std::env::join_paths(jars.iter().chain(more)).unwrap())
-        .arg(class);
+    java.args(options).arg("-cp").arg(class_path).arg(class);
     java
 }
 
@@ -29,14 +52,13 @@ pub struct Broker {
     /// Of its plain listener.
     pub address: String,
     command: Command,
-    folder: PathBuf,
     server: Option<Server>,
-    /// Removes the folder, even after a static.
-    _sweeper: Server,
+    /// It comes after the server, so that it is dropped after it.
+    folder: Scratch,
 }
 
 impl Broker {
-    /// `listeners` are further ones, such as `SSL://localhost:9093`.
+    /// `listeners` are further ones, such as `SSL://localhost:9093`. `settings` are lines for `server.properties`.
     pub fn start(listeners: &[String], settings: &str) -> Self {
         Self::start_with(listeners, settings, &[], &[])
     }
@@ -45,81 +67,70 @@ impl Broker {
     pub fn start_with(
         listeners: &[String],
         settings: &str,
-        options: &[String],
-        format: &[&str],
+        java_options: &[String],
+        format_arguments: &[&str],
     ) -> Self {
-        let folder = tempfile::Builder::new()
-            .prefix("wasmhouse-kafka-")
-            .tempdir()
-            .unwrap()
-            .keep();
-        let _sweeper = Server::start(
-            &Command::new("cat"),
-            folder.join("sweeper.log"),
-            Some(&folder),
-        );
-        let (address, controller) = (
-            format!("127.0.0.1:{}", free_port()),
-            format!("127.0.0.1:{}", free_port()),
-        );
-        let (file, listeners) = (
-            folder.join("server.properties"),
-            [&[format!("PLAINTEXT://{address}")], listeners]
-                .concat()
-                .join(","),
-        );
-        let text = format!(
-            "process.roles=broker,controller\nnode.id=1\ncontroller.quorum.voters=1@{controller}\n\
-             listeners={listeners},CONTROLLER://{controller}\ncontroller.listener.names=CONTROLLER\n\
-             listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL\n\
-             advertised.listeners={listeners}\nlog.dirs={}\nauto.create.topics.enable=false\n\
-             offsets.topic.replication.factor=1\noffsets.topic.num.partitions=1\n\
-             transaction.state.log.replication.factor=1\ntransaction.state.log.min.isr=1\ntransaction.state.log.num.partitions=1\n\
-             group.initial.rebalance.delay.ms=0\ngroup.min.session.timeout.ms=1000\n\
-             message.max.bytes=30000000\nlog.retention.ms=-1\nlog.message.timestamp.after.max.ms=9223372036854775807\n{settings}\n",
+        let folder = Scratch::new("kafka");
+        let address = format!("127.0.0.1:{}", free_port());
+        let controller = format!("127.0.0.1:{}", free_port());
+        let mut advertised = format!("PLAINTEXT://{address}");
+        for listener in listeners {
+            advertised += &format!(",{listener}");
+        }
+        let properties = format!(
+            "{SETTINGS}\
+             controller.quorum.voters=1@{controller}\n\
+             listeners={advertised},CONTROLLER://{controller}\n\
+             advertised.listeners={advertised}\n\
+             log.dirs={}\n\
+             {settings}\n",
             folder.join("data").display()
         );
-        std::fs::write(&file, text).unwrap();
-        let mut tool = java("kafka.tools.StorageTool", &[], &[]);
-        tool.args([
-            "format",
-            "--cluster-id",
-            "d2FzbWhvdXNlLXRlc3RzLg",
-            "--config",
-        ])
-        .arg(&file)
-        .args(format);
-        let formatted = tool.output().expect("Kafka needs Java");
-        assert!(
-            formatted.status.success(),
-            "Kafka's folder was not formatted: {formatted:?}"
-        );
-        let mut command = java("kafka.Kafka", options, &[]);
-        command.arg(file);
+        let config = folder.join("server.properties");
+        std::fs::write(&config, properties).unwrap();
+        format_storage(&config, format_arguments);
+
+        let mut command = java("kafka.Kafka", java_options, &[]);
+        command.arg(config);
         let mut broker = Self {
             address,
             command,
-            folder,
             server: None,
-            _sweeper,
+            folder,
         };
         broker.restart();
         broker
     }
 
-    /// Kills it first, if it runs.
+    /// Kills it first, if it runs. Returns when it answers.
     pub fn restart(&mut self) {
         self.server = None;
         let server = Server::start(&self.command, self.folder.join("log"), None);
         let client: BaseConsumer = ClientConfig::new()
             .set("bootstrap.servers", &self.address)
+            // By default the pauses between tries grow to ten seconds while the broker starts.
+            .set("reconnect.backoff.max.ms", "100")
             .create()
             .unwrap();
         server.wait_until("Kafka", || {
-            client
-                .fetch_metadata(None, Duration::from_secs(1))
-                .is_ok_and(|it| !it.brokers().is_empty())
+            let metadata = client.fetch_metadata(None, Duration::from_secs(1));
+            metadata.is_ok_and(|metadata| !metadata.brokers().is_empty())
         });
         self.server = Some(server);
     }
+}
+
+/// A KRaft node refuses to start in a folder that was not formatted.
+fn format_storage(config: &Path, arguments: &[&str]) {
+    let output = java("kafka.tools.StorageTool", &[], &[])
+        .args(["format", "--cluster-id", "d2FzbWhvdXNlLXRlc3RzLg"])
+        .arg("--config")
+        .arg(config)
+        .args(arguments)
+        .output()
+        .expect("Kafka needs Java");
+    assert!(
+        output.status.success(),
+        "Kafka's folder was not formatted: {output:?}"
+    );
 }

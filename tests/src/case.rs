@@ -23,15 +23,8 @@ pub struct Case {
 }
 
 impl Default for Case {
-    /// On the release under test. The two replicated ones differ in how DDL spreads, so that both ways are run.
     fn default() -> Self {
-        match Release::under_test() {
-            Release::V26_7 => Self::on(clickhouse::shared()),
-            release => Self::on_cluster(
-                &Cluster::shared(release, Shape::REPLICAS),
-                Ddl::usual_on(release),
-            ),
-        }
+        Self::named(&fresh_name())
     }
 }
 
@@ -40,28 +33,40 @@ fn fresh_name() -> String {
 }
 
 impl Case {
+    /// On the release under test: 26.7 as one server, and the long-term releases as two replicas.
+    pub fn named(name: &str) -> Self {
+        let release = Release::under_test();
+        if release == Release::V26_7 {
+            return Self::named_on(name, clickhouse::shared());
+        }
+        let cluster = Cluster::shared(release, Shape::REPLICAS);
+        Self::named_on_cluster(name, &cluster, Ddl::usual_on(release))
+    }
+
     pub fn on(server: Http) -> Self {
-        let name = fresh_name();
-        server
-            .try_query("default", &format!("CREATE DATABASE {name}"))
-            .unwrap();
-        let case = Self {
-            name,
-            server,
-            database: None,
-            folder: tempfile::tempdir().unwrap(),
-        };
-        case.configure("");
-        case
+        Self::named_on(&fresh_name(), server)
+    }
+
+    pub fn named_on(name: &str, server: Http) -> Self {
+        let create = format!("CREATE DATABASE {name}");
+        server.try_query("default", &create).unwrap();
+        Self::new(name, server, None)
     }
 
     /// Its config names every node. [`Self::sql`] takes statements that were written for a single server.
     pub fn on_cluster(cluster: &Arc<Cluster>, ddl: Ddl) -> Self {
-        let name = fresh_name();
-        let database = Some(Database::create(cluster, &name, ddl));
+        Self::named_on_cluster(&fresh_name(), cluster, ddl)
+    }
+
+    pub fn named_on_cluster(name: &str, cluster: &Arc<Cluster>, ddl: Ddl) -> Self {
+        let database = Database::create(cluster, name, ddl);
+        Self::new(name, cluster.nodes[0].clone(), Some(database))
+    }
+
+    fn new(name: &str, server: Http, database: Option<Database>) -> Self {
         let case = Self {
-            name,
-            server: cluster.nodes[0].clone(),
+            name: name.to_owned(),
+            server,
             database,
             folder: tempfile::tempdir().unwrap(),
         };
@@ -122,9 +127,12 @@ impl Case {
         self.verbatim(&format!("EXISTS TABLE `{name}`")) == "1"
     }
 
-    /// Each as `offset: cause`, with its help.
+    /// Each as `offset: cause; help`.
     pub fn dead_letters(&self) -> Vec<String> {
-        let rows = self.rows("SELECT concat(toString(offset), ': ', cause, '; ', help) AS text FROM wasmhouse_dead_letters ORDER BY topic, offset");
+        let rows = self.rows(
+            "SELECT concat(toString(offset), ': ', cause, '; ', help) AS text \
+             FROM wasmhouse_dead_letters ORDER BY topic, offset",
+        );
         rows.iter()
             .map(|row| row["text"].as_str().unwrap().to_owned())
             .collect()
@@ -137,11 +145,10 @@ impl Case {
         topic
     }
 
+    /// The sum of the group's committed offsets in a topic.
     pub fn committed(&self, topic: &str, partitions: i32) -> i64 {
-        kafka::committed(&self.name, topic, partitions)
-            .iter()
-            .map(|(offset, _)| offset)
-            .sum()
+        let commits = kafka::committed(&self.name, topic, partitions);
+        commits.iter().map(|commit| commit.offset).sum()
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -174,12 +181,14 @@ impl Case {
 
     /// Writes the config for a run on all of this case's topics.
     pub fn configure_kafka(&self, more: &str) {
-        let (name, brokers) = (&self.name, kafka::brokers());
+        let name = &self.name;
+        let brokers = kafka::brokers();
         self.configure(&format!(
             "kafka.brokers = '{brokers}'\nkafka.group = '{name}'\nkafka.topics = ['^{name}\\.\\w+']\n{more}"
         ));
     }
 
+    /// wasmhouse with these arguments, in the case's folder, where it finds the config.
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(crate::binary());
         command
@@ -193,6 +202,7 @@ impl Case {
         Running::start(&mut self.command(arguments))
     }
 
+    /// Blocks until wasmhouse has ended.
     #[track_caller]
     pub fn run(&self, arguments: &[&str]) -> Ended {
         self.start(arguments).wait()

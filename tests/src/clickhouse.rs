@@ -1,11 +1,12 @@
 //! A real ClickHouse: its library as a server, or the one that WASMHOUSE_TEST_CLICKHOUSE names.
 
-use crate::process::{Server, Signal, free_port, signal};
+use crate::process::{Scratch, Server, Signal, free_port, signal};
 use crate::release::Release;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
+/// A server's HTTP interface.
 #[derive(Clone)]
 pub struct Http {
     pub url: String,
@@ -23,43 +24,47 @@ impl Http {
         sql: &str,
         settings: &[(&str, &str)],
     ) -> Result<String, String> {
-        let agent = ureq::config::Config::builder()
+        let common = [
+            ("database", database),
+            ("output_format_json_quote_denormals", "1"),
+        ];
+        let answer = self.post(&[&common, settings].concat(), sql.as_bytes())?;
+        Ok(as_text(&answer))
+    }
+
+    /// One request with these parameters in its URL. Gives the answer's bytes, or the server's error.
+    pub fn post(&self, parameters: &[(&str, &str)], body: &[u8]) -> Result<Vec<u8>, String> {
+        let config = ureq::config::Config::builder()
             .http_status_as_error(false)
             .proxy(None)
-            .build()
-            .new_agent();
-        let request = agent
-            .post(&self.url)
-            .query("database", database)
-            .query("output_format_json_quote_denormals", "1");
-        let request = request.query_pairs(settings.iter().copied());
+            .build();
+        let request = config.new_agent().post(&self.url);
         let mut response = request
-            .send(sql)
+            .query_pairs(parameters.iter().copied())
+            .send(body)
             .map_err(|error| format!("no ClickHouse at {}: {error}", self.url))?;
-        let body = response
-            .body_mut()
-            .with_config()
-            .limit(u64::MAX)
-            .read_to_vec()
-            .map_err(|error| error.to_string())?;
-        let body = String::from_utf8_lossy(&body);
-        let body = body.strip_suffix('\n').unwrap_or(&body).to_owned();
-        if response.status().is_success() {
-            Ok(body)
-        } else {
-            Err(body)
+        let unlimited = response.body_mut().with_config().limit(u64::MAX);
+        let answer = unlimited.read_to_vec().map_err(|error| error.to_string())?;
+        if !response.status().is_success() {
+            return Err(as_text(&answer));
         }
+        Ok(answer)
     }
+}
+
+/// Without the line break that ends it.
+fn as_text(answer: &[u8]) -> String {
+    let text = String::from_utf8_lossy(answer);
+    text.strip_suffix('\n').unwrap_or(&text).to_owned()
 }
 
 pub struct ClickHouse {
     pub http: Http,
     pub release: Release,
-    folder: PathBuf,
     port: u16,
     server: Option<Server>,
-    /// Removes the folder, even after a static.
-    _sweeper: Server,
+    /// It comes after the server, so that it is dropped after it.
+    folder: Scratch,
 }
 
 impl ClickHouse {
@@ -79,21 +84,12 @@ impl ClickHouse {
 
     /// Writes a server's files, and does not start it.
     pub(crate) fn prepare(release: Release, config: &str) -> Self {
-        let folder = tempfile::Builder::new()
-            .prefix("wasmhouse-clickhouse-")
-            .tempdir()
-            .unwrap()
-            .keep();
-        let _sweeper = Server::start(
-            &Command::new("cat"),
-            folder.join("sweeper.log"),
-            Some(&folder),
-        );
+        let folder = Scratch::new("clickhouse");
         let port = free_port();
         let mut basics = String::new();
         if release.package().is_some() {
             std::fs::write(folder.join("users.xml"), USERS).unwrap();
-            basics = whole_server_config(&folder, port);
+            basics = whole_server_config(&folder.path, port);
         }
         std::fs::write(
             folder.join("config.xml"),
@@ -109,7 +105,6 @@ impl ClickHouse {
             folder,
             port,
             server: None,
-            _sweeper,
         }
     }
 
@@ -126,6 +121,7 @@ impl ClickHouse {
         self.server = None;
     }
 
+    /// Call it after [`Self::kill`]. It returns when the server answers.
     pub fn restart(&mut self) {
         self.launch();
         self.await_start();
@@ -133,26 +129,24 @@ impl ClickHouse {
 
     /// Does not wait, so that several servers can start side by side.
     pub(crate) fn launch(&mut self) {
-        let mut command;
+        let log = self.folder.join("log");
+        self.server = Some(Server::start(&self.command(), log, None));
+    }
+
+    fn command(&self) -> Command {
+        let config = self.folder.join("config.xml");
         if let Some(package) = self.release.package() {
-            command = Command::new("python3");
-            command
-                .arg(crate::source("tests/clickhouse/serve.py"))
-                .arg(package);
-        } else {
-            command = Command::new(crate::binary());
-            command
-                .args([
-                    "clickhouse-library",
-                    "--http-port",
-                    &self.port.to_string(),
-                    "--path",
-                ])
-                .arg(self.data());
-            command.arg("--config");
+            let mut python = Command::new("python3");
+            python.arg(crate::source("tests/clickhouse/serve.py"));
+            python.arg(package).arg(config);
+            return python;
         }
-        command.arg(self.folder.join("config.xml"));
-        self.server = Some(Server::start(&command, self.folder.join("log"), None));
+        let mut wasmhouse = Command::new(crate::binary());
+        wasmhouse.arg("clickhouse-library");
+        wasmhouse.arg("--http-port").arg(self.port.to_string());
+        wasmhouse.arg("--path").arg(self.data());
+        wasmhouse.arg("--config").arg(config);
+        wasmhouse
     }
 
     pub(crate) fn await_start(&self) {
@@ -197,5 +191,8 @@ fn whole_server_config(folder: &Path, port: u16) -> String {
 /// The server that most tests share.
 pub fn shared() -> Http {
     static OWN: LazyLock<ClickHouse> = LazyLock::new(|| ClickHouse::start(""));
-    std::env::var("WASMHOUSE_TEST_CLICKHOUSE").map_or_else(|_| OWN.http.clone(), |url| Http { url })
+    match std::env::var("WASMHOUSE_TEST_CLICKHOUSE") {
+        Ok(url) => Http { url },
+        Err(_) => OWN.http.clone(),
+    }
 }

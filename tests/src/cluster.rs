@@ -165,11 +165,11 @@ impl Cluster {
     /// Makes all the tables that the node has now fall behind. `Database::lag` does so for one table.
     pub fn lag(&self, node: usize, lag: Lag) {
         self.require_own();
-        self.insist(node, &format!("SYSTEM STOP {}", lag.activity()));
+        self.retry_until_ok(node, &format!("SYSTEM STOP {}", lag.activity()));
     }
 
     pub fn end_lag(&self, node: usize, lag: Lag) {
-        self.insist(node, &format!("SYSTEM START {}", lag.activity()));
+        self.retry_until_ok(node, &format!("SYSTEM START {}", lag.activity()));
     }
 
     pub fn kill_zookeeper(&self) {
@@ -183,7 +183,7 @@ impl Cluster {
     }
 
     /// Repeats a statement until it works, since a node that has just had a fault refuses some.
-    fn insist(&self, node: usize, sql: &str) {
+    fn retry_until_ok(&self, node: usize, sql: &str) {
         wait_for(sql, || self.nodes[node].try_query("default", sql).is_ok());
     }
 }

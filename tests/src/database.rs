@@ -16,7 +16,7 @@ pub enum Ddl {
 }
 
 impl Ddl {
-    /// The way that the tests for every release take on this one.
+    /// What `Case::default()` uses on this release. The releases differ, so that the suite runs both ways.
     pub fn usual_on(release: Release) -> Self {
         if release == Release::V24_8 {
             Self::OnCluster
@@ -178,16 +178,18 @@ impl Database {
         let unfinished = "SELECT command, latest_fail_reason FROM system.mutations \
                           WHERE database = currentDatabase() AND NOT is_done AND parts_to_do > 0";
         let mut mutations = Ok(String::new());
-        eventually(|| {
+        let has_ended = eventually(|| {
             mutations = self.try_at(node, unfinished);
-            !mutations
-                .as_ref()
-                .is_ok_and(|mutations| !mutations.is_empty())
+            match &mutations {
+                Ok(unfinished) => unfinished.is_empty(),
+                Err(_) => true,
+            }
         });
-        match mutations?.as_str() {
-            "" => Ok(()),
-            stuck => Err(format!("a mutation does not finish: {stuck}")),
+        let mutations = mutations?;
+        if !has_ended {
+            return Err(format!("a mutation does not finish: {mutations}"));
         }
+        Ok(())
     }
 }
 
@@ -203,7 +205,7 @@ impl Drop for Database {
     }
 }
 
-/// It errs towards yes, which costs only time.
+/// Whether a statement may read this table. A wrong yes costs only the time to wait for the table.
 fn may_read(sql: &str, table: &str) -> bool {
     let is_of_a_view = table.starts_with(".inner");
     is_of_a_view || sql.contains("merge(") || sql.contains(table.trim_end_matches("_local"))

@@ -2,36 +2,38 @@
 
 use crate::cdc::Event;
 use crate::kafka::Producer;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-/// Produces numbered records without a break while `during` runs, and gives how many.
+const BURST: usize = 20;
+const PAUSE: Duration = Duration::from_millis(10);
+
+/// Produces `event(0)`, `event(1)` and so on while `during` runs. Gives how many, once Kafka has them all.
 pub fn under_load(
     topic: &str,
     event: impl Fn(usize) -> Event + Sync,
     during: impl FnOnce(),
 ) -> usize {
-    struct Done<'a>(&'a AtomicBool);
-    impl Drop for Done<'_> {
-        fn drop(&mut self) {
-            self.0.store(true, Relaxed);
-        }
-    }
-    let (is_done, producer) = (AtomicBool::new(false), Producer::new(&[]));
+    let producer = &Producer::new(&[]);
+    let event = &event;
     std::thread::scope(|scope| {
-        let load = scope.spawn(|| {
+        // The load stops when the sender is dropped, which also happens if `during` panics.
+        let (sender, receiver) = mpsc::channel::<()>();
+        let load = scope.spawn(move || {
             let mut sent = 0;
-            while !is_done.load(Relaxed) {
-                (sent..sent + 20).for_each(|id| producer.send(topic, &event(id)));
-                sent += 20;
-                std::thread::sleep(Duration::from_millis(10));
+            loop {
+                for id in sent..sent + BURST {
+                    producer.send(topic, &event(id));
+                }
+                sent += BURST;
+                if receiver.recv_timeout(PAUSE) == Err(RecvTimeoutError::Disconnected) {
+                    producer.flush();
+                    return sent;
+                }
             }
-            producer.flush();
-            sent
         });
-        let done = Done(&is_done);
         during();
-        drop(done);
+        drop(sender);
         load.join().unwrap()
     })
 }

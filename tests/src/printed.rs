@@ -1,4 +1,12 @@
-//! Finds the statements that wasmhouse prints for its user to run.
+//! Looks into what wasmhouse prints: for words, and for the statements that its user is to run.
+
+/// Asserts that `text` has each of `parts`.
+#[track_caller]
+pub fn assert_mentions(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in:\n{text}");
+    }
+}
 
 /// Each GRANT and ALTER, which may follow other words on its line. One that is printed twice is given once.
 pub fn fixes(text: &str) -> Vec<&str> {

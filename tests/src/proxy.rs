@@ -16,11 +16,18 @@ pub enum Fault {
     LoseReply,
     /// It arrives only once the proxy is released.
     Delay,
-    /// Like `Cut` and `LoseReply`, but the client waits until the proxy is released.
+    /// It never arrives, and the client waits until the proxy is released.
     HoldRequest,
+    /// It is carried out, and the client waits in vain for the reply until the proxy is released.
     HoldReply,
     /// It gets ClickHouse's error of this code.
     Refuse(u32),
+}
+
+/// A fault for requests that have this text in their statement.
+struct Rule {
+    text: String,
+    fault: Fault,
 }
 
 #[derive(Default)]
@@ -30,15 +37,25 @@ struct State {
     turn: AtomicUsize,
     /// The server that gets every request, in place of turns.
     pinned: Mutex<Option<usize>>,
-    /// The fault for each request that has this text.
-    lasting: Mutex<Option<(String, Fault)>>,
-    claims_old_version: AtomicBool,
-    /// Each with the text of the requests that it is for.
-    faults: Mutex<Vec<(String, Fault)>>,
+    /// Each is removed by the first request that it matches.
+    once: Mutex<Vec<Rule>>,
+    always: Mutex<Option<Rule>>,
+    /// How many faults have taken effect.
     struck: AtomicUsize,
+    /// How often the proxy was released. A request is held until this grows.
     releases: AtomicUsize,
+    claims_old_version: AtomicBool,
     spoils_tokens: AtomicBool,
-    seen: Mutex<Vec<String>>,
+    statements: Mutex<Vec<String>>,
+    /// None unless the proxy records, since a benchmark sends gigabytes.
+    exchanges: Mutex<Option<Vec<Exchange>>>,
+}
+
+/// A request that reached the server.
+#[derive(Clone)]
+pub struct Exchange {
+    pub request: Request,
+    pub is_accepted: bool,
 }
 
 pub struct Proxy {
@@ -49,6 +66,19 @@ pub struct Proxy {
 impl Proxy {
     pub fn to(server: &Http) -> Self {
         Self::balancing(std::slice::from_ref(server))
+    }
+
+    /// Keeps each request whole, for [`Self::exchanges`].
+    pub fn recording(server: &Http) -> Self {
+        let proxy = Self::to(server);
+        *proxy.state.exchanges.lock().unwrap() = Some(Vec::new());
+        proxy
+    }
+
+    /// In the order in which the server answered them.
+    pub fn exchanges(&self) -> Vec<Exchange> {
+        let exchanges = self.state.exchanges.lock().unwrap().clone();
+        exchanges.expect("the proxy was made by `Proxy::recording`")
     }
 
     /// Gives each request to the next server. It passes over one that refuses connections, but hangs on a frozen one.
@@ -82,7 +112,8 @@ impl Proxy {
 
     /// For every request from now on that has this text in its statement.
     pub fn always(&self, text: &str, fault: Fault) {
-        *self.state.lasting.lock().unwrap() = Some((text.to_owned(), fault));
+        let text = text.to_owned();
+        *self.state.always.lock().unwrap() = Some(Rule { text, fault });
     }
 
     /// Makes the server say that it is 23.8.16.
@@ -90,20 +121,18 @@ impl Proxy {
         self.state.claims_old_version.store(true, Relaxed);
     }
 
-    /// For the next request that has this text in its statement. An insert's has no backticks here.
+    /// For the next request that has this text in its statement. Leave out the backticks around names.
     pub fn once(&self, text: &str, fault: Fault) {
-        self.state
-            .faults
-            .lock()
-            .unwrap()
-            .push((text.to_owned(), fault));
+        let text = text.to_owned();
+        self.state.once.lock().unwrap().push(Rule { text, fault });
     }
 
-    /// How many faults have taken effect.
+    /// How many faults have taken effect. A [`Fault::Delay`] counts again when its request has been carried out.
     pub fn struck(&self) -> usize {
         self.state.struck.load(Relaxed)
     }
 
+    /// Ends the wait of the requests that are held now.
     pub fn release(&self) {
         self.state.releases.fetch_add(1, Relaxed);
     }
@@ -113,18 +142,18 @@ impl Proxy {
         self.state.spoils_tokens.store(true, Relaxed);
     }
 
+    /// The URL and the start of the body of each request so far.
     pub fn statements(&self) -> Vec<String> {
-        self.state.seen.lock().unwrap().clone()
+        self.state.statements.lock().unwrap().clone()
     }
 
+    /// How many statements had this text.
     pub fn count(&self, text: &str) -> usize {
-        self.state
-            .seen
-            .lock()
-            .unwrap()
+        let statements = self.state.statements.lock().unwrap();
+        let matching = statements
             .iter()
-            .filter(|statement| statement.contains(text))
-            .count()
+            .filter(|statement| statement.contains(text));
+        matching.count()
     }
 }
 
@@ -146,54 +175,80 @@ impl State {
     }
 
     fn fault_for(&self, statement: &str) -> Option<Fault> {
-        let mut faults = self.faults.lock().unwrap();
-        if let Some(at) = faults.iter().position(|(text, _)| statement.contains(text)) {
-            return Some(faults.remove(at).1);
+        let matches = |rule: &Rule| statement.contains(&rule.text);
+        let mut once = self.once.lock().unwrap();
+        if let Some(index) = once.iter().position(matches) {
+            return Some(once.remove(index).fault);
         }
-        let (text, fault) = self.lasting.lock().unwrap().clone()?;
-        statement.contains(&text).then_some(fault)
+        match &*self.always.lock().unwrap() {
+            Some(rule) if matches(rule) => Some(rule.fault),
+            _ => None,
+        }
     }
 
+    fn forward(&self, route: &[&str], request: &Request) -> std::io::Result<Vec<u8>> {
+        let reply = send(route, request)?;
+        if let Some(exchanges) = self.exchanges.lock().unwrap().as_mut() {
+            exchanges.push(Exchange {
+                request: request.clone(),
+                is_accepted: reply.starts_with(b"HTTP/1.1 200"),
+            });
+        }
+        Ok(reply)
+    }
+
+    /// An empty answer closes the connection.
     fn answer(&self, mut request: Request) -> Vec<u8> {
         let route = self.route();
-        let body = String::from_utf8_lossy(&request.body[..request.body.len().min(200)]);
-        let statement = format!(
-            "{} {body}",
-            request.target().replace('+', " ").replace("%60", "")
-        )
-        .replace('`', "");
+        let statement = statement_of(&request);
         let fault = self.fault_for(&statement);
-        self.seen.lock().unwrap().push(statement);
+        self.statements.lock().unwrap().push(statement);
         if self.spoils_tokens.load(Relaxed) {
-            request.head = request
-                .head
-                .replace("_token=", &format!("_token={}", fastrand::u64(..)));
+            let spoiled = format!("_token={}", fastrand::u64(..));
+            request.head = request.head.replace("_token=", &spoiled);
         }
         if self.claims_old_version.load(Relaxed) {
             claim_old_version(&mut request);
         }
+        match fault {
+            Some(fault) => self.answer_with(fault, &route, &request),
+            None => self.forward(&route, &request).unwrap_or_default(),
+        }
+    }
+
+    fn answer_with(&self, fault: Fault, route: &[&str], request: &Request) -> Vec<u8> {
+        // A test releases the proxy once it sees `struck` grow, so this has to be read before that.
         let releases = self.releases.load(Relaxed);
-        let Some(fault) = fault else {
-            return forward(&route, &request).unwrap_or_default();
-        };
         if matches!(fault, Fault::LoseReply | Fault::HoldReply) {
-            let _ = forward(&route, &request);
+            let _ = self.forward(route, request);
         }
         self.struck.fetch_add(1, Relaxed);
         if matches!(fault, Fault::Delay | Fault::HoldRequest | Fault::HoldReply) {
             crate::eventually(|| self.releases.load(Relaxed) > releases);
         }
         match fault {
-            Fault::Refuse(code) => http::response(
-                500,
-                &format!("Code: {code}. DB::Exception: refused by the test"),
-            ),
-            Fault::Delay => forward(&route, &request)
-                .inspect(|_| _ = self.struck.fetch_add(1, Relaxed))
-                .unwrap_or_default(),
-            _ => Vec::new(),
+            Fault::Refuse(code) => {
+                let error = format!("Code: {code}. DB::Exception: refused by the test");
+                http::response(500, &error)
+            }
+            Fault::Delay => {
+                let Ok(reply) = self.forward(route, request) else {
+                    return Vec::new();
+                };
+                self.struck.fetch_add(1, Relaxed);
+                reply
+            }
+            Fault::Cut | Fault::LoseReply | Fault::HoldRequest | Fault::HoldReply => Vec::new(),
         }
     }
+}
+
+/// The text that faults are matched against. An insert has its SQL in the URL, and any other request in the body.
+fn statement_of(request: &Request) -> String {
+    let url = request.target().replace('+', " ").replace("%60", "");
+    let start = &request.body[..request.body.len().min(200)];
+    let body = String::from_utf8_lossy(start);
+    format!("{url} {body}").replace('`', "")
 }
 
 /// Answers are compressed, so this changes the question. The literal is as long as the call, which keeps the body's length.
@@ -204,7 +259,7 @@ fn claim_old_version(request: &mut Request) {
     }
 }
 
-fn forward(route: &[&str], request: &Request) -> std::io::Result<Vec<u8>> {
+fn send(route: &[&str], request: &Request) -> std::io::Result<Vec<u8>> {
     let connected = route
         .iter()
         .find_map(|address| TcpStream::connect(address).ok());

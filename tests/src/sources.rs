@@ -6,7 +6,7 @@ use crate::{kafka, provided};
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Dialect {
@@ -22,12 +22,10 @@ pub struct Database {
     server: Server,
 }
 
+/// A folder that any user can write, since PostgreSQL may run as another.
 fn scratch(name: &str) -> PathBuf {
-    let folder = tempfile::Builder::new()
-        .prefix(&format!("wasmhouse-{name}-"))
-        .tempdir()
-        .unwrap()
-        .keep();
+    let prefix = format!("wasmhouse-{name}-");
+    let folder = tempfile::TempDir::with_prefix(prefix).unwrap().keep();
     std::fs::set_permissions(&folder, std::fs::Permissions::from_mode(0o777)).unwrap();
     folder
 }
@@ -41,11 +39,9 @@ fn succeed(command: &mut Command) {
 
 impl Database {
     pub fn mysql() -> Self {
-        let (programs, folder, port) = (
-            provided("WASMHOUSE_TEST_MYSQL", "MySQL 8.4's programs"),
-            scratch("mysql"),
-            free_port(),
-        );
+        let programs = provided("WASMHOUSE_TEST_MYSQL", "MySQL 8.4's programs");
+        let folder = scratch("mysql");
+        let port = free_port();
         let mysqld = || {
             let mut mysqld = Command::new(programs.join("mysqld"));
             mysqld.args([
@@ -81,24 +77,22 @@ impl Database {
     }
 
     pub fn postgres() -> Self {
-        let (programs, folder) = (
-            provided("WASMHOUSE_TEST_POSTGRES", "PostgreSQL 17's programs"),
-            scratch("postgres"),
-        );
+        let programs = provided("WASMHOUSE_TEST_POSTGRES", "PostgreSQL 17's programs");
+        let folder = scratch("postgres");
         let program = |name: &str| {
-            let is_root = crate::process::is_root();
+            // A `Server` takes only a command's arguments, so `env` sets the working folder.
+            let mut command = Command::new("env");
+            command.arg("-C").arg(&folder);
             // PostgreSQL refuses to run as root.
-            let mut command = Command::new(if is_root { "setpriv" } else { "env" });
-            command.args(
-                ["--reuid=65534", "--regid=65534", "--clear-groups"]
-                    .iter()
-                    .filter(|_| is_root),
-            );
-            command
-                .args(["env", "-C"])
-                .arg(&folder)
-                .arg(programs.join(name))
-                .args(["-D", "data"]);
+            if crate::process::is_root() {
+                command.args([
+                    "setpriv",
+                    "--reuid=65534",
+                    "--regid=65534",
+                    "--clear-groups",
+                ]);
+            }
+            command.arg(programs.join(name)).args(["-D", "data"]);
             command
         };
         succeed(program("initdb").args([
@@ -108,7 +102,8 @@ impl Database {
             "--no-locale",
             "--no-sync",
         ]));
-        let (port, mut command) = (free_port().to_string(), program("postgres"));
+        let port = free_port().to_string();
+        let mut command = program("postgres");
         command.args([
             "-h",
             "127.0.0.1",
@@ -132,38 +127,44 @@ impl Database {
         .with_shop("postgres")
     }
 
-    fn with_shop(self, first: &str) -> Self {
-        self.server.wait_until(first, || {
-            self.try_sql(first, "CREATE DATABASE shop;").is_ok()
+    /// Blocks until the server answers. `built_in` is a database that it has from the start.
+    fn with_shop(self, built_in: &str) -> Self {
+        self.server.wait_until(built_in, || {
+            self.try_sql(built_in, "CREATE DATABASE shop;").is_ok()
         });
         self
     }
 
-    fn try_sql(&self, database: &str, script: &str) -> Result<String, String> {
-        let (program, arguments): (_, &[&str]) = match self.dialect {
-            Dialect::MySql => (
-                "mysql",
-                &[
+    /// The command-line client, set to print only rows, in UTF-8.
+    fn client(&self, database: &str) -> Command {
+        let mut client = match self.dialect {
+            Dialect::MySql => {
+                let mut mysql = Command::new(self.programs.join("mysql"));
+                mysql.args([
                     "--no-defaults",
                     "-uroot",
                     "-BN",
                     "--default-character-set=utf8mb4",
-                    "-P",
-                ],
-            ),
-            Dialect::Postgres => ("psql", &["-XqAt", "-Uroot", "-vON_ERROR_STOP=1", "-p"]),
+                ]);
+                mysql.args(["-P", &self.port]);
+                mysql
+            }
+            Dialect::Postgres => {
+                let mut psql = Command::new(self.programs.join("psql"));
+                psql.args(["-XqAt", "-Uroot", "-vON_ERROR_STOP=1", "-p", &self.port]);
+                psql.env("PGCLIENTENCODING", "UTF8");
+                psql
+            }
         };
+        client.args(["-h127.0.0.1", database]);
+        client
+    }
+
+    fn try_sql(&self, database: &str, script: &str) -> Result<String, String> {
         let mut file = tempfile::NamedTempFile::new().unwrap();
         file.write_all(script.as_bytes()).unwrap();
-        let mut client = Command::new(self.programs.join(program));
-        client
-            .args(arguments)
-            .args([&self.port, "-h127.0.0.1", database])
-            .env("PGCLIENTENCODING", "UTF8");
-        let output = client
-            .stdin(Stdio::from(file.reopen().unwrap()))
-            .output()
-            .unwrap();
+        let mut client = self.client(database);
+        let output = client.stdin(file.reopen().unwrap()).output().unwrap();
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim_end().to_owned();
         if output.status.success() {
             Ok(text(&output.stdout))
@@ -202,22 +203,27 @@ impl Database {
     }
 }
 
-/// A standalone Connect worker with these connectors.
-pub fn connect(connectors: &[String]) -> Server {
-    connect_with(connectors, "", &[], &[]).0
+/// A standalone Kafka Connect worker.
+pub struct Worker {
+    pub server: Server,
+    /// Of its REST interface.
+    pub url: String,
 }
 
-/// With more settings for the worker, options for Java and jars. Gives the address of its REST interface too.
+/// Starts a worker with these connectors, and does not wait for it.
+pub fn connect(connectors: &[String]) -> Server {
+    connect_with(connectors, "", &[], &[]).server
+}
+
+/// With more settings for the worker, options for Java, and jars.
 pub fn connect_with(
     connectors: &[String],
     settings: &str,
     options: &[String],
     jars: &[PathBuf],
-) -> (Server, String) {
-    let (folder, url) = (
-        scratch("connect"),
-        format!("http://127.0.0.1:{}", free_port()),
-    );
+) -> Worker {
+    let folder = scratch("connect");
+    let url = format!("http://127.0.0.1:{}", free_port());
     let worker = format!(
         "bootstrap.servers={}\nlisteners={url}\noffset.storage.file.filename={}/offsets\nplugin.discovery=service_load\n\
          key.converter=org.apache.kafka.connect.json.JsonConverter\nvalue.converter=org.apache.kafka.connect.json.JsonConverter\n\
@@ -237,8 +243,6 @@ pub fn connect_with(
         std::fs::write(&file, settings).unwrap();
         command.arg(file);
     }
-    (
-        Server::start(&command, folder.join("log"), Some(&folder)),
-        url,
-    )
+    let server = Server::start(&command, folder.join("log"), Some(&folder));
+    Worker { server, url }
 }

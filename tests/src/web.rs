@@ -10,16 +10,16 @@ pub struct Page {
 }
 
 impl Page {
+    /// The page whose address is in this log, of either format.
     pub fn named_in(text: &str) -> Option<Self> {
-        let (url, _) = text
-            .split_once("status page is at ")?
-            .1
-            .split_once(['\n', '"'])?;
+        let (_, rest) = text.split_once("status page is at ")?;
+        let (url, _) = rest.split_once(['\n', '"'])?;
         Some(Self {
             url: url.trim_end_matches('/').to_owned(),
         })
     }
 
+    /// Blocks until the run has logged its address.
     #[track_caller]
     pub fn of(running: &Running) -> Self {
         running.wait_until("the status page", || {
@@ -55,12 +55,12 @@ impl Page {
         serde_json::from_str(&self.get("/status.json").1).unwrap()
     }
 
-    /// `series` is a name with all its labels.
+    /// `series` is a name with all its labels. None if there is no such series.
     pub fn metric(&self, series: &str) -> Option<f64> {
-        self.get("/metrics")
-            .1
-            .lines()
-            .find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
+        let (_, metrics) = self.get("/metrics");
+        let start = format!("{series} ");
+        let value = metrics.lines().find_map(|line| line.strip_prefix(&start))?;
+        Some(value.parse().unwrap())
     }
 
     /// The document as Chromium has it once the page's script has run. No name can be resolved meanwhile.

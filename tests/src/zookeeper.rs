@@ -1,31 +1,20 @@
 //! A real ZooKeeper of one node, through which a cluster replicates.
 
-use crate::process::{Server, free_port};
+use crate::process::{Scratch, Server, free_port};
 use crate::provided;
 use std::net::TcpStream;
-use std::path::PathBuf;
 use std::process::Command;
 
 pub struct ZooKeeper {
     pub port: u16,
-    folder: PathBuf,
     server: Option<Server>,
-    /// Removes the folder, even after a static.
-    _sweeper: Server,
+    /// It comes after the server, so that it is dropped after it.
+    folder: Scratch,
 }
 
 impl ZooKeeper {
     pub fn start() -> Self {
-        let folder = tempfile::Builder::new()
-            .prefix("wasmhouse-zookeeper-")
-            .tempdir()
-            .unwrap()
-            .keep();
-        let _sweeper = Server::start(
-            &Command::new("cat"),
-            folder.join("sweeper.log"),
-            Some(&folder),
-        );
+        let folder = Scratch::new("zookeeper");
         let port = free_port();
         // A killed process loses nothing that it has written, so syncing would only cost time.
         let settings = format!(
@@ -38,7 +27,6 @@ impl ZooKeeper {
             port,
             folder,
             server: None,
-            _sweeper,
         };
         zookeeper.restart();
         zookeeper
@@ -48,6 +36,7 @@ impl ZooKeeper {
         self.server = None;
     }
 
+    /// Kills it first, if it runs. Returns when it takes connections.
     pub fn restart(&mut self) {
         self.kill();
         let jars = provided("WASMHOUSE_TEST_ZOOKEEPER_LIBS", "ZooKeeper's jars").join("*");

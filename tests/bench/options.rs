@@ -1,0 +1,90 @@
+//! The benchmark's command line.
+
+use crate::orders::Form;
+use std::path::PathBuf;
+use wasmhouse_tests::release::Release;
+use wasmhouse_tests::source;
+
+/// The number of partitions on which the peers run.
+pub const USUAL_PARTITIONS: i32 = 8;
+const FORMS: [Form; 3] = [Form::Plain, Form::Schema, Form::Avro];
+
+pub const USAGE: &str = "\
+cargo xtask bench [OPTION VALUE]…
+  --only peers          or latency, growth, swaps, languages, stall, chaos, cluster-chaos; several with commas
+  --release 26.7        of ClickHouse, as one node; or 25.8 or 24.8. The chaos runs have their own.
+  --baseline FILE       another wasmhouse, to run among the peers as `baseline`
+  --faults 200          in a chaos run
+  --records 2000000
+  --runs 3
+  --forms plain,schema,avro
+  --partitions 8,1,100  the peers run on 8
+  --connector FOLDER    the jars of ClickHouse's sink connector; without it Kafka Connect is left out
+  --contender NAME      just this one; give it again for more
+  --chart FILE          an SVG to write";
+
+pub struct Options {
+    pub only: String,
+    pub release: Release,
+    pub baseline: Option<PathBuf>,
+    pub faults: usize,
+    pub records: usize,
+    pub runs: usize,
+    pub forms: Vec<Form>,
+    pub partitions: Vec<i32>,
+    pub connector: Option<PathBuf>,
+    pub contenders: Vec<String>,
+    pub chart: Option<PathBuf>,
+}
+
+impl Options {
+    /// None if an argument is wrong.
+    pub fn from_arguments() -> Option<Self> {
+        let mut options = Self {
+            only: "peers".into(),
+            release: Release::V26_7,
+            baseline: None,
+            faults: 200,
+            records: 2_000_000,
+            runs: 3,
+            forms: FORMS.into(),
+            partitions: vec![USUAL_PARTITIONS, 1, 100],
+            connector: None,
+            contenders: Vec::new(),
+            chart: None,
+        };
+        // Cargo adds `--bench`.
+        let mut arguments = std::env::args()
+            .skip(1)
+            .filter(|argument| argument != "--bench");
+        while let Some(flag) = arguments.next() {
+            let value = arguments.next()?;
+            // Cargo runs a benchmark in its package's folder, and the user's paths start at the repository's root.
+            let path = source(&value);
+            match flag.as_str() {
+                "--only" => options.only = value,
+                "--release" => options.release = Release::named(&value)?,
+                "--baseline" => options.baseline = Some(path),
+                "--faults" => options.faults = value.parse().ok()?,
+                "--records" => options.records = value.parse().ok()?,
+                "--runs" => options.runs = value.parse().ok().filter(|&runs| runs > 0)?,
+                "--forms" => options.forms = list(&value, form_named)?,
+                "--partitions" => options.partitions = list(&value, |count| count.parse().ok())?,
+                "--connector" => options.connector = Some(path),
+                "--contender" => options.contenders.push(value),
+                "--chart" => options.chart = Some(path),
+                _ => return None,
+            }
+        }
+        Some(options)
+    }
+}
+
+fn form_named(name: &str) -> Option<Form> {
+    FORMS.into_iter().find(|form| form.name() == name)
+}
+
+/// Reads values that are joined by commas.
+fn list<T>(text: &str, read: impl Fn(&str) -> Option<T>) -> Option<Vec<T>> {
+    text.split(',').map(read).collect()
+}

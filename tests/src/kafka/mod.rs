@@ -1,0 +1,11 @@
+//! Topics, records and offsets on a real Kafka: a node of our own, or the cluster that WASMHOUSE_TEST_BROKERS names.
+
+mod connection;
+mod groups;
+mod producer;
+mod topics;
+
+pub use connection::{brokers, client, use_brokers};
+pub use groups::{Commit, commit_for, committed, reset_offset};
+pub use producer::{Producer, produce};
+pub use topics::{create_topic, delete_records, delete_topic, grow_topic, has_topic, topic_id};

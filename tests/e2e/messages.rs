@@ -113,37 +113,31 @@ fn a_mistake_beside_a_secret_does_not_show_it() {
 
 #[test]
 fn an_unreachable_server_is_named_with_the_key_to_check() {
-    let (case, nowhere) = (Case::default(), format!("127.0.0.1:{}", free_port()));
+    let case = Case::default();
+    let nowhere = format!("127.0.0.1:{}", free_port());
+    let url = format!("http://{nowhere}");
+    let brokers = kafka::brokers();
+    let no_kafka = format!("cannot reach Kafka at {nowhere}");
+    let no_clickhouse = format!("cannot reach ClickHouse at {url}");
+    // Each tries for some seconds before it gives up, so all run side by side.
+    let mut runs = Vec::new();
     for command in ["run", "check"] {
-        let ended = case
-            .run(&[command, "--topic", "t", "--brokers", &nowhere])
-            .with_status(1);
-        assert_mentions(
-            &(ended.log + &ended.out),
-            &[
-                &format!("cannot reach Kafka at {nowhere}"),
-                "refused",
-                "`brokers`",
-            ],
-        );
-        let ended = case.run(&[
+        let running = case.start(&[command, "--topic", "t", "--brokers", &nowhere]);
+        runs.push((running, [&no_kafka, "refused", "`brokers`"]));
+        let running = case.start(&[
             command,
             "--topic",
             "^t",
             "--brokers",
-            &kafka::brokers(),
+            &brokers,
             "--clickhouse",
-            &format!("http://{nowhere}"),
+            &url,
         ]);
-        let ended = ended.with_status(1);
-        assert_mentions(
-            &(ended.log + &ended.out),
-            &[
-                &format!("cannot reach ClickHouse at http://{nowhere}"),
-                "refused",
-                "`url`",
-            ],
-        );
+        runs.push((running, [&no_clickhouse, "refused", "`url`"]));
+    }
+    for (running, words) in runs {
+        let ended = running.wait().with_status(1);
+        assert_mentions(&(ended.log + &ended.out), &words);
     }
 }
 

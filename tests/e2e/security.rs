@@ -129,9 +129,12 @@ fn kafka_is_read_over_tls_with_each_way_to_sign_in() {
     kafka::use_brokers(Some(broker.address.clone()));
     let case = Case::with_table(IDS);
     let topic = case.topic("t", 1);
-    let run = |listener: &str, properties: &str| {
+    // Each run has a config file of its own, so that several can run at once.
+    let start = |listener: &str, properties: &str| {
+        let file = format!("{}.toml", fastrand::u64(..));
         case.configure_kafka(&format!("[kafka.properties]\n{properties}"));
-        discreet(case.run(&["run", "--until-end", "--brokers", listener]))
+        std::fs::rename(case.path("wasmhouse.toml"), case.path(&file)).unwrap();
+        case.start(&["run", "-c", &file, "--until-end", "--brokers", listener])
     };
     let (tls, trust) = (
         "security.protocol = 'ssl'\n",
@@ -156,19 +159,28 @@ fn kafka_is_read_over_tls_with_each_way_to_sign_in() {
     ];
     for (id, (listener, properties)) in ways.iter().enumerate() {
         kafka::produce(&topic, [Event::numbered(id)]);
-        run(&listeners[*listener], properties).ok();
+        discreet(start(&listeners[*listener], properties).wait()).ok();
         assert_eq!(case.count("t"), id + 1, "{properties}");
     }
     let wrong = |properties: &str| properties.replace(SECRET, &format!("not-{SECRET}"));
-    for (listener, properties, reason) in [
-        (0, format!("{tls}{client}"), "certificate verify failed"),
-        (1, wrong(&ways[2].1), "Authentication failed"),
-        (1, wrong(&ways[4].1), "cannot get a token"),
-    ] {
-        assert_mentions(
-            &run(&listeners[listener], &properties).with_status(1).log,
-            &[reason, "under [kafka]"],
-        );
+    // Each tries for some seconds before it gives up.
+    let refused = [
+        (
+            start(&listeners[0], &format!("{tls}{client}")),
+            "certificate verify failed",
+        ),
+        (
+            start(&listeners[1], &wrong(&ways[2].1)),
+            "Authentication failed",
+        ),
+        (
+            start(&listeners[1], &wrong(&ways[4].1)),
+            "cannot get a token",
+        ),
+    ];
+    for (running, reason) in refused {
+        let ended = discreet(running.wait()).with_status(1);
+        assert_mentions(&ended.log, &[reason, "under [kafka]"]);
     }
 }
 

@@ -130,12 +130,12 @@ fn test_tells_apart_numbers_that_a_float_would_not() {
 #[test]
 fn a_missing_compiler_is_named_with_the_command_that_installs_it() {
     let case = Case::default();
-    for (language, package) in [
+    for (language, packages) in [
         ("rust", "rustup"),
-        ("go", "go"),
-        ("python", "python"),
-        ("js", "n"),
-        ("c", "wasi-libc"),
+        ("go", "golang-go"),
+        ("python", "python3-pip"),
+        ("js", "npm"),
+        ("c", "clang lld wasi-libc libclang-rt-dev-wasm32"),
     ] {
         plugin(&["new", "--lang", language], &case.path(language)).ok();
         let mut build = case.command(&["plugin", "build", language]);
@@ -146,9 +146,8 @@ fn a_missing_compiler_is_named_with_the_command_that_installs_it() {
             .wait()
             .with_status(1)
             .log;
-        let (_, command) = log.split_once("help: install it: ").expect(&log);
-        assert_mentions(&log, &["this plugin needs"]);
-        assert_mentions(command, &[" install ", package]);
+        let help = format!("help: install it: sudo apt-get install {packages}\n");
+        assert_mentions(&log, &["this plugin needs", &help]);
     }
 }
 

@@ -1,12 +1,14 @@
 //! Nothing is lost through crashes, outages, rebalances and shutdowns.
 
+use rdkafka::consumer::{BaseConsumer, Consumer};
 use std::time::Duration;
 use wasmhouse_tests::case::Case;
 use wasmhouse_tests::cdc::Event;
 use wasmhouse_tests::clickhouse::ClickHouse;
 use wasmhouse_tests::load::under_load;
 use wasmhouse_tests::process::Signal;
-use wasmhouse_tests::{assert_mentions, kafka, process};
+use wasmhouse_tests::web::Page;
+use wasmhouse_tests::{assert_mentions, kafka, process, wait_for};
 
 const IDS: &str = "(id Int64) ENGINE = MergeTree ORDER BY id";
 
@@ -46,23 +48,46 @@ fn kill_nine_at_any_moment_loses_nothing() {
     assert_eq!(case.count("wasmhouse_dead_letters FINAL"), sent / 100);
 }
 
+/// Joins a group of its own and then stops polling. Blocks until it has lost its partitions for that.
+fn outlast_a_consumer_that_stops_polling(topic: &str, max_poll_interval_ms: u32) {
+    let consumer: BaseConsumer = kafka::client()
+        .set("group.id", format!("{topic}-idle"))
+        .set("session.timeout.ms", max_poll_interval_ms.to_string())
+        .set("max.poll.interval.ms", max_poll_interval_ms.to_string())
+        .create()
+        .unwrap();
+    consumer.subscribe(&[topic]).unwrap();
+    wait_for("the consumer's partitions", || {
+        consumer.poll(Duration::ZERO);
+        consumer.assignment().unwrap().count() > 0
+    });
+    wait_for("the consumer to lose them", || consumer.assignment_lost());
+}
+
 #[test]
-fn clickhouse_down_for_a_minute_loses_nothing() {
+fn an_outage_longer_than_the_poll_interval_loses_neither_rows_nor_partitions() {
+    const MAX_POLL_INTERVAL_MS: u32 = 6000;
+    const IN_FLIGHT_BYTES: u32 = 512 << 10;
     let mut server = ClickHouse::start("");
     let case = Case::on(server.http.clone());
     case.sql(&format!("CREATE TABLE t {IDS}"));
     let topic = case.topic("t", 4);
-    // The budget is spent early in the outage, so reading has to pause and resume.
-    case.configure_kafka(
-        "limits.in_flight = '512KiB'\nkafka.properties = { 'max.poll.interval.ms' = 15000 }",
-    );
-    let running = case.start(&["run"]);
+    case.configure_kafka(&format!(
+        "limits.in_flight = '{IN_FLIGHT_BYTES}B'\n[kafka.properties]\n\
+         'max.poll.interval.ms' = {MAX_POLL_INTERVAL_MS}\n'session.timeout.ms' = {MAX_POLL_INTERVAL_MS}"
+    ));
+    let running = case.start(&["run", "--http", "127.0.0.1:0"]);
+    let page = Page::of(&running);
     let sent = under_load(&topic, Event::numbered, || {
         running.wait_until("the first rows", || case.count("t") > 500);
         server.kill();
         running.wait_for_log("cannot reach ClickHouse");
         let committed = case.committed(&topic, 4);
-        std::thread::sleep(Duration::from_secs(60));
+        // Reading pauses when records take two thirds of the limit, and has to resume after the outage.
+        running.wait_until("backpressure", || {
+            page.metric("wasmhouse_in_flight_bytes") >= Some(f64::from(IN_FLIGHT_BYTES / 3 * 2))
+        });
+        outlast_a_consumer_that_stops_polling(&topic, 2 * MAX_POLL_INTERVAL_MS);
         assert_eq!(case.committed(&topic, 4), committed);
         server.restart();
     });
@@ -146,7 +171,11 @@ fn members_that_join_and_leave_hand_over_without_repeats() {
         });
         let second = second.unwrap();
         second.wait_until("every row", || case.committed(&topic, 6) == sent as i64);
-        assert!(!second.stop().ok().out.starts_with("0 records"));
+        let summary = second.stop().ok().out;
+        assert!(
+            summary.starts_with(|digit| matches!(digit, '1'..='9')),
+            "it read no record: {summary}"
+        );
         assert_eq!(
             case.sql("SELECT count(), uniqExact(id) FROM t"),
             format!("{sent}\t{sent}"),

@@ -111,10 +111,12 @@ fn prometheus_scrapes_a_run_and_has_data_for_every_panel_and_alert() {
         fs::read_to_string(source("docs/operations.md")).unwrap(),
         run.page.get("/metrics").1,
     );
-    for family in metrics
+    let families: Vec<_> = metrics
         .lines()
         .filter_map(|line| line.strip_prefix("# TYPE "))
-    {
+        .collect();
+    assert!(families.len() > 10, "{metrics}");
+    for family in families {
         let name = family
             .replace(" counter", "_total")
             .replace(" gauge", "")
@@ -244,8 +246,9 @@ fn the_compose_file_names_files_that_exist_and_services_that_agree() {
         config["clickhouse"]["user"].as_str(),
         clickhouse["CLICKHOUSE_USER"].as_str()
     );
+    let password = clickhouse["CLICKHOUSE_PASSWORD"].as_str().unwrap();
     assert_eq!(
-        services["wasmhouse"]["environment"]["CLICKHOUSE_PASSWORD"],
-        clickhouse["CLICKHOUSE_PASSWORD"]
+        services["wasmhouse"]["environment"]["CLICKHOUSE_PASSWORD"].as_str(),
+        Some(password)
     );
 }

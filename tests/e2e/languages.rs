@@ -185,23 +185,30 @@ fn a_wrong_config_is_refused(language: &str) {
     }
 }
 
+/// Languages differ in what endless recursion runs out of first, and in whether they catch that.
+fn cause_of_recursion(language: &str) -> &'static str {
+    match language {
+        "python" => "RecursionError",
+        "js" => "RangeError",
+        _ => "trapped: call stack exhausted",
+    }
+}
+
 fn each_misbehaviour_costs_one_dead_letter(language: &str) {
-    let time = ("timeout = '1s'", "ran longer than its limit of 1s");
-    let memory = "memory = '64MiB'\ntimeout = '1m'";
+    let short_time = "timeout = '1s'";
+    let small_memory = "memory = '64MiB'\ntimeout = '1m'";
+    let too_long = "ran longer than its limit of 1s";
     let mut orders = vec![
-        ("raise", ("", "told to raise")),
-        ("loop", time),
-        ("eat", (memory, "limit is 64.0 MiB")),
+        ("raise", "", "told to raise"),
+        ("loop", short_time, too_long),
+        ("eat", small_memory, "limit is 64.0 MiB"),
+        ("recurse", small_memory, cause_of_recursion(language)),
     ];
-    // What runs out first, and whether the language catches it, differs.
-    orders.push(("recurse", (memory, "")));
     // Rust's target and QuickJS have no way to sleep.
-    orders.extend(
-        ["go", "python", "c"]
-            .contains(&language)
-            .then_some(("sleep", time)),
-    );
-    for (order, (limits, cause)) in orders {
+    if ["go", "python", "c"].contains(&language) {
+        orders.push(("sleep", short_time, too_long));
+    }
+    for (order, limits, cause) in orders {
         let case = with_conformance(language, limits);
         case.sql("CREATE TABLE t (id Int64) ENGINE = MergeTree ORDER BY id");
         let told = |id: usize, order: &str| Event::of(json!({"id": id, "do": order}));

@@ -46,7 +46,9 @@ fn a_topic_that_is_created_again_is_read_from_its_start() {
             case.count("(SELECT DISTINCT id FROM t)") == 50
         });
         running.stop().ok();
-        assert!(delivery.is_empty() || ids(&case) == "50\t50");
+        if delivery == ONCE {
+            assert_eq!(ids(&case), "50\t50");
+        }
     }
 }
 

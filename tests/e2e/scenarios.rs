@@ -9,6 +9,8 @@ use wasmhouse_tests::release::Release;
 
 type Rows = BTreeMap<Vec<String>, Row>;
 
+/// The scenarios in which no column is a decimal.
+const WITHOUT_DECIMALS: [&str; 1] = ["person"];
 const APPLY: &str = "tables.truncates = 'apply'\n";
 
 fn load(case: &Case, scenario: &str, form: &str, config: &str) {
@@ -93,36 +95,51 @@ fn compare_with_source(case: &Case, scenario: &str) -> Vec<(String, String, Stri
     dead
 }
 
+/// A table as it is after the events with schemas.
+struct Expected {
+    source: Source,
+    rows: Rows,
+    dead_letters: usize,
+}
+
+/// What the lack of schemas costs.
+#[derive(Debug, Default, PartialEq)]
+struct Refused {
+    /// How many more dead letters there are than with schemas.
+    more_dead_letters: usize,
+    /// How many dead letters ask for the setting `decimals`.
+    asking_for_decimals: usize,
+}
+
 /// Without schemas, each row is the same as with them, or is a dead letter that names a setting.
 fn compare_plain(
     case: &Case,
     scenario: &str,
     form: &str,
     config: &str,
-    expected: &[(Source, Rows, usize)],
-) -> usize {
-    for table in expected
-        .iter()
-        .map(|(source, ..)| source.table.as_str())
-        .chain(["wasmhouse_dead_letters"])
-    {
-        case.sql(&format!("TRUNCATE TABLE {table}"));
+    expected: &[Expected],
+) -> Refused {
+    case.sql("TRUNCATE TABLE wasmhouse_dead_letters");
+    for table in expected {
+        case.sql(&format!("TRUNCATE TABLE {}", table.source.table));
     }
     load(case, scenario, form, config);
-    let mut more = 0;
-    for (source, rows, dead) in expected {
-        let (mut stored, mut rows, letters) = (
-            stored(case, scenario, source),
-            rows.clone(),
-            dead_letters(case, source),
-        );
+    let mut refused = Refused::default();
+    for table in expected {
+        let source = &table.source;
+        let mut stored = stored(case, scenario, source);
+        let mut rows = table.rows.clone();
+        let letters = dead_letters(case, source);
         for (key, why) in &letters {
             let settings = ["decimals = ", "under [datetime]", "REPLICA IDENTITY"];
             assert!(
-                settings.iter().any(|it| why.contains(it)),
+                settings.iter().any(|setting| why.contains(setting)),
                 "{}: {why}",
                 source.table
             );
+            if why.contains("decimals = ") {
+                refused.asking_for_decimals += 1;
+            }
             stored.remove(key);
             rows.remove(key);
         }
@@ -146,9 +163,9 @@ fn compare_plain(
             "{}: {letters:?}",
             source.table
         );
-        more += letters.len() - dead;
+        refused.more_dead_letters += letters.len() - table.dead_letters;
     }
-    more
+    refused
 }
 
 /// `dead` lists the dead letters: a table, its keys, and a part of the message.
@@ -172,23 +189,28 @@ fn mirror(scenario: &str, decimals: &str, dead: &[(&str, &str, &str)]) -> Case {
             .sum::<usize>(),
         "{found:?}"
     );
-    let expected = sources(scenario).into_iter().map(|source| {
-        let (rows, dead) = (
-            stored(&case, scenario, &source),
-            dead_letters(&case, &source).len(),
-        );
-        (source, rows, dead)
-    });
-    let expected: Vec<_> = expected.collect();
+    let mut expected = Vec::new();
+    for source in sources(scenario) {
+        expected.push(Expected {
+            rows: stored(&case, scenario, &source),
+            dead_letters: dead_letters(&case, &source).len(),
+            source,
+        });
+    }
     let unset = compare_plain(&case, scenario, "plain", "", &expected);
-    let set = compare_plain(
-        &case,
-        scenario,
-        "plain",
-        &format!("[[route]]\ntopic = '^.*'\ndecimals = '{decimals}'"),
-        &expected,
-    );
-    assert!(set <= unset);
+    let route = format!("[[route]]\ntopic = '^.*'\ndecimals = '{decimals}'");
+    let set = compare_plain(&case, scenario, "plain", &route, &expected);
+    eprintln!("{scenario} {unset:?} {set:?}");
+    assert_eq!(set.asking_for_decimals, 0);
+    if WITHOUT_DECIMALS.contains(&scenario) {
+        assert_eq!(unset, set);
+    } else {
+        assert!(unset.asking_for_decimals > 0);
+        assert!(
+            set.more_dead_letters < unset.more_dead_letters,
+            "{set:?} {unset:?}"
+        );
+    }
     if scenario == "mysql-types" {
         assert_eq!(
             compare_plain(&case, scenario, "numeric.plain", "", &expected),

@@ -161,6 +161,7 @@ fn flatten_differs_from_java_only_where_java_loses_or_invents_a_value() {
         let java = java(&format!("nested.{form}.flatten"));
         for event in inputs(&format!("nested.{form}")) {
             let offset = event.offset.unwrap();
+            let is_tombstone = event.value.is_none();
             let ended = preview(&only(&["flatten"]), &[event]);
             match (
                 departures.iter().find(|it| (it.0, it.1) == (form, offset)),
@@ -180,10 +181,9 @@ fn flatten_differs_from_java_only_where_java_loses_or_invents_a_value() {
                     assert_eq!(&ended.json()[0]["row"], row, "{form} {offset}")
                 }
                 (None, None) => {
-                    assert!(
-                        ended.out.is_empty() || ended.log.contains("is not a JSON object"),
-                        "{ended:?}"
-                    )
+                    assert_eq!(ended.out, "", "{form} {offset}");
+                    let is_refused = ended.log.contains("is not a JSON object");
+                    assert_eq!(is_refused, !is_tombstone, "{ended:?}");
                 }
             }
         }

@@ -3,7 +3,9 @@
 /// Asserts that `text` has each of `parts`.
 #[track_caller]
 pub fn assert_mentions(text: &str, parts: &[&str]) {
+    assert!(!parts.is_empty(), "there is nothing to look for");
     for part in parts {
+        assert!(!part.is_empty(), "every text has the empty string in it");
         assert!(text.contains(part), "{part:?} is not in:\n{text}");
     }
 }

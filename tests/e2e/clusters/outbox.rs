@@ -99,10 +99,9 @@ fn a_batch_keeps_a_column_that_the_recovering_replica_has_not_got_yet() {
     let (case, topic) = with_outbox();
     case.database().lag(1, Lag::Queue, "a");
     case.database().at(0, "ALTER TABLE a ADD COLUMN n Int64");
-    assert!(
-        case.database().try_at(1, "SELECT n FROM a").is_err(),
-        "the second replica is not behind"
-    );
+    let behind = case.database().try_at(1, "SELECT n FROM a");
+    let error = behind.expect_err("the second replica is not behind");
+    wasmhouse_tests::assert_mentions(&error, &["UNKNOWN_IDENTIFIER"]);
     kafka::produce(
         &topic,
         (1..100).map(|id| Event::of(format!(r#"{{"id":{id},"n":{}}}"#, id * 2))),

@@ -161,7 +161,10 @@ fn a_table_that_was_created_unsharded_stays_on_the_shard_that_has_its_rows() {
             (0..30).map(|id| set_n(id, 2)).chain((80..100).map(delete)),
         );
         case.configure_kafka("");
-        assert_mentions(&run_to_end_at(&case, &urls).log, &["shard"]);
+        assert_mentions(
+            &run_to_end_at(&case, &urls).log,
+            &["so only the URLs of one are used"],
+        );
         case.database().sync();
         assert_eq!(
             case.database()

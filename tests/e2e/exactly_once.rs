@@ -1,6 +1,5 @@
 //! Exactly-once delivery: what it needs, a crash at each step, and what can go wrong after a commit.
 
-use std::io::Read;
 use wasmhouse_tests::case::Case;
 use wasmhouse_tests::cdc::Event;
 use wasmhouse_tests::clickhouse::ClickHouse;
@@ -23,13 +22,11 @@ struct Held {
 
 impl Held {
     fn at(case: Case, statement: &str, fault: Fault, record: impl Fn(usize) -> String) -> Self {
-        let (topic, proxy) = (case.topic("a", 2), Proxy::to(&case.server));
+        let topic = case.topic("a", 2);
+        let proxy = Proxy::to(&case.server);
         kafka::produce(
             &topic,
-            (0..100).map(|id| Event {
-                partition: Some(id as i32 % 2),
-                ..Event::of(record(id))
-            }),
+            (0..100).map(|id| Event::of(record(id)).in_partition(id as i32 % 2)),
         );
         case.write("probe.wasm", probe("0001"));
         case.configure_kafka(&format!(
@@ -153,59 +150,23 @@ fn at_least_once_finishes_what_exactly_once_committed() {
     assert_eq!(crash_at("INTO @b", Fault::HoldRequest, ""), "0001");
 }
 
-/// Crashes after the commit, and gives the batch's one parcel.
-fn staged_parcel() -> (Held, Vec<u8>) {
+#[test]
+fn a_staged_insert_with_a_changed_byte_pauses_its_topic() {
     let mut held = Held::in_table("id Int64", "INTO @a", Fault::HoldRequest);
     held.crash();
-    let body = held
-        .case
-        .sql("SELECT hex(body) FROM wasmhouse_outbox WHERE entry = 'parcel 000000 lz4'");
-    let bytes = (0..body.len())
-        .step_by(2)
-        .map(|at| u8::from_str_radix(&body[at..at + 2], 16).unwrap());
-    (held, bytes.collect())
-}
-
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
-#[test]
-fn a_batch_in_an_outbox_of_format_1_is_finished() {
-    let ((held, frame), mut parcel) = (staged_parcel(), Vec::new());
-    lz4_flex::frame::FrameDecoder::new(&frame[..])
-        .read_to_end(&mut parcel)
-        .unwrap();
-    let case = &held.case;
-    case.sql("RENAME TABLE wasmhouse_outbox TO newer");
-    case.sql(
-        "CREATE TABLE wasmhouse_outbox (owner String, batch String, entry String, body String, \
-         staged DateTime('UTC') DEFAULT now()) ENGINE = MergeTree PARTITION BY batch ORDER BY entry \
-         SETTINGS old_parts_lifetime = 5 COMMENT 'wasmhouse outbox, format 1'",
-    );
-    case.sql(&format!(
-        "INSERT INTO wasmhouse_outbox SELECT owner, batch, replace(entry, ' lz4', ''), \
-         if(entry = 'partitions', body, unhex('{}')), staged FROM newer",
-        hex(&parcel)
+    let entry = "entry = 'parcel 000000 lz4'";
+    let mut hex = held.case.sql(&format!(
+        "SELECT hex(body) FROM wasmhouse_outbox WHERE {entry}"
     ));
-    assert_mentions(&held.finish(), &["finishing the batch"]);
-    kafka::produce(&held.topic, (100..110).map(Event::numbered));
-    case.run(&["run", "--until-end"]).ok();
-    assert_eq!(
-        (held.ids("a").as_str(), case.count("wasmhouse_outbox")),
-        ("110\t110", 0)
-    );
-}
-
-#[test]
-fn a_parcel_with_a_changed_byte_pauses_its_topic() {
-    let (held, mut frame) = staged_parcel();
-    let middle = frame.len() / 2;
-    frame[middle] ^= 1;
+    let middle = hex.len() / 2;
+    let other_digit = if hex[middle..].starts_with('0') {
+        "1"
+    } else {
+        "0"
+    };
+    hex.replace_range(middle..=middle, other_digit);
     held.case.sql(&format!(
-        "ALTER TABLE wasmhouse_outbox UPDATE body = unhex('{}') WHERE entry != 'partitions' \
-         SETTINGS mutations_sync = 1",
-        hex(&frame)
+        "ALTER TABLE wasmhouse_outbox UPDATE body = unhex('{hex}') WHERE {entry} SETTINGS mutations_sync = 1"
     ));
     held.case.start(&["run"]).wait_for_log("which is damaged");
     assert_eq!(held.case.count("a"), 0);
@@ -271,10 +232,11 @@ fn an_orphan_is_swept_once_it_is_old_and_a_named_batch_never() {
     ] {
         let mut held = Held::in_table("id Int64", statement, fault);
         held.crash();
-        let (case, batches) = (&held.case, || {
+        let case = &held.case;
+        let batches = || {
             held.case
                 .count("(SELECT DISTINCT batch FROM wasmhouse_outbox WHERE staged < now() - 3000)")
-        });
+        };
         case.sql("ALTER TABLE wasmhouse_outbox UPDATE staged = staged - 3600 WHERE 1 SETTINGS mutations_sync = 1");
         // One whose sweep comes later, and shows that the first has had its turn.
         case.sql(&format!(
@@ -404,7 +366,9 @@ fn a_token_that_outlives_its_part_loses_no_rows() {
             held.crash();
         }
         held.proxy.release();
-        held.running.take().map(|running| running.wait().ok());
+        if let Some(running) = held.running.take() {
+            running.wait().ok();
+        }
         held.finish();
         assert_eq!(held.ids("a"), "100\t100", "{engine}");
     }
@@ -509,16 +473,16 @@ fn a_table_that_breaks_after_the_commit_holds_back_only_its_own_topic() {
     case.sql("CREATE TABLE broken AS t");
     case.sql(&format!("CREATE MATERIALIZED VIEW view ENGINE = MergeTree ORDER BY id {WINDOW} AS SELECT throwIf(id = 5) AS id FROM broken"));
     let [good, bad] = ["t", "broken"].map(|table| case.topic(table, 2));
-    [&good, &bad]
-        .iter()
-        .for_each(|topic| kafka::produce(topic, (0..10).map(Event::numbered)));
+    for topic in [&good, &bad] {
+        kafka::produce(topic, (0..10).map(Event::numbered));
+    }
     case.configure_kafka(&format!("{ONCE}{QUICK_GROUP}batch.max_wait = '500ms'"));
     let mut running = case.start(&["run"]);
     for round in 1..3 {
         running.wait_for_log(&format!("the topic {bad} is paused"));
-        [&good, &bad].iter().for_each(|topic| {
-            kafka::produce(topic, (round * 10..round * 10 + 10).map(Event::numbered))
-        });
+        for topic in [&good, &bad] {
+            kafka::produce(topic, (round * 10..round * 10 + 10).map(Event::numbered));
+        }
         running.wait_until("the other topic", || case.count("t") == round * 10 + 10);
         assert!(
             !running

@@ -3,7 +3,7 @@
 use serde_json::json;
 use wasmhouse_tests::case::Case;
 use wasmhouse_tests::cdc::{self, Event};
-use wasmhouse_tests::{assert_mentions, probe, source};
+use wasmhouse_tests::{assert_mentions, probe};
 
 fn with_probe(limits: &str) -> Case {
     let case =
@@ -65,7 +65,8 @@ fn a_plugin_that_leaks_is_restarted_and_no_record_pays() {
         .ok()
         .log;
     assert_mentions(&log, &["took 100 records"]);
-    assert!(!log.contains(" 0 restarts"), "{log}");
+    let some_restarts = regex::Regex::new(r" [1-9]\d* restart").unwrap();
+    assert!(some_restarts.is_match(&log), "{log}");
     assert_eq!((case.count("t"), case.dead_letters().len()), (100, 0));
 }
 
@@ -141,10 +142,8 @@ fn edits_through_the_raw_interface_make_a_row_or_one_dead_letter() {
     let copies: Vec<_> = (0..80)
         .map(|copy| format!(r#""{copy}":{{"from":"big"}}"#))
         .collect();
-    let (big, copies) = (
-        json!({"id": 1, "big": "x".repeat(1 << 20)}),
-        format!("{{{}}}", copies.join(",")),
-    );
+    let big = json!({"id": 1, "big": "x".repeat(1 << 20)});
+    let copies = format!("{{{}}}", copies.join(","));
     for (value, line, outcome) in [
         (
             json!({"id": 1, "a": "moved"}),
@@ -200,19 +199,6 @@ fn a_flood_of_log_lines_is_cut_short_and_the_record_is_stored() {
         (10, 1)
     );
     assert_mentions(&log, &["further lines from plugin probe.wasm are left out"]);
-}
-
-#[test]
-fn a_plugin_compiled_against_the_first_interface_still_runs() {
-    let case = with_probe("config = { fields = ['mark'] }");
-    std::fs::copy(
-        source("tests/plugins/released/mask-0.1.0.wasm"),
-        case.path("probe.wasm"),
-    )
-    .unwrap();
-    case.load(&[Event::of(json!({"id": 1, "mark": "Ada"}))])
-        .ok();
-    assert_eq!(case.sql("SELECT id, mark FROM t"), "1\tA***");
 }
 
 #[test]

@@ -20,6 +20,7 @@ pub mod proxy;
 pub mod registry;
 pub mod release;
 pub mod sources;
+pub mod stored;
 mod wait;
 pub mod web;
 mod zookeeper;

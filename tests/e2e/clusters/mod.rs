@@ -5,6 +5,7 @@ mod failover;
 mod outbox;
 mod refusals;
 mod shards;
+mod stored;
 mod users;
 
 use wasmhouse_tests::case::Case;
@@ -85,10 +86,7 @@ fn delete(id: usize) -> Event {
 }
 
 fn truncate() -> Event {
-    Event {
-        key: None,
-        ..change("t", "null", "null")
-    }
+    change("t", "null", "null").without_key()
 }
 
 #[track_caller]

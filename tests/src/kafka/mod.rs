@@ -8,4 +8,4 @@ mod topics;
 pub use connection::{brokers, client, use_brokers};
 pub use groups::{Commit, commit_for, committed, reset_offset};
 pub use producer::{Producer, produce};
-pub use topics::{create_topic, delete_records, delete_topic, grow_topic, has_topic, topic_id};
+pub use topics::{create_topic, delete_records, delete_topic, grow_topic, replace_topic, topic_id};

@@ -72,10 +72,14 @@ pub fn delete_records(topic: &str, offset: i64) {
     result.elements()[0].error().unwrap();
 }
 
-pub fn has_topic(topic: &str) -> bool {
+/// Like [`create_topic`], for a fixed name that an earlier run may have left on the broker.
+pub fn replace_topic(topic: &str, partitions: i32) {
     let client: BaseConsumer = client().create().unwrap();
     let metadata = client.fetch_metadata(None, TIMEOUT).unwrap();
-    metadata.topics().iter().any(|known| known.name() == topic)
+    if metadata.topics().iter().any(|known| known.name() == topic) {
+        delete_topic(topic);
+    }
+    create_topic(topic, partitions);
 }
 
 /// In hex. rdkafka has no safe call for it, so this sends a Metadata request of version 10 itself.

@@ -73,6 +73,8 @@ const ON_THE_NEWEST_ONLY: &[&str] = &[
     "chaos::without_its_tokens_the_same_run_stores_some_twice",
     // It starts an unreplicated server of its own, and takes a part off its disk.
     "exactly_once::a_token_that_outlives_its_part_loses_no_rows",
+    // Only an unreplicated server can lose rows and keep their token.
+    "upgrade::batches::rows_that_the_server_lost_are_inserted_with_the_token_of_their_release",
 ];
 
 /// It is in no pass, since it needs the release archive. `cargo xtask dist --test` runs it.

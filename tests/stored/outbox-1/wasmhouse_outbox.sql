@@ -1,0 +1,1 @@
+CREATE TABLE IF NOT EXISTS `stored_outbox_1`.`wasmhouse_outbox` (owner String, batch String, entry String, body String, staged DateTime('UTC') DEFAULT now()) ENGINE = MergeTree PARTITION BY batch ORDER BY entry SETTINGS old_parts_lifetime = 5 COMMENT 'wasmhouse outbox, format 1'

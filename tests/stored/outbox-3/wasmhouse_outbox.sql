@@ -1,0 +1,1 @@
+CREATE TABLE IF NOT EXISTS `stored_outbox_3`.`wasmhouse_outbox` (owner String, batch String, entry String, body String CODEC(NONE), staged DateTime('UTC') DEFAULT now()) ENGINE = MergeTree PARTITION BY batch ORDER BY entry SETTINGS old_parts_lifetime = 5 COMMENT 'wasmhouse outbox, format 3'

@@ -1,0 +1,1 @@
+CREATE TABLE IF NOT EXISTS `stored_tables_1_replicas`.`clocks` ( `id` Int64, `at` Nullable(String) COMMENT 'source: time 6', `__version` UInt128, `__deleted` UInt8 ) ENGINE = ReplicatedReplacingMergeTree(__version, __deleted) ORDER BY (`id`) SETTINGS replicated_deduplication_window = 10000, replicated_deduplication_window_seconds = 604800 COMMENT 'wasmhouse table, format 1'

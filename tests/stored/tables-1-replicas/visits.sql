@@ -1,0 +1,1 @@
+CREATE TABLE IF NOT EXISTS `stored_tables_1_replicas`.`visits` ( `id` Int32, `__partition` Int32, `__version` UInt128, `__sign` Int8 ) ENGINE = ReplicatedMergeTree ORDER BY (`__partition`, `__version`) SETTINGS replicated_deduplication_window = 10000, replicated_deduplication_window_seconds = 604800 COMMENT 'wasmhouse table, format 1'

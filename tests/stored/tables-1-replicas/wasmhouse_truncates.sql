@@ -1,0 +1,1 @@
+CREATE TABLE IF NOT EXISTS `stored_tables_1_replicas`.`wasmhouse_truncates` (`database` String, `table` String, topic String, `partition` Int32, version UInt128) ENGINE = ReplicatedReplacingMergeTree(version) ORDER BY (`database`, `table`, topic) COMMENT 'wasmhouse truncates, format 1'

@@ -1,0 +1,1 @@
+CREATE TABLE IF NOT EXISTS `stored_tables_1`.`clocks` ( `id` Int64, `at` Nullable(Time64(6)), `__version` UInt128, `__deleted` UInt8 ) ENGINE = ReplacingMergeTree(__version, __deleted) ORDER BY (`id`) SETTINGS non_replicated_deduplication_window = 10000 COMMENT 'wasmhouse table, format 1'

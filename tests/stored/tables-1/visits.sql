@@ -1,0 +1,1 @@
+CREATE TABLE IF NOT EXISTS `stored_tables_1`.`visits` ( `id` Int32, `__partition` Int32, `__version` UInt128, `__sign` Int8 ) ENGINE = MergeTree ORDER BY (`__partition`, `__version`) SETTINGS non_replicated_deduplication_window = 10000 COMMENT 'wasmhouse table, format 1'

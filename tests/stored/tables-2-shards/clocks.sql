@@ -1,0 +1,1 @@
+CREATE TABLE IF NOT EXISTS `stored_tables_2_shards`.`clocks` ON CLUSTER 'main' ( `id` Int64, `at` Nullable(String) COMMENT 'source: time 6', `__version` UInt128, `__deleted` UInt8 ) ENGINE = Distributed('main', 'stored_tables_2_shards', 'clocks_local', cityHash64(`id`)) COMMENT 'wasmhouse table, format 2'

@@ -1,0 +1,1 @@
+CREATE TABLE IF NOT EXISTS `stored_tables_2_shards`.`visits` ON CLUSTER 'main' ( `id` Int32, `__partition` Int32, `__version` UInt128, `__sign` Int8 ) ENGINE = Distributed('main', 'stored_tables_2_shards', 'visits_local', cityHash64(`__partition`, `__version`)) COMMENT 'wasmhouse table, format 2'

@@ -1,0 +1,1 @@
+CREATE TABLE IF NOT EXISTS `stored_tables_2_shards`.`wasmhouse_truncates` ON CLUSTER 'main' (`database` String, `table` String, topic String, `partition` Int32, version UInt128) ENGINE = ReplicatedReplacingMergeTree('/clickhouse/tables/{uuid}/all', '{shard}-{replica}', version) ORDER BY (`database`, `table`, topic) COMMENT 'wasmhouse truncates, format 1'

@@ -9,8 +9,8 @@ use wasmhouse_tests::release::Release;
 
 type Rows = BTreeMap<Vec<String>, Row>;
 
-/// The scenarios in which no column is a decimal.
-const WITHOUT_DECIMALS: [&str; 1] = ["person"];
+/// The setting `decimals` changes nothing in these. One has no decimal, and the other's are text that is no base64.
+const NEEDING_NO_DECIMALS: [&str; 2] = ["person", "mysql-types-alt"];
 const APPLY: &str = "tables.truncates = 'apply'\n";
 
 fn load(case: &Case, scenario: &str, form: &str, config: &str) {
@@ -46,50 +46,62 @@ fn dead_letters(case: &Case, source: &Source) -> BTreeMap<Vec<String>, String> {
     letters.iter().map(letter).collect()
 }
 
-/// Gives the dead letters, each as its table, its key and why.
-fn compare_with_source(case: &Case, scenario: &str) -> Vec<(String, String, String)> {
-    let lost = cdc::json_lines(&cdc::read(&format!("{scenario}/differences.jsonl")));
-    let (mut wrong, mut dead) = (Vec::new(), Vec::new());
+/// A record that became a dead letter.
+#[derive(Debug)]
+struct Dead {
+    table: String,
+    /// Its parts, joined by commas.
+    key: String,
+    why: String,
+}
+
+/// Asserts that each cell equals the source's, unless its record is a dead letter or Debezium itself lost the value.
+fn compare_with_source(case: &Case, scenario: &str) -> Vec<Dead> {
+    let losses = cdc::json_lines(&cdc::read(&format!("{scenario}/differences.jsonl")));
+    let mut wrong = Vec::new();
+    let mut dead = Vec::new();
     for source in sources(scenario) {
-        let (stored, truth, letters) = (
-            stored(case, scenario, &source),
-            source.keyed(&source.truth),
-            dead_letters(case, &source),
-        );
+        let table = &source.table;
+        let stored = stored(case, scenario, &source);
+        let truth = source.keyed(&source.truth);
+        let letters = dead_letters(case, &source);
         let is_lost = |key: &[String], column: Option<&str>| {
-            lost.iter().any(|it| {
-                it["table"] == source.table
-                    && it["key"] == Value::from(key)
-                    && it["column"].as_str() == column
+            losses.iter().any(|loss| {
+                loss["table"] == *table
+                    && loss["key"] == Value::from(key)
+                    && loss["column"].as_str() == column
             })
         };
         for (key, row) in &truth {
+            // A dead letter leaves its row missing, or as it was before the update.
+            if letters.contains_key(key) {
+                continue;
+            }
             let Some(ours) = stored.get(key) else {
-                wrong.extend(
-                    (!letters.contains_key(key)).then(|| format!("{} lacks {key:?}", source.table)),
-                );
+                wrong.push(format!("{table} lacks {key:?}"));
                 continue;
             };
-            // An update that is a dead letter leaves the row as it was.
-            let differing = row.iter().filter(|(name, value)| {
-                ours[*name] != **value && !is_lost(key, Some(name)) && !letters.contains_key(key)
-            });
-            wrong.extend(differing.map(|(name, value)| {
-                format!(
-                    "{} {key:?} {name}: {} for {value}",
-                    source.table, ours[name]
-                )
-            }));
+            for (name, value) in row {
+                if ours[name] != *value && !is_lost(key, Some(name)) {
+                    wrong.push(format!(
+                        "{table} {key:?} {name}: {} for {value}",
+                        ours[name]
+                    ));
+                }
+            }
         }
-        let extra = stored
-            .keys()
-            .filter(|key| !truth.contains_key(*key) && !is_lost(key, None));
-        wrong.extend(extra.map(|key| format!("{} still has {key:?}", source.table)));
-        dead.extend(
-            letters
-                .into_iter()
-                .map(|(key, why)| (source.table.clone(), key.join(","), why)),
-        );
+        for key in stored.keys() {
+            if !truth.contains_key(key) && !is_lost(key, None) {
+                wrong.push(format!("{table} still has {key:?}"));
+            }
+        }
+        for (key, why) in letters {
+            dead.push(Dead {
+                table: table.clone(),
+                key: key.join(","),
+                why,
+            });
+        }
     }
     assert_eq!(wrong, [""; 0], "{scenario}");
     dead
@@ -173,9 +185,9 @@ fn mirror(scenario: &str, decimals: &str, dead: &[(&str, &str, &str)]) -> Case {
     let case = Case::default();
     load(&case, scenario, "schema", "");
     let found = compare_with_source(&case, scenario);
-    for (table, key, why) in &found {
+    for Dead { table, key, why } in &found {
         let is_listed = |(of, keys, part): &(&str, &str, &str)| {
-            of == table && keys.split(' ').any(|it| it == key) && why.contains(part)
+            of == table && keys.split(' ').any(|listed| listed == key) && why.contains(part)
         };
         assert!(
             dead.iter().any(is_listed),
@@ -200,12 +212,11 @@ fn mirror(scenario: &str, decimals: &str, dead: &[(&str, &str, &str)]) -> Case {
     let unset = compare_plain(&case, scenario, "plain", "", &expected);
     let route = format!("[[route]]\ntopic = '^.*'\ndecimals = '{decimals}'");
     let set = compare_plain(&case, scenario, "plain", &route, &expected);
-    eprintln!("{scenario} {unset:?} {set:?}");
-    assert_eq!(set.asking_for_decimals, 0);
-    if WITHOUT_DECIMALS.contains(&scenario) {
-        assert_eq!(unset, set);
+    if NEEDING_NO_DECIMALS.contains(&scenario) {
+        assert_eq!(set, unset);
     } else {
         assert!(unset.asking_for_decimals > 0);
+        assert_eq!(set.asking_for_decimals, 0);
         assert!(
             set.more_dead_letters < unset.more_dead_letters,
             "{set:?} {unset:?}"

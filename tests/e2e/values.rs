@@ -12,7 +12,8 @@ const BARE: &str = "bare";
 /// dead letter's message. Gives the log.
 #[track_caller]
 fn check(config: &str, cases: &[(&str, &str, &str, &str)]) -> String {
-    let (case, mut events) = (Case::default(), Vec::new());
+    let case = Case::default();
+    let mut events = Vec::new();
     case.configure(config);
     for (index, (form, json, column, _)) in cases.iter().enumerate() {
         case.sql(&format!(
@@ -26,7 +27,8 @@ fn check(config: &str, cases: &[(&str, &str, &str, &str)]) -> String {
         };
         events.push(event.on(&format!("t{index}")));
     }
-    let (log, letters) = (case.load(&events).ok().log, case.dead_letters());
+    let log = case.load(&events).ok().log;
+    let letters = case.dead_letters();
     let wrong = cases.iter().enumerate().filter_map(|(index, about)| {
         let stored = case.sql(&format!(
             "SELECT ifNull(toString(v), 'NULL') FROM t{index} FORMAT TSVRaw"
@@ -37,7 +39,8 @@ fn check(config: &str, cases: &[(&str, &str, &str, &str)]) -> String {
         let is_right = match about.3.strip_prefix('!') {
             Some(part) => {
                 stored.is_empty()
-                    && letter.is_some_and(|it| it.contains(part) && it.contains("\"v\""))
+                    && letter
+                        .is_some_and(|letter| letter.contains(part) && letter.contains("\"v\""))
             }
             None => stored == about.3 && letter.is_none(),
         };
@@ -50,7 +53,8 @@ fn check(config: &str, cases: &[(&str, &str, &str, &str)]) -> String {
 
 #[test]
 fn decimals_are_exact_in_every_mode_and_never_guessed() {
-    let (cents, free) = ("bytes Decimal scale=2", "struct data.VariableScaleDecimal");
+    let cents = "bytes Decimal scale=2";
+    let free = "struct data.VariableScaleDecimal";
     check(
         "",
         &[
@@ -123,6 +127,10 @@ fn decimals_are_exact_in_every_mode_and_never_guessed() {
         ],
     );
     assert!(log.contains("assumed to have the same scale"), "{log}");
+    check(
+        "[[route]]\ntopic = '^.*'\ndecimals = 'text'",
+        &[(BARE, r#""1234""#, "Decimal(10, 2)", "1234")],
+    );
 }
 
 #[test]
@@ -160,11 +168,9 @@ fn integers_and_booleans_convert_without_loss() {
 
 #[test]
 fn times_keep_their_unit_and_their_zone() {
-    let (millis, micros, zoned) = (
-        "int64 time.Timestamp",
-        "int64 time.MicroTimestamp",
-        "string time.ZonedTimestamp",
-    );
+    let millis = "int64 time.Timestamp";
+    let micros = "int64 time.MicroTimestamp";
+    let zoned = "string time.ZonedTimestamp";
     check(
         "",
         &[

@@ -16,7 +16,8 @@ const OWN: &str = "#2a6fb0";
 const SERVER: &str = "#e0a030";
 
 pub fn draw(bars: &[Bar]) -> String {
-    let (mut body, mut y) = (String::new(), 34);
+    let mut body = String::new();
+    let mut y = 34;
     let rect = |x: f64, y: i32, width: f64, fill: &str| {
         format!(
             r#"<rect x="{x:.1}" y="{}" width="{width:.1}" height="15" fill="{fill}"/>"#,
@@ -49,11 +50,10 @@ pub fn draw(bars: &[Bar]) -> String {
         body += &text(12.0, y, r#"font-weight="bold""#, group[0].group);
         for Bar { name, all, own, .. } in group {
             y += 20;
-            let (middle, end) = (LEFT + own * scale, LEFT + all * scale);
-            let (name, total) = (
-                text(LEFT - 8.0, y, r#"text-anchor="end""#, name),
-                text(end + 6.0, y, "", &format!("{all:.1}")),
-            );
+            let middle = LEFT + own * scale;
+            let end = LEFT + all * scale;
+            let name = text(LEFT - 8.0, y, r#"text-anchor="end""#, name);
+            let total = text(end + 6.0, y, "", &format!("{all:.1}"));
             let _ = writeln!(
                 body,
                 "{name}{}{}{total}",

@@ -12,11 +12,10 @@ const ROW: &str = "Tuple(id Int64, customer_id Int32, quantity Int16, warehouse_
 /// Starts it. It reads until `source` is dropped.
 pub fn start(case: &Case, topic: &str, group: &str, form: Form, consumers: i32, registry: &str) {
     let json = ROW.replace("@2", "String").replace("@4", "String");
-    let (envelope, avro) = (
-        format!("Tuple(before {json}, after {json}, op String)"),
-        ROW.replace("@2", "Decimal(12, 2)")
-            .replace("@4", "Decimal(5, 4)"),
-    );
+    let envelope = format!("Tuple(before {json}, after {json}, op String)");
+    let avro = ROW
+        .replace("@2", "Decimal(12, 2)")
+        .replace("@4", "Decimal(5, 4)");
     let (columns, format, event) = match form {
         Form::Plain => (
             "raw String".into(),

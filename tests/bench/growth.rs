@@ -17,11 +17,9 @@ pub fn measure(server: &ClickHouse) {
         (500_000, 100, 20),
         (500_000, 10, 200),
     ] {
-        let (case, producer, mut bytes) = (
-            Case::on(server.http.clone()),
-            Producer::new(&[("linger.ms", "20")]),
-            0,
-        );
+        let case = Case::on(server.http.clone());
+        let producer = Producer::new(&[("linger.ms", "20")]);
+        let mut bytes = 0;
         let declared: String = (1..columns)
             .map(|at| format!(", c{at:03} {}", ["Int64", "String"][at % 2]))
             .collect();
@@ -45,13 +43,16 @@ pub fn measure(server: &ClickHouse) {
         case.configure_kafka("batch.max_wait = '1s'");
         let started = Instant::now();
         let used = usage::of_run(&mut case.command(&["run", "--until-end"]));
-        let (seconds, megabytes) = (started.elapsed().as_secs_f64(), bytes as f64 / 1e6);
+        let seconds = started.elapsed().as_secs_f64();
+        let megabytes = bytes as f64 / 1e6;
         assert_eq!(case.count("merge('^t')"), records);
         let each = used.cpu.as_secs_f64() * 1000.0 / megabytes;
         println!(
             "| {records} | {tables} | {columns} | {megabytes:.0} | {seconds:.1} | {each:.1} | {:.0} |",
             used.peak_mib
         );
-        topics.iter().for_each(|topic| kafka::delete_topic(topic));
+        for topic in &topics {
+            kafka::delete_topic(topic);
+        }
     }
 }

@@ -35,16 +35,16 @@ pub fn measure(server: &ClickHouse, records: usize, runs: usize) {
                 "plugin.js",
                 "plugin.c",
             ]
-            .map(|it| folder.join(it))
+            .map(|name| folder.join(name))
             {
                 if let Ok(source) = std::fs::read_to_string(&file) {
                     std::fs::write(file, source.replace("email", "address")).unwrap();
                 }
             }
         });
-        cases
-            .iter()
-            .for_each(|(case, _)| case.write("plugin.wasm", &code));
+        for (case, _) in &cases {
+            case.write("plugin.wasm", &code);
+        }
         let tenth = run(&cases[0]);
         let whole: Vec<_> = (0..runs).map(|_| run(&cases[1])).collect();
         println!(

@@ -53,7 +53,8 @@ fn percentiles(server: &ClickHouse, delivery: &str, swaps: bool) -> [f64; 2] {
 
 /// Gives each record's time. The queries that look for them come every 10 ms or so, which counts against it.
 fn follow(case: &Case, topic: &str, swaps: bool) -> Vec<Duration> {
-    let (sent, producer) = (Mutex::new(Vec::new()), Producer::new(&[("linger.ms", "0")]));
+    let sent = Mutex::new(Vec::new());
+    let producer = Producer::new(&[("linger.ms", "0")]);
     producer.send(
         topic,
         &Event {
@@ -81,10 +82,7 @@ fn follow(case: &Case, topic: &str, swaps: bool) -> Vec<Duration> {
                 sent.lock().unwrap().push(Instant::now());
                 producer.send(
                     topic,
-                    &Event {
-                        partition: Some((id % PARTITIONS) as i32),
-                        ..Event::numbered(id)
-                    },
+                    &Event::numbered(id).in_partition((id % PARTITIONS) as i32),
                 );
             }
             producer.flush();
@@ -97,7 +95,8 @@ fn follow(case: &Case, topic: &str, swaps: bool) -> Vec<Duration> {
                 "SELECT max(id) FROM t WHERE id >= {} GROUP BY id % {PARTITIONS}",
                 next.iter().min().unwrap()
             ));
-            let (now, sent) = (Instant::now(), sent.lock().unwrap());
+            let now = Instant::now();
+            let sent = sent.lock().unwrap();
             for highest in highest.lines().map(|line| line.parse::<usize>().unwrap()) {
                 let first =
                     std::mem::replace(&mut next[highest % PARTITIONS], highest + PARTITIONS);

@@ -71,13 +71,12 @@ pub fn produce(topic: &str, form: Form, records: usize) -> Produced {
     let avro = [1, 2].map(avro::Writer::new);
     let mut templates: Vec<_> = events
         .iter()
-        .map(|it| [&it.key, &it.value].map(|it| Template::new(it.as_deref())))
+        .map(|event| [&event.key, &event.value].map(|bytes| Template::new(bytes.as_deref())))
         .collect();
-    let (producer, mut random) = (
-        Producer::new(&[("linger.ms", "20"), ("queue.buffering.max.kbytes", "65536")]),
-        fastrand::Rng::with_seed(1),
-    );
-    let (mut produced, mut alive) = (Produced::default(), HashMap::new());
+    let producer = Producer::new(&[("linger.ms", "20"), ("queue.buffering.max.kbytes", "65536")]);
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut produced = Produced::default();
+    let mut alive = HashMap::new();
     for at in (0..events.len()).cycle().take(records) {
         let [key, value] = &mut templates[at];
         let id = &mut key.0.as_mut().unwrap().1["id"];

@@ -84,18 +84,21 @@ pub fn measure(server: &ClickHouse, options: &Options) {
         options.records,
         options.runs
     );
-    let (registry, mut bars) = (avro::registry(), Vec::new());
+    let registry = avro::registry();
+    let mut bars = Vec::new();
     for &form in &options.forms {
         let course = |&partitions| Course::new(server, options, form, partitions, &registry.url);
         let mut courses: Vec<_> = options.partitions.iter().map(course).collect();
         // A machine's speed drifts, so all that are compared take turns.
         for _ in 0..options.runs {
-            courses.iter_mut().for_each(Course::round);
+            for course in &mut courses {
+                course.round();
+            }
         }
         let mut all = courses
             .iter()
-            .filter(|it| it.partitions == USUAL_PARTITIONS)
-            .flat_map(|it| &it.runs);
+            .filter(|course| course.partitions == USUAL_PARTITIONS)
+            .flat_map(|course| &course.runs);
         let usual = all
             .find(|(contender, _)| *contender == Contender::AtLeastOnce)
             .map(|(_, runs)| &runs[..]);
@@ -108,10 +111,9 @@ pub fn measure(server: &ClickHouse, options: &Options) {
             kafka::delete_topic(&course.topic);
         }
     }
-    options
-        .chart
-        .iter()
-        .for_each(|path| std::fs::write(path, chart::draw(&bars)).unwrap());
+    if let Some(path) = &options.chart {
+        std::fs::write(path, chart::draw(&bars)).unwrap();
+    }
 }
 
 impl<'a> Course<'a> {
@@ -122,12 +124,16 @@ impl<'a> Course<'a> {
         partitions: i32,
         registry: &'a str,
     ) -> Self {
-        let (case, records) = (Case::on(server.http.clone()), options.records);
+        let case = Case::on(server.http.clone());
+        let records = options.records;
         let topic = case.topic("orders", partitions);
         let produced = orders::produce(&topic, form, records);
         let takes_part = |contender: &Contender| match contender {
             _ if !options.contenders.is_empty()
-                && !options.contenders.iter().any(|it| it == contender.name()) =>
+                && !options
+                    .contenders
+                    .iter()
+                    .any(|name| name == contender.name()) =>
             {
                 false
             }
@@ -192,10 +198,8 @@ impl<'a> Course<'a> {
                 )
             })
         };
-        let (own, server) = (
-            median(figure(&|run| each(run.own.cpu))),
-            median(figure(&|run| each(run.server))),
-        );
+        let own = median(figure(&|run| each(run.own.cpu)));
+        let server = median(figure(&|run| each(run.server)));
         let peak = Some(median(figure(&|run| run.own.peak_mib))).filter(|peak| *peak > 0.0);
         println!(
             "| {}, {} B | {} | {} | {} | {own:.1} | {server:.1} | {} | {} | {} | {} |",
@@ -272,7 +276,8 @@ impl<'a> Course<'a> {
                 .sum::<usize>()
         };
         // Connect commits no tombstone that a transform dropped after the last row of a partition.
-        let (mut last, mut since) = (0, Instant::now());
+        let mut last = 0;
+        let mut since = Instant::now();
         while last + (self.partitions as usize) < self.records {
             std::thread::sleep(Duration::from_millis(250));
             let now = committed();
@@ -288,17 +293,16 @@ impl<'a> Course<'a> {
         if contender == Contender::Floor {
             return self.floor();
         }
-        let (case, group, threads) = (
-            &self.case,
-            format!("run-{}", fastrand::u64(..)),
-            self.partitions.min(cores()),
-        );
+        let case = &self.case;
+        let group = format!("run-{}", fastrand::u64(..));
+        let threads = self.partitions.min(cores());
         self.create(&if contender == Contender::Connect {
             Connect::table(ORDERS)
         } else {
             ORDERS.into()
         });
-        let (started, before) = (Instant::now(), usage::of(self.server.pid()).cpu);
+        let started = Instant::now();
+        let before = usage::of(self.server.pid()).cpu;
         let own = match (contender, &self.connect) {
             (Contender::Connect, Some(connect)) => {
                 let before = usage::of(connect.worker.pid());
@@ -369,17 +373,17 @@ impl<'a> Course<'a> {
             .create()
             .unwrap();
         let mut all = TopicPartitionList::new();
-        (0..self.partitions).for_each(|index| {
+        for index in 0..self.partitions {
             all.add_partition_offset(&self.topic, index, Offset::Beginning)
-                .unwrap()
-        });
+                .unwrap();
+        }
         let own = || usage::of(std::process::id() as i32).cpu;
-        let (started, before) = (Instant::now(), own());
+        let started = Instant::now();
+        let before = own();
         consumer.assign(&all).unwrap();
-        consumer
-            .iter()
-            .take(self.records)
-            .for_each(|record| drop(record.unwrap()));
+        for record in consumer.iter().take(self.records) {
+            record.unwrap();
+        }
         (own() - before, started.elapsed())
     }
 
@@ -400,10 +404,8 @@ impl<'a> Course<'a> {
             .limit(u64::MAX)
             .read_to_vec()
             .unwrap();
-        let (inserts, before) = (
-            self.records.div_ceil(rows),
-            usage::of(self.server.pid()).cpu,
-        );
+        let inserts = self.records.div_ceil(rows);
+        let before = usage::of(self.server.pid()).cpu;
         self.case.sql("SYSTEM STOP MERGES orders");
         // The same block is sent each time, and each has to be stored.
         let (deduplication, off) = match self.server.release {

@@ -31,17 +31,19 @@ pub fn measure(server: &ClickHouse) {
     );
     for megabytes in [500, 5000] {
         let records = megabytes * 1_000_000 / RECORD_BYTES;
-        (sent..records).for_each(|id| {
+        for id in sent..records {
             producer.send(
                 &topics[id % TABLES],
                 &Event::of(format!(r#"{{"id":{id},"text":"{text}"}}"#)).keyed(id),
-            )
-        });
+            );
+        }
         producer.flush();
         sent = records;
         for delivery in ["at-least-once", "exactly-once"] {
             let proxy = Proxy::to(&case.server);
-            (0..TABLES).for_each(|_| proxy.once("INSERT", Fault::HoldRequest));
+            for _ in 0..TABLES {
+                proxy.once("INSERT", Fault::HoldRequest);
+            }
             case.configure_kafka(&format!("delivery = '{delivery}'\nbatch.max_wait = '1s'"));
             let running = case.start(&[
                 "run",
@@ -64,5 +66,7 @@ pub fn measure(server: &ClickHouse) {
         case.sql("SELECT count(), uniqExact(id) FROM merge('^t')"),
         format!("{sent}\t{sent}")
     );
-    topics.iter().for_each(|topic| kafka::delete_topic(topic));
+    for topic in &topics {
+        kafka::delete_topic(topic);
+    }
 }

@@ -21,7 +21,7 @@ pub fn of(pid: i32) -> Usage {
         .split(' ')
         .skip(11)
         .take(2)
-        .map(|it| it.parse::<u64>().unwrap())
+        .map(|number| number.parse::<u64>().unwrap())
         .sum();
     Usage {
         cpu: Duration::from_millis(ticks * 10),

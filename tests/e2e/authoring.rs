@@ -34,9 +34,8 @@ fn each_example_builds_and_makes_the_rows_that_its_samples_expect() {
 #[test]
 fn watch_builds_each_change_and_a_broken_one_leaves_the_last_build_for_test_to_compare() {
     let case = Case::default();
-    let (folder, read) = (case.path("p"), |name: &str| {
-        std::fs::read(case.path(name)).unwrap()
-    });
+    let folder = case.path("p");
+    let read = |name: &str| std::fs::read(case.path(name)).unwrap();
     plugin(&["new", "--lang", "c"], &folder).ok();
     let source = String::from_utf8(read("p/plugin.c")).unwrap();
     let watching = case.start(&["plugin", "build", "p", "--watch"]);

@@ -169,14 +169,9 @@ fn the_version_rises_whatever_the_clock_and_the_topic_do() {
 #[test]
 fn a_table_with_no_key_is_a_log_of_signs() {
     let case = Case::default();
-    let keyless = |op, before, after| {
-        Event {
-            key: None,
-            ..change(op, before, after)
-        }
-        .with_schema(&[])
-    };
-    let (one, two) = (r#"{"id":1}"#, r#"{"id":2}"#);
+    let keyless = |op, before, after| change(op, before, after).without_key().with_schema(&[]);
+    let one = r#"{"id":1}"#;
+    let two = r#"{"id":2}"#;
     case.load(&[
         keyless("c", "null", one),
         keyless("c", "null", one),
@@ -197,7 +192,8 @@ fn a_collapsing_table_gets_both_sides_of_an_update() {
     let case = Case::with_table(
         "(id Int32, n Int32, sign Int8) ENGINE = CollapsingMergeTree(sign) ORDER BY id",
     );
-    let (old, new) = (r#"{"id":1,"n":5}"#, r#"{"id":1,"n":7}"#);
+    let old = r#"{"id":1,"n":5}"#;
+    let new = r#"{"id":1,"n":7}"#;
     case.load(&[create(old), change("u", old, new), change("u", "null", old)])
         .ok();
     assert_eq!(
@@ -216,9 +212,8 @@ fn a_collapsing_table_gets_both_sides_of_an_update() {
 #[test]
 fn a_value_that_postgresql_left_out_is_never_stored_as_its_placeholder() {
     let case = replacing("id Int32, doc String, n Int32", "id");
-    let (first, left_out) = (r#"{"id":1,"doc":"long","n":1}"#, |n| {
-        format!(r#"{{"id":1,"doc":"__debezium_unavailable_value","n":{n}}}"#)
-    });
+    let first = r#"{"id":1,"doc":"long","n":1}"#;
+    let left_out = |n| format!(r#"{{"id":1,"doc":"__debezium_unavailable_value","n":{n}}}"#);
     case.load(&[
         create(first),
         change("u", first, &left_out(2)),
@@ -247,11 +242,7 @@ fn a_truncate_pauses_until_the_config_says_what_to_do() {
             &topic,
             [
                 row(1),
-                Event {
-                    key: None,
-                    ..change("t", "null", "null")
-                }
-                .with_schema(&[]),
+                change("t", "null", "null").without_key().with_schema(&[]),
                 row(2),
             ],
         );

@@ -306,7 +306,8 @@ fn next(digits: &str) -> String {
 
 #[test]
 fn the_ends_of_each_range_fit_and_all_beyond_them_is_refused() {
-    let (case, mut random) = (Case::default(), fastrand::Rng::with_seed(4));
+    let case = Case::default();
+    let mut random = fastrand::Rng::with_seed(4);
     // Each type with the JSON of its ends, and of values beyond them.
     let mut cases: Vec<(String, [String; 2], Vec<String>)> = Vec::new();
     for bits in [8, 16, 32, 64, 128, 256] {
@@ -327,7 +328,8 @@ fn the_ends_of_each_range_fit_and_all_beyond_them_is_refused() {
     }
     for precision in [2, 9, 10, 18, 19, 38, 39, 76] {
         let scale = random.usize(1..precision);
-        let (whole, fraction) = ("9".repeat(precision - scale), "9".repeat(scale));
+        let whole = "9".repeat(precision - scale);
+        let fraction = "9".repeat(scale);
         let beyond = vec![
             next(&whole),
             format!("-{}", next(&whole)),
@@ -404,7 +406,7 @@ fn the_ends_of_each_range_fit_and_all_beyond_them_is_refused() {
         cases.push((
             kind.into(),
             ends.map(|end| format!("\"{end}\"")),
-            beyond.map(|it| format!("\"{it}\"")).into(),
+            beyond.map(|value| format!("\"{value}\"")).into(),
         ));
     }
     let mut events = Vec::new();

@@ -46,7 +46,8 @@ fn one_bad_in_a_thousand(case: &Case, bad: &[u8], config: &str) -> String {
 
 #[test]
 fn each_dead_letter_keeps_its_own_headers() {
-    let (case, long) = (Case::with_table(IDS), "x".repeat(20_000));
+    let case = Case::with_table(IDS);
+    let long = "x".repeat(20_000);
     let sent: [&[(&str, Option<&str>)]; 8] = [
         &[("a", Some("1"))],
         &[("a", Some("1"))],
@@ -57,7 +58,8 @@ fn each_dead_letter_keeps_its_own_headers() {
         &[("", Some(&long)), ("a", None), ("a", Some("3"))],
         &[("a", Some("1"))],
     ];
-    let (topic, producer) = (case.topic("t", 1), kafka::Producer::new(&[]));
+    let topic = case.topic("t", 1);
+    let producer = kafka::Producer::new(&[]);
     for headers in sent {
         let headers = headers
             .iter()

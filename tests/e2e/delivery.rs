@@ -192,10 +192,7 @@ fn a_batch_spans_partitions_and_ends_at_max_rows() {
     let parts = || {
         case.sql("SELECT count(), max(rows) FROM system.parts WHERE database = currentDatabase() AND table = 't'")
     };
-    let spread = |id| Event {
-        partition: Some(id as i32 % 32),
-        ..Event::numbered(id)
-    };
+    let spread = |id| Event::numbered(id).in_partition(id as i32 % 32);
     kafka::produce(&topic, (0..320).map(spread));
     case.configure_kafka("batch.max_wait = '1h'");
     case.run(&["run", "--until-end"]).ok();
@@ -213,7 +210,8 @@ fn a_batch_spans_partitions_and_ends_at_max_rows() {
 #[test]
 fn one_broken_table_pauses_only_its_topic_and_resumes_once_mended() {
     let case = Case::with_table(IDS);
-    let (good, broken) = (case.topic("t", 1), case.topic("missing", 2));
+    let good = case.topic("t", 1);
+    let broken = case.topic("missing", 2);
     kafka::produce(&broken, (0..2000).map(Event::numbered));
     case.configure_kafka("");
     let running = case.start(&["run"]);

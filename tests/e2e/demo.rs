@@ -51,7 +51,8 @@ fn the_demo_stays_up_for_the_commands_that_it_prints_and_its_server_dies_with_it
     running.wait_until("the instructions", || {
         running.out().contains("can replace that file")
     });
-    let (printed, clickhouse) = (running.out(), server(&running.out()));
+    let printed = running.out();
+    let clickhouse = server(&running.out());
     let copy = printed
         .lines()
         .find(|line| line.trim().starts_with("cp "))

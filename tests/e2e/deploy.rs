@@ -43,7 +43,8 @@ fn each_alert_fires_on_its_trouble_and_none_on_a_healthy_run() {
 
 #[test]
 fn prometheus_scrapes_a_run_and_has_data_for_every_panel_and_alert() {
-    let (run, folder) = (Eventful::start(), tempfile::tempdir().unwrap());
+    let run = Eventful::start();
+    let folder = tempfile::tempdir().unwrap();
     let config = read("prometheus/prometheus.yml").replace("15s", "500ms");
     let config = config.replace("127.0.0.1:9363", run.page.url.trim_start_matches("http://"));
     fs::write(folder.path().join("prometheus.yml"), config).unwrap();
@@ -52,10 +53,8 @@ fn prometheus_scrapes_a_run_and_has_data_for_every_panel_and_alert() {
         read("prometheus/alerts.yml"),
     )
     .unwrap();
-    let (address, mut command) = (
-        format!("127.0.0.1:{}", free_port()),
-        Command::new("prometheus"),
-    );
+    let address = format!("127.0.0.1:{}", free_port());
+    let mut command = Command::new("prometheus");
     command.args([
         "--config.file=prometheus.yml",
         "--storage.tsdb.path=data",
@@ -67,8 +66,9 @@ fn prometheus_scrapes_a_run_and_has_data_for_every_panel_and_alert() {
         let answer = ureq::get(format!("http://{address}/api/v1/query"))
             .query("query", query)
             .call();
-        answer.is_ok_and(|it| {
-            it.into_body()
+        answer.is_ok_and(|answer| {
+            answer
+                .into_body()
                 .read_to_string()
                 .unwrap()
                 .contains("\"value\":[")
@@ -79,7 +79,7 @@ fn prometheus_scrapes_a_run_and_has_data_for_every_panel_and_alert() {
         .as_array()
         .unwrap()
         .iter()
-        .flat_map(|it| it["targets"].as_array().unwrap());
+        .flat_map(|panel| panel["targets"].as_array().unwrap());
     let variables = [
         ("$job", ".*"),
         ("$topic", ".*"),
@@ -89,14 +89,12 @@ fn prometheus_scrapes_a_run_and_has_data_for_every_panel_and_alert() {
     let fill = |target: &Value| {
         variables.iter().fold(
             target["expr"].as_str().unwrap().to_owned(),
-            |query, (name, it)| query.replace(name, it),
+            |query, (name, value)| query.replace(name, value),
         )
     };
     let mut queries: Vec<_> = targets.map(fill).collect();
-    let (alerts, names) = (
-        read("prometheus/alerts.yml"),
-        regex::Regex::new(r"wasmhouse_\w+").unwrap(),
-    );
+    let alerts = read("prometheus/alerts.yml");
+    let names = regex::Regex::new(r"wasmhouse_\w+").unwrap();
     queries.extend(
         names
             .find_iter(&alerts)
@@ -107,10 +105,8 @@ fn prometheus_scrapes_a_run_and_has_data_for_every_panel_and_alert() {
         prometheus.wait_until(&query, || has_data(&query));
     }
 
-    let (manual, metrics) = (
-        fs::read_to_string(source("docs/operations.md")).unwrap(),
-        run.page.get("/metrics").1,
-    );
+    let manual = fs::read_to_string(source("docs/operations.md")).unwrap();
+    let metrics = run.page.get("/metrics").1;
     let families: Vec<_> = metrics
         .lines()
         .filter_map(|line| line.strip_prefix("# TYPE "))
@@ -234,7 +230,7 @@ fn the_compose_file_names_files_that_exist_and_services_that_agree() {
     let config: toml::Table = read("compose/wasmhouse/wasmhouse.toml").parse().unwrap();
     let connector: Value = serde_json::from_str(&read("compose/source.json")).unwrap();
     let [prefix, database] =
-        ["topic.prefix", "database.include.list"].map(|it| connector[it].as_str().unwrap());
+        ["topic.prefix", "database.include.list"].map(|key| connector[key].as_str().unwrap());
     let topics = regex::Regex::new(config["kafka"]["topics"][0].as_str().unwrap()).unwrap();
     assert!(topics.is_match(&format!("{prefix}.{database}.customers")));
     let clickhouse = &services["clickhouse"]["environment"];

@@ -136,10 +136,8 @@ fn a_run_goes_on_from_the_connector_s_offsets() {
 
 #[test]
 fn every_option_gets_a_verdict_and_no_secret_is_shown() {
-    let (case, file) = (
-        Case::default(),
-        source("tests/connect/everything.properties"),
-    );
+    let case = Case::default();
+    let file = source("tests/connect/everything.properties");
     let Ended { out, log, .. } = case.run(&["import", file.to_str().unwrap()]).ok();
     assert!(
         !out.contains("hunter2") && !log.contains("hunter2"),
@@ -159,12 +157,12 @@ fn every_option_gets_a_verdict_and_no_secret_is_shown() {
     for (option, _) in text
         .lines()
         .filter(|line| !line.starts_with([' ', '#']))
-        .filter_map(|it| it.split_once('='))
+        .filter_map(|line| line.split_once('='))
     {
         assert!(
             ["translated", "needless", "unsupported"]
                 .iter()
-                .any(|it| named(it, option)),
+                .any(|verdict| named(verdict, option)),
             "{option} vanished:\n{out}"
         );
     }
@@ -265,7 +263,8 @@ fn topics_reach_the_tables_that_the_connector_chose() {
             .map(|line| line["table"].as_str().unwrap().to_owned())
             .collect();
             let mut wanted = expected.map(|(_, table)| table);
-            (_, _) = (tables.sort(), wanted.sort_unstable());
+            tables.sort();
+            wanted.sort_unstable();
             assert_eq!(tables, wanted, "{topics}\n{options}");
         }
     }

@@ -42,7 +42,8 @@ fn an_empty_folder_becomes_a_plugin_on_live_traffic(language: &str) {
     let case = Case::with_table(
         "(id Int64, email String, __generation String) ENGINE = MergeTree ORDER BY id",
     );
-    let (folder, topic) = (case.path("my plugin's folder"), case.topic("t", 1));
+    let folder = case.path("my plugin's folder");
+    let topic = case.topic("t", 1);
     plugin(&["new", "--lang", language], &folder).ok();
     std::fs::write(folder.join("plugin.wasm"), probe("0000")).unwrap();
     case.configure_kafka("[[plugin]]\nuse = \"my plugin's folder/plugin.wasm\"");

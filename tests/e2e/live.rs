@@ -149,20 +149,14 @@ impl<'a> Workload<'a> {
     }
 
     fn change(&mut self, statements: usize) {
-        let (mut script, dialect, random) = (
-            String::from("BEGIN;\n"),
-            self.database.dialect,
-            &mut self.random,
-        );
+        let mut script = String::from("BEGIN;\n");
+        let dialect = self.database.dialect;
+        let random = &mut self.random;
         for _ in 0..statements {
-            let (key, other) = (
-                (random.u32(..150), random.u8(..2)),
-                (random.u32(..150), random.u8(..2)),
-            );
-            let (place, (column, kind)) = (
-                format!("WHERE id = {} AND line = {}", key.0, key.1),
-                random.choice(&self.columns).unwrap(),
-            );
+            let key = (random.u32(..150), random.u8(..2));
+            let other = (random.u32(..150), random.u8(..2));
+            let place = format!("WHERE id = {} AND line = {}", key.0, key.1);
+            let (column, kind) = random.choice(&self.columns).unwrap();
             let _ = match (self.keys.insert(key), random.u8(..10)) {
                 (true, _) => {
                     let values: String = self
@@ -233,7 +227,8 @@ impl<'a> Workload<'a> {
         };
         assert_eq!(truth.lines().count(), self.keys.len());
         if !eventually(|| mirror() == truth) {
-            let (mirror, log) = (mirror(), std::fs::read_to_string(&connect.log).unwrap());
+            let mirror = mirror();
+            let log = std::fs::read_to_string(&connect.log).unwrap();
             let first = mirror
                 .lines()
                 .zip(truth.lines())
@@ -248,11 +243,12 @@ impl<'a> Workload<'a> {
 
 #[test]
 fn the_mirror_equals_mysql_and_postgresql_under_random_changes() {
-    let (case, databases) = (Case::default(), [Database::mysql(), Database::postgres()]);
+    let case = Case::default();
+    let databases = [Database::mysql(), Database::postgres()];
     let mut workloads = databases.each_ref().map(Workload::new);
-    workloads
-        .iter_mut()
-        .for_each(|workload| workload.change(200));
+    for workload in &mut workloads {
+        workload.change(200);
+    }
     // Each is a table's name, its source, and its connector's modes.
     let mirrors = [
         ("my", 0, ""),
@@ -283,9 +279,9 @@ fn the_mirror_equals_mysql_and_postgresql_under_random_changes() {
             running.signal(Signal::KILL);
             running = case.start(&["run"]);
         }
-        mirrors.iter().for_each(|(name, source, _)| {
-            workloads[*source].await_mirror(&case, name, &running, &connect)
-        });
+        for (name, source, _) in &mirrors {
+            workloads[*source].await_mirror(&case, name, &running, &connect);
+        }
     }
     assert_eq!(case.dead_letters(), [""; 0]);
 }

@@ -8,10 +8,8 @@ use wasmhouse_tests::{assert_mentions, kafka};
 fn mirror(table: &str, create: &str, file: &str, partitions: i32, config: &str) -> Case {
     let case = Case::default();
     case.sql(create);
-    let (topic, events) = (
-        case.topic(table, partitions),
-        cdc::events(&format!("{table}/events.{file}.jsonl")),
-    );
+    let topic = case.topic(table, partitions);
+    let events = cdc::events(&format!("{table}/events.{file}.jsonl"));
     kafka::produce(&topic, events.clone());
     case.configure_kafka(config);
     let ended = case.run(&["run", "--until-end"]).ok();

@@ -127,15 +127,15 @@ fn a_group_starts_at_the_latest_offset_only_once() {
 #[test]
 fn aborted_transactions_are_neither_stored_nor_reported_as_gaps() {
     let (case, topic) = case(ONCE);
-    let (producer, time) = (
-        Producer::new(&[("transactional.id", &case.name)]),
-        Duration::from_secs(60),
-    );
+    let producer = Producer::new(&[("transactional.id", &case.name)]);
+    let time = Duration::from_secs(60);
     producer.client.init_transactions(time).unwrap();
     let running = case.start(&["run"]);
     for round in 0..6 {
         producer.client.begin_transaction().unwrap();
-        (round * 5..round * 5 + 5).for_each(|id| producer.send(&topic, &Event::numbered(id)));
+        for id in round * 5..round * 5 + 5 {
+            producer.send(&topic, &Event::numbered(id));
+        }
         producer.flush();
         if round % 2 == 0 {
             producer.client.commit_transaction(time)

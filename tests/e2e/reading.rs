@@ -16,12 +16,12 @@ fn every_compression_codec_is_read() {
     let topic = case.topic("t", 1);
     for codec in ["none", "gzip", "snappy", "lz4", "zstd"] {
         let producer = Producer::new(&[("compression.type", codec)]);
-        (0..100).for_each(|_| {
+        for _ in 0..100 {
             producer.send(
                 &topic,
                 &Event::of(json!({"codec": codec, "padding": "x".repeat(500)})),
-            )
-        });
+            );
+        }
         producer.flush();
     }
     case.configure_kafka("");
@@ -47,14 +47,14 @@ fn a_pattern_finds_a_topic_that_is_created_later() {
 fn a_run_to_the_end_passes_transaction_markers_and_aborted_records() {
     let case = Case::with_table(IDS);
     let topic = case.topic("t", 1);
-    let (producer, time) = (
-        Producer::new(&[("transactional.id", &case.name)]),
-        Duration::from_secs(60),
-    );
+    let producer = Producer::new(&[("transactional.id", &case.name)]);
+    let time = Duration::from_secs(60);
     producer.client.init_transactions(time).unwrap();
     for (ids, commits) in [(0..5, true), (5..8, false), (8..10, true), (10..12, false)] {
         producer.client.begin_transaction().unwrap();
-        ids.for_each(|id| producer.send(&topic, &Event::numbered(id)));
+        for id in ids {
+            producer.send(&topic, &Event::numbered(id));
+        }
         producer.flush();
         if commits {
             producer.client.commit_transaction(time)
@@ -246,9 +246,9 @@ fn a_topic_prefers_the_table_of_its_whole_name_and_routes_come_first() {
 #[test]
 fn two_topics_do_not_meet_in_one_table_by_accident() {
     let case = Case::with_table(IDS);
-    ["a.t", "b.t"]
-        .iter()
-        .for_each(|name| kafka::produce(&case.topic(name, 1), [Event::numbered(1)]));
+    for name in ["a.t", "b.t"] {
+        kafka::produce(&case.topic(name, 1), [Event::numbered(1)]);
+    }
     case.configure_kafka("");
     let ended = case.run(&["run", "--until-end"]).with_status(1);
     assert_mentions(&ended.log, &["a.t", "b.t", "would both go to", "[[route]]"]);

@@ -24,10 +24,8 @@ fn with_avro_orders() -> (Case, String) {
 
 #[test]
 fn orders_in_avro_give_the_same_table_and_the_same_json() {
-    let ((avro, _), registry) = (
-        with_avro_orders(),
-        orders_registry(Some("Basic dTpzM2NyZXQ=")),
-    );
+    let (avro, _) = with_avro_orders();
+    let registry = orders_registry(Some("Basic dTpzM2NyZXQ="));
     avro.configure_kafka(&format!(
         "registry = {{ url = '{}', user = 'u', password = 's3cret' }}",
         registry.url
@@ -61,7 +59,8 @@ fn orders_in_avro_give_the_same_table_and_the_same_json() {
 #[test]
 fn a_registry_that_is_down_is_waited_for() {
     for arguments in [&["run"][..], &["run", "--until-end"]] {
-        let ((case, topic), registry) = (with_avro_orders(), orders_registry(Some("Bearer t0ken")));
+        let (case, topic) = with_avro_orders();
+        let registry = orders_registry(Some("Bearer t0ken"));
         case.configure_kafka(&format!(
             "registry = {{ url = ['http://127.0.0.1:{}', '{}'], token = 't0ken' }}",
             wasmhouse_tests::process::free_port(),
@@ -78,10 +77,8 @@ fn a_registry_that_is_down_is_waited_for() {
 
 #[test]
 fn a_wrong_password_or_address_pauses_and_is_no_dead_letter() {
-    let ((case, topic), registry) = (
-        with_avro_orders(),
-        orders_registry(Some("Basic dTpzM2NyZXQ=")),
-    );
+    let (case, topic) = with_avro_orders();
+    let registry = orders_registry(Some("Basic dTpzM2NyZXQ="));
     for (url, status) in [
         (registry.url.replace("//", "//u:wr0ng@"), "401"),
         (
@@ -103,7 +100,8 @@ fn a_wrong_password_or_address_pauses_and_is_no_dead_letter() {
 
 #[test]
 fn records_that_cannot_be_read_are_dead_letters_and_replay_once_they_can() {
-    let (case, registry) = (Case::default(), orders_registry(None));
+    let case = Case::default();
+    let registry = orders_registry(None);
     let good = cdc::binary_events("orders/events.avro.jsonl").remove(0);
     let bytes = good.value.clone().unwrap();
     let bad = [
@@ -140,12 +138,10 @@ fn records_that_cannot_be_read_are_dead_letters_and_replay_once_they_can() {
 
 #[test]
 fn what_confluents_serializers_write_arrives_as_it_was_given_to_them() {
-    let (case, registry) = (
-        Case::default(),
-        Registry::start(
-            serde_json::from_str(&cdc::read("framed/registry.json")).unwrap(),
-            None,
-        ),
+    let case = Case::default();
+    let registry = Registry::start(
+        serde_json::from_str(&cdc::read("framed/registry.json")).unwrap(),
+        None,
     );
     for event in cdc::binary_events("framed/events.jsonl") {
         kafka::produce(&case.topic(event.topic.as_ref().unwrap(), 1), [event]);

@@ -117,10 +117,7 @@ fn a_replay_does_not_undo_a_truncate() {
     case.configure("tables.truncates = 'apply'");
     case.load(&[
         row(1, 1000),
-        Event {
-            key: None,
-            ..change("t", "null", "null")
-        },
+        change("t", "null", "null").without_key(),
         row(2, 2000),
     ])
     .ok();

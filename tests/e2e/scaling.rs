@@ -24,7 +24,8 @@ fn instances_join_and_leave_under_load_without_a_repeat() {
         "'group.protocol' = 'consumer'",
     ] {
         let case = plain_table();
-        let (topic, proxy) = (case.topic("t", 6), Proxy::to(&case.server));
+        let topic = case.topic("t", 6);
+        let proxy = Proxy::to(&case.server);
         case.configure_kafka(&format!("{ONCE}kafka.properties = {{ {protocol} }}"));
         let start = || case.start(&["run", "--clickhouse", &proxy.url]);
         let first = start();
@@ -32,12 +33,14 @@ fn instances_join_and_leave_under_load_without_a_repeat() {
             first.wait_until("the first rows", || case.count("t") > 0);
             proxy.once(&format!("INTO {}.t", case.name), Fault::LoseReply);
             let others = [start(), start()];
-            others.iter().for_each(|other| {
+            for other in &others {
                 other.wait_until("its share", || {
-                    (1..4).any(|it| other.log().contains(&format!("assigned: {it}")))
-                })
-            });
-            others.into_iter().for_each(|other| drop(other.stop().ok()));
+                    (1..4).any(|count| other.log().contains(&format!("assigned: {count}")))
+                });
+            }
+            for other in others {
+                other.stop().ok();
+            }
         });
         first.wait_until("every row", || case.committed(&topic, 6) == sent as i64);
         first.stop().ok();
@@ -52,12 +55,14 @@ fn instances_join_and_leave_under_load_without_a_repeat() {
 #[test]
 fn a_cooperative_handover_in_the_middle_of_a_round_repeats_nothing() {
     let case = plain_table();
-    let (topic, proxy) = (case.topic("t", 4), Proxy::to(&case.server));
+    let topic = case.topic("t", 4);
+    let proxy = Proxy::to(&case.server);
     case.configure_kafka(&format!(
         "{ONCE}kafka.properties = {{ 'partition.assignment.strategy' = 'cooperative-sticky' }}"
     ));
     proxy.once(&format!("INTO {}.t", case.name), Fault::HoldReply);
-    let (first, mut second) = (case.start(&["run", "--clickhouse", &proxy.url]), None);
+    let first = case.start(&["run", "--clickhouse", &proxy.url]);
+    let mut second = None;
     let sent = under_load(&topic, Event::numbered, || {
         first.wait_until("the insert", || proxy.struck() == 1);
         second
@@ -66,9 +71,9 @@ fn a_cooperative_handover_in_the_middle_of_a_round_repeats_nothing() {
         proxy.release();
     });
     first.wait_until("every row", || case.committed(&topic, 4) == sent as i64);
-    [first, second.unwrap()]
-        .into_iter()
-        .for_each(|running| drop(running.stop().ok()));
+    for running in [first, second.unwrap()] {
+        running.stop().ok();
+    }
     assert_eq!(
         case.sql("SELECT count(), uniqExact(id) FROM t"),
         format!("{sent}\t{sent}")
@@ -82,16 +87,15 @@ fn instances_race_to_create_and_alter_the_same_table() {
         let topic = case.topic("t", 6);
         case.configure_kafka(delivery);
         let instances = [(); 3].map(|()| case.start(&["run"]));
-        instances
-            .iter()
-            .for_each(|instance| instance.wait_for_log("partitions assigned: 2"));
+        for instance in &instances {
+            instance.wait_for_log("partitions assigned: 2");
+        }
         let event = |id: usize| {
             // Each partition widens `n` at its own pace, and gains its own columns.
-            let (stage, partition) = (id / 120, id % 6);
-            let (width, added) = (
-                ["!int8", "!int16", "int32", "int64"][(stage + partition) % 4],
-                format!("c{stage}_{}", partition % 2),
-            );
+            let stage = id / 120;
+            let partition = id % 6;
+            let width = ["!int8", "!int16", "int32", "int64"][(stage + partition) % 4];
+            let added = format!("c{stage}_{}", partition % 2);
             let event = change(
                 "c",
                 "null",
@@ -109,9 +113,9 @@ fn instances_race_to_create_and_alter_the_same_table() {
         };
         kafka::produce(&topic, (0..480).map(event));
         instances[0].wait_until("every row", || case.committed(&topic, 6) == 480);
-        instances
-            .into_iter()
-            .for_each(|instance| drop(instance.stop().ok()));
+        for instance in instances {
+            instance.stop().ok();
+        }
         let right = "n = bitShiftLeft(toInt64(100), [0, 8, 24, 56][(intDiv(id, 120) + id % 6) % 4 + 1]) AND coalesce(COLUMNS('^c')) = 'x'";
         assert_eq!(
             (
@@ -127,7 +131,8 @@ fn instances_race_to_create_and_alter_the_same_table() {
 #[test]
 fn a_second_url_takes_over_from_the_first() {
     let case = plain_table();
-    let (topic, first) = (case.topic("t", 2), Proxy::to(&case.server));
+    let topic = case.topic("t", 2);
+    let first = Proxy::to(&case.server);
     case.configure_kafka(ONCE);
     let urls = format!(
         "http://127.0.0.1:{},{},{}",
@@ -141,7 +146,9 @@ fn a_second_url_takes_over_from_the_first() {
             first.count(&format!("INTO {}.t", case.name)) > 0
         });
         first.once(&format!("INTO {}.t", case.name), Fault::LoseReply);
-        (0..1000).for_each(|_| first.once("INSERT", Fault::Cut));
+        for _ in 0..1000 {
+            first.once("INSERT", Fault::Cut);
+        }
         running.wait_for_log(&format!("going on with {}", case.server.url));
     });
     running.wait_until("every row", || case.committed(&topic, 2) == sent as i64);
@@ -154,7 +161,8 @@ fn a_second_url_takes_over_from_the_first() {
 
 /// Two servers that are the shards of the cluster `two`.
 fn two_shards() -> (Vec<ClickHouse>, Case) {
-    let (ports, mut servers) = ([free_port(), free_port()], Vec::new());
+    let ports = [free_port(), free_port()];
+    let mut servers = Vec::new();
     let shards = ports
         .map(|port| {
             format!("<shard><replica><host>127.0.0.1</host><port>{port}</port></replica></shard>")
@@ -238,7 +246,8 @@ fn a_distributed_table_gets_each_row_once_on_its_shard() {
             case.name
         ))
     };
-    let (topic, proxy) = (case.topic("t", 2), Proxy::to(&case.server));
+    let topic = case.topic("t", 2);
+    let proxy = Proxy::to(&case.server);
     kafka::produce(&topic, (0..100).map(Event::numbered));
     case.configure_kafka(ONCE);
     spread("rand()");
@@ -271,7 +280,9 @@ fn too_many_parts_is_waited_out_without_a_repeat() {
         let proxy = Proxy::to(&case.server);
         kafka::produce(&case.topic("t", 1), [Event::numbered(1)]);
         case.configure_kafka(delivery);
-        (0..5).for_each(|_| proxy.once(&format!("INTO {}.t", case.name), Fault::Refuse(252)));
+        for _ in 0..5 {
+            proxy.once(&format!("INTO {}.t", case.name), Fault::Refuse(252));
+        }
         case.run(&["run", "--until-end", "--clickhouse", &proxy.url])
             .ok();
         assert_eq!((proxy.struck(), case.count("t")), (5, 1));
@@ -301,13 +312,16 @@ fn a_batch_with_too_many_partitions_or_bad_rows_is_split() {
 #[test]
 fn small_bursts_with_restarts_lose_and_repeat_nothing() {
     let case = plain_table();
-    let (topic, producer) = (case.topic("t", 4), Producer::new(&[("linger.ms", "0")]));
+    let topic = case.topic("t", 4);
+    let producer = Producer::new(&[("linger.ms", "0")]);
     case.configure_kafka(&format!("{ONCE}{QUICK_GROUP}batch.max_rows = 500"));
     for round in 0..4 {
-        let (running, before) = (case.start(&["run"]), case.count("t"));
+        let running = case.start(&["run"]);
+        let before = case.count("t");
         for burst in round * 250..round * 250 + 250 {
-            (burst * 29..burst * 29 + 29)
-                .for_each(|id| producer.send(&topic, &Event::numbered(id)));
+            for id in burst * 29..burst * 29 + 29 {
+                producer.send(&topic, &Event::numbered(id));
+            }
             producer.client.poll(std::time::Duration::ZERO);
         }
         producer.flush();

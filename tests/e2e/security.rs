@@ -78,16 +78,15 @@ fn signed_token(folder: &Path) -> String {
 }
 
 fn secured_broker(folder: &Path, [tls, sasl]: &[String; 2]) -> Broker {
-    let (read, at) = (
-        |name: &str| std::fs::read_to_string(folder.join(name)).unwrap(),
-        folder.display(),
-    );
+    let read = |name: &str| std::fs::read_to_string(folder.join(name)).unwrap();
+    let at = folder.display();
     std::fs::write(
         folder.join("store.pem"),
         read("server.key") + &read("server.pem"),
     )
     .unwrap();
-    let (module, listener) = ("org.apache.kafka.common.security", "listener.name.sasl_ssl");
+    let module = "org.apache.kafka.common.security";
+    let listener = "listener.name.sasl_ssl";
     let settings = format!(
         "ssl.keystore.type=PEM\nssl.keystore.location={at}/store.pem\nssl.truststore.type=PEM\nssl.truststore.location={at}/ca.pem\n\
          listener.name.ssl.ssl.client.auth=required\nsasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER\n\
@@ -112,11 +111,10 @@ fn secured_broker(folder: &Path, [tls, sasl]: &[String; 2]) -> Broker {
 
 #[test]
 fn kafka_is_read_over_tls_with_each_way_to_sign_in() {
-    let (folder, listeners) = (
-        certificates(),
-        [(); 2].map(|()| format!("127.0.0.1:{}", free_port())),
-    );
-    let (token, at) = (signed_token(folder.path()), folder.path().display());
+    let folder = certificates();
+    let listeners = [(); 2].map(|()| format!("127.0.0.1:{}", free_port()));
+    let token = signed_token(folder.path());
+    let at = folder.path().display();
     let issuer = http::serve(move |request| match request.header("authorization") {
         Some(given)
             if given == format!("Basic {}", BASE64_STANDARD.encode(format!("sink:{SECRET}"))) =>
@@ -136,10 +134,8 @@ fn kafka_is_read_over_tls_with_each_way_to_sign_in() {
         std::fs::rename(case.path("wasmhouse.toml"), case.path(&file)).unwrap();
         case.start(&["run", "-c", &file, "--until-end", "--brokers", listener])
     };
-    let (tls, trust) = (
-        "security.protocol = 'ssl'\n",
-        format!("ssl.ca.location = '{at}/ca.pem'\n"),
-    );
+    let tls = "security.protocol = 'ssl'\n";
+    let trust = format!("ssl.ca.location = '{at}/ca.pem'\n");
     let sasl = |mechanism: &str, more: &str| {
         format!("security.protocol = 'sasl_ssl'\n{trust}sasl.mechanism = '{mechanism}'\n{more}")
     };
@@ -203,8 +199,10 @@ fn guarded_server(folder: &Path) -> ClickHouse {
 
 #[test]
 fn clickhouse_is_written_over_https_with_a_private_authority_and_a_password() {
-    let (folder, port) = (certificates(), free_port());
-    let (server, at) = (guarded_server(folder.path()), folder.path().display());
+    let folder = certificates();
+    let port = free_port();
+    let server = guarded_server(folder.path());
+    let at = folder.path().display();
     let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
         .map(|kind| format!("{kind}_temp_path {at};"))
         .concat();
@@ -230,18 +228,16 @@ fn clickhouse_is_written_over_https_with_a_private_authority_and_a_password() {
 
     let case = Case::on(server.http.clone());
     case.sql(&format!("CREATE TABLE t {IDS}"));
-    ["ca.pem", "client.pem", "client.key"]
-        .iter()
-        .for_each(|name| case.write(name, std::fs::read(folder.path().join(name)).unwrap()));
+    for name in ["ca.pem", "client.pem", "client.key"] {
+        case.write(name, std::fs::read(folder.path().join(name)).unwrap());
+    }
     let load = |credentials: &str, tls: &str| {
         let database = &case.name;
         case.write("wasmhouse.toml", format!("[clickhouse]\nurl = 'https://{credentials}@127.0.0.1:{port}'\ndatabase = '{database}'\ntls = {{ {tls} }}"));
         discreet(case.load(&[Event::numbered(1)]))
     };
-    let (right, all) = (
-        format!("sink:{SECRET}"),
-        "ca = 'ca.pem', cert = 'client.pem', key = 'client.key'",
-    );
+    let right = format!("sink:{SECRET}");
+    let all = "ca = 'ca.pem', cert = 'client.pem', key = 'client.key'";
     assert_mentions(
         &load(&right, "").with_status(1).log,
         &["certificate", "tls = { ca"],
@@ -268,12 +264,12 @@ fn a_table_that_the_user_may_not_write_pauses_only_its_topic() {
     let mut server = guarded_server(folder.path());
     for delivery in ["", crate::exactly_once::ONCE] {
         let case = Case::on(server.http.clone());
-        ["t", "locked"].iter().for_each(|table| {
-            drop(case.sql(&format!(
+        for table in ["t", "locked"] {
+            case.sql(&format!(
                 "CREATE TABLE {table} {IDS} {}",
                 crate::exactly_once::WINDOW
-            )))
-        });
+            ));
+        }
         let engines = "<query>GRANT TABLE ENGINE ON *</query>";
         let mut grant = |but: &str| {
             let all = format!(

@@ -24,7 +24,8 @@ pub struct Eventful {
 impl Eventful {
     pub fn start() -> Self {
         let case = Case::with_table(TABLE);
-        let (flowing, paused) = (case.topic("t", 2), case.topic("missing", 1));
+        let flowing = case.topic("t", 2);
+        let paused = case.topic("missing", 1);
         case.write("<b>\"probe.wasm", probe("0000"));
         case.configure_kafka(&format!(
             "clickhouse.settings.log_comment = '{SECRET}'\nhttp.listen = '127.0.0.1:0'\n[[plugin]]\nuse = '<b>\"probe.wasm'"
@@ -36,13 +37,7 @@ impl Eventful {
             json!({"id": MARKUP}),
         ];
         kafka::produce(&flowing, (0..20).map(Event::numbered));
-        kafka::produce(
-            &flowing,
-            odd.map(|value| Event {
-                partition: Some(0),
-                ..Event::of(value)
-            }),
-        );
+        kafka::produce(&flowing, odd.map(|value| Event::of(value).in_partition(0)));
         kafka::produce(&paused, (0..7).map(Event::numbered));
         let running = case.start(&["run"]);
         let run = Self {
@@ -106,11 +101,12 @@ fn the_page_shows_in_a_browser_what_is_wrong_and_keeps_records_as_text() {
                 .as_array()
                 .unwrap()
                 .iter()
-                .any(|it| it.as_f64() > Some(0.0))
+                .any(|sample| sample.as_f64() > Some(0.0))
         };
         has(0, "lags") && has(1, "rates")
     });
-    let (document, report) = (run.page.rendered(), run.page.report());
+    let document = run.page.rendered();
+    let report = run.page.report();
     let generation = run
         .case
         .sql("SELECT DISTINCT generation FROM wasmhouse_dead_letters");
@@ -155,7 +151,9 @@ fn the_page_shows_in_a_browser_what_is_wrong_and_keeps_records_as_text() {
 #[test]
 fn metrics_count_each_record_once_and_a_paused_topic_is_unhealthy_until_it_is_mended() {
     let run = Eventful::start();
-    let (flowing, paused, page) = (&run.flowing, &run.paused, &run.page);
+    let flowing = &run.flowing;
+    let paused = &run.paused;
+    let page = &run.page;
     for (series, value) in [
         (
             format!("wasmhouse_records_total{{topic=\"{flowing}\"}}"),
@@ -247,10 +245,8 @@ fn a_run_is_alive_but_not_ready_while_clickhouse_is_away() {
 #[test]
 fn the_lag_is_unknown_and_the_run_not_ready_while_kafka_is_away() {
     // The real broker is shared, so it cannot be stopped.
-    let (case, cluster) = (
-        Case::with_table(TABLE),
-        rdkafka::mocking::MockCluster::new(1).unwrap(),
-    );
+    let case = Case::with_table(TABLE);
+    let cluster = rdkafka::mocking::MockCluster::new(1).unwrap();
     cluster.create_topic("t", 1, 1).unwrap();
     let running = case.start(&[
         "run",
@@ -288,10 +284,8 @@ fn the_lag_is_unknown_and_the_run_not_ready_while_kafka_is_away() {
 fn an_address_that_cannot_be_used_is_refused_with_its_fix() {
     let case = Case::with_table(TABLE);
     let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let (address, input) = (
-        taken.local_addr().unwrap().to_string(),
-        case.write_events(&[Event::numbered(1)]),
-    );
+    let address = taken.local_addr().unwrap().to_string();
+    let input = case.write_events(&[Event::numbered(1)]);
     let ended = case
         .run(&["run", "--input", input, "--http", &address])
         .with_status(1);

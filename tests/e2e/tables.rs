@@ -24,10 +24,12 @@ fn preview_shows_the_statements_that_a_run_would_make() {
     ]);
     let statements = case.run(&["preview", "--ddl", "--input", events]).ok().out;
     assert_eq!(case.sql("SHOW TABLES"), "");
-    statements
+    for statement in statements
         .split(";\n")
-        .filter(|it| !it.trim().is_empty())
-        .for_each(|statement| drop(case.verbatim(statement)));
+        .filter(|text| !text.trim().is_empty())
+    {
+        case.verbatim(statement);
+    }
     assert_eq!(types(&case), "id Int64, a Int32, b Nullable(String)");
     assert!(
         !case

@@ -164,8 +164,10 @@ fn flatten_differs_from_java_only_where_java_loses_or_invents_a_value() {
             let is_tombstone = event.value.is_none();
             let ended = preview(&only(&["flatten"]), &[event]);
             match (
-                departures.iter().find(|it| (it.0, it.1) == (form, offset)),
-                java.iter().find(|it| it.0 == offset),
+                departures
+                    .iter()
+                    .find(|(of, at, _)| (*of, *at) == (form, offset)),
+                java.iter().find(|(at, _)| *at == offset),
             ) {
                 (Some((.., Some(row))), _) => {
                     assert_eq!(
@@ -208,7 +210,7 @@ fn unwrap_drops_debeziums_bookkeeping_and_nothing_else() {
         let events = cdc::events(&format!("mysql-lifecycle/events.{form}.jsonl"));
         let bookkeeping: Vec<_> = events
             .into_iter()
-            .filter(|it| !it.topic.as_ref().unwrap().contains(".life."))
+            .filter(|event| !event.topic.as_ref().unwrap().contains(".life."))
             .collect();
         assert!(bookkeeping.len() > 50);
         assert_eq!(rows("", &bookkeeping), [Value::Null; 0]);
@@ -235,10 +237,7 @@ fn unwrap_builds_deletes_from_tombstones_on_request() {
 
 #[test]
 fn unwrap_gives_both_sides_of_an_update_where_there_is_no_key() {
-    let update = Event {
-        key: None,
-        ..change("u", r#"{"n":1}"#, r#"{"n":2}"#)
-    };
+    let update = change("u", r#"{"n":1}"#, r#"{"n":2}"#).without_key();
     assert_eq!(
         rows("", &[update]),
         [json!({"n": 1, "__deleted": 1}), json!({"n": 2})]

@@ -32,7 +32,7 @@ pub fn sources(scenario: &str) -> Vec<Source> {
             .as_array()
             .unwrap()
             .iter()
-            .map(|it| (text(&it["name"]), text(&it["type"]).to_lowercase()))
+            .map(|column| (text(&column["name"]), text(&column["type"]).to_lowercase()))
             .collect(),
         truth: rows(cdc::json_lines(&cdc::read(&format!(
             "{scenario}/truth.{table}.jsonl"
@@ -139,7 +139,7 @@ impl Source {
                 name
             };
             match quoted(stored) {
-                _ if !present.lines().any(|it| it == stored) => "NULL".to_owned(),
+                _ if !present.lines().any(|line| line == stored) => "NULL".to_owned(),
                 column if hex_bytes && is_binary(kind) && kind.ends_with("[]") => {
                     format!("arrayMap(it -> hex(it), {column})")
                 }
@@ -162,7 +162,7 @@ impl Source {
             .map(column)
             .collect::<Vec<_>>()
             .join(", ");
-        let query = if present.lines().any(|it| it == "__sign") {
+        let query = if present.lines().any(|line| line == "__sign") {
             format!(
                 "SELECT * FROM (SELECT {columns}, sum(__sign) AS copies FROM {} GROUP BY ALL) ARRAY JOIN range(copies) AS copy",
                 self.table
@@ -215,17 +215,15 @@ impl Source {
 #[track_caller]
 pub fn assert_equals_source(case: &Case, scenario: &str) {
     for source in sources(scenario) {
-        let (stored, truth) = (
-            source.keyed(&source.stored(case, true)),
-            source.keyed(&source.truth),
-        );
+        let stored = source.keyed(&source.stored(case, true));
+        let truth = source.keyed(&source.truth);
         assert_eq!(
             stored.keys().collect::<Vec<_>>(),
             truth.keys().collect::<Vec<_>>()
         );
-        truth
-            .iter()
-            .for_each(|(key, row)| assert_eq!(&stored[key], row));
+        for (key, row) in &truth {
+            assert_eq!(&stored[key], row);
+        }
     }
     assert_eq!(case.dead_letters(), [""; 0]);
 }

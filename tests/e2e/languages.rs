@@ -186,11 +186,10 @@ fn a_wrong_config_is_refused(language: &str) {
     }
 }
 
-/// Languages differ in what endless recursion runs out of first, and in whether they catch that.
+/// Only Python counts its own calls, and stops endless recursion before the sandbox does.
 fn cause_of_recursion(language: &str) -> &'static str {
     match language {
         "python" => "RecursionError",
-        "js" => "RangeError",
         _ => "trapped: call stack exhausted",
     }
 }

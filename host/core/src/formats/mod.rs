@@ -16,4 +16,6 @@ pub mod letters;
 pub mod offset_metadata;
 pub mod outbox;
 pub mod pieces;
+#[cfg(test)]
+mod stored_tests;
 pub mod truncates;

@@ -186,14 +186,6 @@ fn a_wrong_config_is_refused(language: &str) {
     }
 }
 
-/// Only Python counts its own calls, and stops endless recursion before the sandbox does.
-fn cause_of_recursion(language: &str) -> &'static str {
-    match language {
-        "python" => "RecursionError",
-        _ => "trapped: call stack exhausted",
-    }
-}
-
 fn each_misbehaviour_costs_one_dead_letter(language: &str) {
     let short_time = "timeout = '1s'";
     let small_memory = "memory = '64MiB'\ntimeout = '1m'";
@@ -202,7 +194,7 @@ fn each_misbehaviour_costs_one_dead_letter(language: &str) {
         ("raise", "", "told to raise"),
         ("loop", short_time, too_long),
         ("eat", small_memory, "limit is 64.0 MiB"),
-        ("recurse", small_memory, cause_of_recursion(language)),
+        ("recurse", small_memory, "trapped: call stack exhausted"),
     ];
     // Rust's target and QuickJS have no way to sleep.
     if ["go", "python", "c"].contains(&language) {

@@ -103,8 +103,9 @@ impl Instance {
         }
     }
 
-    /// As the driver does: with a transaction open, the partitions that stay are dropped too, and assigned again.
-    fn revoke(&mut self, revoked: usize, now: Instant) {
+    /// As the driver does: with a transaction open, the partitions that stay are dropped too. Returns those, which
+    /// have to be assigned again.
+    fn revoke(&mut self, revoked: usize) -> Vec<usize> {
         let mut reloaded = self.owned();
         reloaded.retain(|&index| index != revoked && self.ledger.has_open_transaction());
         let mut gone = Vec::new();
@@ -115,7 +116,7 @@ impl Instance {
         }
         let abandoned = self.ledger.revoke(&gone);
         self.tasks.retain(|task| !abandoned.contains(&task.id));
-        self.assign(&reloaded, now);
+        reloaded
     }
 
     fn start(&mut self, transaction: Transaction<Output>) {
@@ -332,12 +333,16 @@ fn simulate(seed: u64, instances: usize, loosens: bool) -> Servers {
 }
 
 fn move_partition(group: &mut [Instance], index: usize, to: usize, now: Instant) {
-    for instance in group.iter_mut() {
+    for (member, instance) in group.iter_mut().enumerate() {
+        let mut assigned = Vec::new();
         if instance.owned().contains(&index) {
-            instance.revoke(index, now);
+            assigned = instance.revoke(index);
         }
+        if member == to {
+            assigned.push(index);
+        }
+        instance.assign(&assigned, now);
     }
-    group[to].assign(&[index], now);
 }
 
 /// A batch that is spent for one instance may still be named by another's partitions.

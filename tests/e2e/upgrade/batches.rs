@@ -2,10 +2,10 @@
 
 use crate::exactly_once::ONCE;
 use std::collections::BTreeSet;
-use wasmhouse_tests::assert_mentions;
 use wasmhouse_tests::case::Case;
 use wasmhouse_tests::cdc::Event;
 use wasmhouse_tests::kafka;
+use wasmhouse_tests::process::Running;
 use wasmhouse_tests::proxy::Proxy;
 use wasmhouse_tests::release::Release;
 use wasmhouse_tests::stored::Stored;
@@ -79,9 +79,9 @@ impl Stopped {
     pub fn finish(&self) -> BTreeSet<String> {
         let batch = self.stored.batch();
         let proxy = Proxy::recording(&self.case.server);
-        let log = self.run(&proxy.url);
-        assert_mentions(&log, &[&format!("finishing the batch {batch}")]);
-        assert_eq!(self.case.count("wasmhouse_outbox"), 0);
+        let running = self.start(&proxy.url);
+        running.wait_for_log(&format!("finishing the batch {batch}"));
+        self.stop_when_the_outbox_is_empty(running);
         let mut tokens = BTreeSet::new();
         for exchange in proxy.exchanges() {
             let token = exchange.request.parameter("insert_deduplication_token");
@@ -90,10 +90,17 @@ impl Stopped {
         tokens
     }
 
-    fn run(&self, url: &str) -> String {
-        let group = self.group.as_str();
-        let arguments = ["run", "--until-end", "--group", group, "--clickhouse", url];
-        self.case.run(&arguments).ok().log
+    fn start(&self, url: &str) -> Running {
+        self.case
+            .start(&["run", "--group", &self.group, "--clickhouse", url])
+    }
+
+    /// A run that is ending gives the outbox only a few seconds, so this waits before it ends the run.
+    fn stop_when_the_outbox_is_empty(&self, running: Running) {
+        running.wait_until("an empty outbox", || {
+            self.case.count("wasmhouse_outbox") == 0
+        });
+        running.stop().ok();
     }
 
     pub fn rows(&self, table: &str) -> String {
@@ -124,9 +131,12 @@ fn a_committed_batch_is_stored_with_the_tokens_of_its_release_and_the_outbox_ser
         // The stored topics outlive this test, so the new batch comes from a topic that is deleted again.
         let case = &stopped.case;
         case.sql("CREATE TABLE later AS plain");
-        let topic = case.topic("later", 1);
+        let topic = format!("{}.later", case.name);
+        kafka::replace_topic(&topic, 1);
         kafka::produce(&topic, (0..10).map(Event::numbered));
-        stopped.run(&case.server.url);
+        let running = stopped.start(&case.server.url);
+        running.wait_until("the new rows", || case.count("later") >= 10);
+        stopped.stop_when_the_outbox_is_empty(running);
         kafka::delete_topic(&topic);
         assert_eq!(
             case.sql("SELECT count(), uniqExact(id) FROM later"),

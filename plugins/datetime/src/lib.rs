@@ -2,6 +2,7 @@
 
 mod reading;
 mod structured;
+mod written;
 mod zone;
 
 use reading::Reading;

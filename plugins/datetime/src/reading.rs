@@ -1,6 +1,7 @@
-//! The ways that a time can be written in a record, and the text that each becomes.
+//! The ways that a time can be written in a record.
 
 use crate::structured::Structured;
+use crate::written::Time;
 use crate::zone::Zone;
 use jiff::fmt::strtime::BrokenDownTime;
 use wasmhouse_sdk::json::Field;
@@ -20,18 +21,6 @@ pub enum Reading {
     IsoWall,
     Pattern(String),
     Structured(Structured),
-}
-
-pub enum Time {
-    Date(i64),
-    Wall(Moment, u32),
-    Zoned(Moment, u32, i32),
-    SinceMidnight(i64, u32),
-    Infinity {
-        negative: bool,
-    },
-    /// Text that needs no escapes.
-    Text(String),
 }
 
 impl Reading {
@@ -220,34 +209,4 @@ fn by_pattern(pattern: &str, text: &str) -> std::result::Result<Time, jiff::Erro
         Some(offset) => Time::Zoned(wall, needed_digits(wall), offset.seconds()),
         None => Time::Wall(wall, needed_digits(wall)),
     })
-}
-
-impl Time {
-    /// Appends the time as a JSON string.
-    pub fn write(&self, zone: &Zone, out: &mut String) {
-        let mut zoned = |wall: Moment, digits: u32, offset: i32| {
-            out.push('"');
-            time::push_date_time(out, wall, digits);
-            time::push_offset(out, offset);
-        };
-        match *self {
-            Self::Wall(wall, digits) => zoned(wall, digits, zone.offset_at(wall.seconds)),
-            Self::Zoned(wall, digits, offset) => zoned(wall, digits, offset),
-            Self::Date(days) => {
-                out.push('"');
-                time::push_date(out, days);
-            }
-            Self::SinceMidnight(ticks, digits) => {
-                out.push('"');
-                time::push_duration(out, ticks, digits);
-            }
-            Self::Text(ref text) => out.extend(["\"", text]),
-            Self::Infinity { negative } => out.push_str(if negative {
-                "\"-infinity"
-            } else {
-                "\"infinity"
-            }),
-        }
-        out.push('"');
-    }
 }

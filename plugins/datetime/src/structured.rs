@@ -1,6 +1,6 @@
 //! Debezium's `time.precision.mode=structured`, in which a time is an object of its parts.
 
-use crate::reading::Time;
+use crate::written::Time;
 use std::fmt::Write;
 use wasmhouse_sdk::Value;
 use wasmhouse_sdk::time::{self, Moment};

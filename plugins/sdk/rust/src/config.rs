@@ -1,7 +1,7 @@
 //! Reads a plugin's `config`, with messages that say what is allowed.
 
-use crate::json::Kind;
-use crate::{Result, Value};
+use crate::error::Result;
+use wasmhouse_values::json::{Kind, Value};
 
 #[derive(Debug, Clone, Copy)]
 pub struct Config<'a>(pub(crate) Value<'a>);

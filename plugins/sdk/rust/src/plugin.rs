@@ -1,7 +1,11 @@
 //! The friendly way to write a plugin, built on the fast one.
 
+use crate::bindings::exports::wasmhouse::plugin::transform::Change;
+use crate::config::Config;
+use crate::error::Result;
+use crate::record::Record;
+use crate::row::Row;
 use crate::scan::{Emitted, Message, Outcome, Output, Shape, ShapeId, Shapes, Target, Transform};
-use crate::{Change, Config, Record, Result, Row};
 
 pub trait Plugin: Sized + 'static {
     /// Whether records carry their headers, which costs time.

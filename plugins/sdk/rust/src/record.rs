@@ -1,8 +1,10 @@
 //! One Kafka record, for a plugin to read and change.
 
+use crate::bindings::exports::wasmhouse::plugin::transform::Change;
+use crate::row::Row;
 use crate::scan::Message;
-use crate::{Change, Row, Value};
 use std::ops::{Deref, DerefMut};
+use wasmhouse_values::json::Value;
 
 /// Has all the methods of [`Row`], which read and edit its value.
 #[derive(Debug)]

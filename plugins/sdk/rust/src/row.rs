@@ -1,7 +1,7 @@
 //! A JSON object with edits laid over it. The host applies them, so what is not edited keeps its exact text.
 
-use crate::json::Object;
-use crate::{Change, ToJson, Value};
+use crate::bindings::exports::wasmhouse::plugin::transform::Change;
+use wasmhouse_values::json::{Object, ToJson, Value};
 
 #[derive(Debug, Clone)]
 pub struct Row<'a> {

@@ -1,9 +1,12 @@
 //! Drives a transform over the chunks that the host sends.
 
 use crate::bindings::exports::wasmhouse::plugin::transform as wit;
+use crate::bindings::wasmhouse::plugin::host::{Level, log};
+use crate::config::Config;
+use crate::error::Result;
 use crate::scan::{Message, Outcome, Output, Shape, Shapes, Transform};
-use crate::{Config, Level, Result, Value, json};
 use std::cell::RefCell;
+use wasmhouse_values::json::{self, Value};
 
 const MAX_PLANS: usize = 64;
 /// Every chunk's answer carries all the shapes of its plan, so a plan that has gathered many starts afresh.
@@ -26,7 +29,7 @@ impl<T: Exported> wit::Guest for T {
     fn configure(config: String) -> std::result::Result<wit::Needs, String> {
         // A panic is only a trap to the host, so its message has to go out first.
         std::panic::set_hook(Box::new(|panic| {
-            crate::log(Level::Error, &panic.to_string().replace('\n', " "))
+            log(Level::Error, &panic.to_string().replace('\n', " "))
         }));
         let running = T::start(&config).map_err(|error| error.0)?;
         let headers = running.needs_headers();

@@ -1,8 +1,11 @@
 //! The fast way to write a plugin: plan once for each shape, then read spans and append text for each record.
 
 use crate::bindings::exports::wasmhouse::plugin::transform as wit;
-use crate::schema::Schema;
-use crate::{Change, Config, Result, ToJson, Value};
+use crate::bindings::exports::wasmhouse::plugin::transform::Change;
+use crate::config::Config;
+use crate::error::Result;
+use wasmhouse_values::json::{ToJson, Value};
+use wasmhouse_values::schema::Schema;
 
 pub use wit::{Column, Header, Target};
 

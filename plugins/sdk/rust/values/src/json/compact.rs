@@ -7,7 +7,7 @@
 use super::classes::{self, Classes};
 use super::skip::byte_at;
 use super::text::unicode_escape;
-use super::validate::{MAX_DEPTH, after_digits, scalar};
+use super::tokens::{MAX_DEPTH, after_digits, scalar};
 use super::window::{SPAN, Strings, bits};
 
 fn has_bit_instructions() -> bool {
@@ -210,7 +210,7 @@ fn check(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::json::validate::token_by_token;
+    use crate::json::tokens::token_by_token;
 
     /// With each kind of token, escape and nesting.
     const SAMPLE: &str = r#"{"a":[0,-1.5e+3,10,{},[],[[true]],{"b\"":null},"]"],"é\ud83d\ude42\n":"\\\\\"{,:","n":{"f":false,"z":0,"m":123456789012345678901234.5E1}}"#;

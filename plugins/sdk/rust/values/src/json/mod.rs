@@ -8,6 +8,7 @@ mod compact;
 mod digits;
 mod skip;
 mod text;
+mod tokens;
 mod validate;
 mod value;
 mod window;
@@ -16,7 +17,8 @@ mod write;
 pub use digits::short_digits;
 pub use skip::contains;
 pub use text::{has_escape, push_quoted, quoted, unescape_into};
-pub use validate::{MAX_DEPTH, SyntaxError, validate};
+pub use tokens::{MAX_DEPTH, SyntaxError};
+pub use validate::validate;
 pub use value::{Field, Fields, Items, Kind, Value};
 pub use write::{Object, Splice, ToJson};
 

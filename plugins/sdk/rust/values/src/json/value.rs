@@ -3,7 +3,8 @@
 use super::digits::short_digits;
 use super::skip::{self, byte_at, spaces};
 use super::text::{has_escape, unescape_into};
-use super::validate::{SyntaxError, validate};
+use super::tokens::SyntaxError;
+use super::validate::validate;
 use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::fmt;

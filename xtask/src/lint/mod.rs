@@ -1,6 +1,7 @@
 //! `cargo xtask lint`.
 
 mod guests;
+mod imports;
 
 use crate::build::Profile;
 use crate::setup::{self, Need};
@@ -21,6 +22,7 @@ pub fn all() -> Result<()> {
     for manifest in ["Cargo.toml", "fuzz/Cargo.toml"] {
         run(cargo().args(["fmt", "--all", "--check", "--manifest-path", manifest]))?;
     }
+    imports::check()?;
     plugins::check()?;
 
     let mut deny = environment.apply(command("cargo-deny"));

@@ -5,13 +5,13 @@ use super::lost_rows::LostRows;
 use super::prepare::Prepared;
 use super::reencode::encode_again;
 use super::store::{Purpose, Verdict, fresh_token};
-use super::uniform::Uniform;
-use super::{dead_letters, shards};
+use super::uniform::{Uniform, rows_kept};
+use super::{constraints, dead_letters, shards};
 use crate::clickhouse::{Error, ErrorClass, Insert, InsertKind};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 use tokio::sync::watch;
-use wasmhouse_core::delivery::isolate::{self, Answer, Destination};
+use wasmhouse_core::delivery::isolate::{self, Answer, BadRecords, Destination, Discarded};
 use wasmhouse_core::encode::native::Body;
 use wasmhouse_core::problem::Problem;
 use wasmhouse_core::record::{Cause, DeadLetter, Stage};
@@ -103,6 +103,14 @@ impl isolate::Piece for Piece {
         })
     }
 
+    fn without(&self, records: &[usize]) -> Self {
+        let kept = rows_kept(self.rows.records().map(|record| record.count), records);
+        Self {
+            is_on_one_shard: self.is_on_one_shard,
+            ..Self::new(self.rows.only_rows(&kept), self.purpose)
+        }
+    }
+
     fn is_on_one_shard(&self) -> bool {
         self.is_on_one_shard
     }
@@ -175,15 +183,32 @@ impl Destination for Direct<'_> {
         shares.iter().map(piece_of).collect()
     }
 
-    async fn dead_letter(&mut self, record: &Piece, problem: Problem) {
-        let encoded = &record.rows.chunks()[0];
+    async fn find_bad(&mut self, piece: &Piece, problem: &Problem) -> Option<BadRecords> {
+        let rows = &piece.rows;
+        let row_counts: Vec<_> = rows.records().map(|record| record.count).collect();
+        constraints::find_bad(
+            &self.context.store,
+            rows.table(),
+            &rows.rows(),
+            &row_counts,
+            problem,
+        )
+        .await
+    }
+
+    async fn dead_letters(&mut self, piece: &Piece, bad: BadRecords) -> Discarded {
         let cause = Cause {
             stage: Stage::Insert,
-            problem,
+            problem: bad.problem,
         };
-        self.dead
-            .push(encoded.dead_letter(encoded.rows[0].origin, cause));
-        self.context.count(0, 1);
+        for (index, record) in piece.rows.records().enumerate() {
+            if bad.indexes.binary_search(&index).is_ok() {
+                self.dead
+                    .push(record.encoded.dead_letter(record.origin, cause.clone()));
+            }
+        }
+        self.context.count(0, bad.indexes.len());
+        Discarded::AsDeadLetters
     }
 }
 

@@ -1,6 +1,7 @@
 //! Stores encoded rows and dead letters in ClickHouse. [`Sink::write`] is the way in.
 
 mod at_least_once;
+mod constraints;
 mod context;
 mod dead_letters;
 mod exactly_once;

@@ -19,6 +19,10 @@ impl Refusals {
         }
     }
 
+    pub fn limit(&self) -> usize {
+        self.streaks.lock().unwrap().limit()
+    }
+
     /// Counts a refused record. False when that is one too many in a row.
     pub fn admit(&self, table: &TableName) -> bool {
         self.streaks.lock().unwrap().admit(table, 1) == 1

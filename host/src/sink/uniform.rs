@@ -13,6 +13,25 @@ use wasmhouse_core::schema::Table;
 #[derive(Clone)]
 pub struct Uniform(Vec<EncodedRows>);
 
+/// One record's rows.
+pub struct RecordRows<'a> {
+    pub encoded: &'a EncodedRows,
+    pub origin: u32,
+    pub count: usize,
+}
+
+/// For each row, whether it stays when the records at the indexes `removed` go. `row_counts` has one for each record.
+pub fn rows_kept(row_counts: impl Iterator<Item = usize>, removed: &[usize]) -> Vec<bool> {
+    let mut kept = Vec::new();
+    for (index, count) in row_counts.enumerate() {
+        kept.extend(std::iter::repeat_n(
+            removed.binary_search(&index).is_err(),
+            count,
+        ));
+    }
+    kept
+}
+
 /// Cuts a table's rows where its description changed.
 pub fn by_description(chunks: impl IntoIterator<Item = EncodedRows>) -> Vec<Uniform> {
     let mut runs = Vec::<Uniform>::new();
@@ -81,12 +100,24 @@ impl Uniform {
         let mut keep = keep.iter().copied();
         let mut chunks = Vec::new();
         for chunk in &self.0 {
-            let kept = chunk.filter(|_| keep.next().expect("the server gave each row a shard"));
+            let kept = chunk.filter(|_| keep.next().expect("`keep` has one for each row"));
             if !kept.rows.is_empty() {
                 chunks.push(kept);
             }
         }
         Self(chunks)
+    }
+
+    /// Its records, in order.
+    pub fn records(&self) -> impl Iterator<Item = RecordRows<'_>> {
+        self.0.iter().flat_map(|encoded| {
+            let records = encoded.rows.chunk_by(|row, next| row.origin == next.origin);
+            records.map(move |rows| RecordRows {
+                encoded,
+                origin: rows[0].origin,
+                count: rows.len(),
+            })
+        })
     }
 
     /// A deduplication token that is the same for the same rows of the same records.

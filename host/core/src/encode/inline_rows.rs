@@ -113,6 +113,14 @@ impl<'a> InlineRows<'a> {
         ))
     }
 
+    /// Gives a line for each row, in order: `1` if it breaks the constraint with this expression.
+    pub fn breaking(&self, expression: &str) -> Inline {
+        self.inline(format!(
+            "SELECT toUInt8(ifNull(({expression}) = 0, 0)) FROM {}",
+            self.from
+        ))
+    }
+
     /// A condition on the rows of `sent`: true for one that the table does not hold. Rows are compared by a hash of the
     /// columns whose values are the same on every insert.
     fn is_missing(&self) -> String {

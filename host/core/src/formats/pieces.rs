@@ -43,33 +43,54 @@ impl PieceName {
         }
     }
 
+    /// What remains of this piece when so many of its items are sifted out.
+    pub fn without(&self, sifted: usize) -> Self {
+        let Range { start, end } = self.items;
+        Self {
+            label: format!("{}/{start}..{end}/rest", self.label),
+            items: 0..self.items.len() - sifted,
+        }
+    }
+
     pub fn token(&self, batch: BatchName) -> String {
         let Range { start, end } = self.items;
         format!("wasmhouse-{batch}-{}-{start}..{end}", self.label)
     }
 
     /// None for a piece that is untried, which no note says.
-    pub fn note(&self, progress: Progress) -> Option<String> {
-        let word = match progress {
-            Progress::Untried => return None,
-            Progress::Halved => "split",
-            Progress::DividedByShard => "shards",
-            Progress::Done => "done",
-        };
+    pub fn note(&self, progress: &Progress) -> Option<String> {
         let Range { start, end } = self.items;
-        Some(format!("{word} {} {start}..{end}", self.label))
+        let piece = format!("{} {start}..{end}", self.label);
+        Some(match progress {
+            Progress::Untried => return None,
+            Progress::Halved => format!("split {piece}"),
+            Progress::DividedByShard => format!("shards {piece}"),
+            Progress::Done => format!("done {piece}"),
+            Progress::Sifted(bad) => {
+                let indexes: Vec<_> = bad.iter().map(usize::to_string).collect();
+                format!("sifted {piece} {}", indexes.join(","))
+            }
+        })
     }
 
     /// The furthest that any of a batch's notes says this piece has got.
     pub fn progress(&self, notes: &BTreeSet<String>) -> Progress {
-        let is_noted = |progress: &Progress| {
-            let note = self.note(*progress);
-            note.is_some_and(|note| notes.contains(&note))
-        };
-        [Progress::Done, Progress::Halved, Progress::DividedByShard]
-            .into_iter()
-            .find(is_noted)
-            .unwrap_or(Progress::Untried)
+        for progress in [Progress::Done, Progress::Halved, Progress::DividedByShard] {
+            if self
+                .note(&progress)
+                .is_some_and(|note| notes.contains(&note))
+            {
+                return progress;
+            }
+        }
+        self.sifted(notes)
+            .map_or(Progress::Untried, Progress::Sifted)
+    }
+
+    fn sifted(&self, notes: &BTreeSet<String>) -> Option<Vec<usize>> {
+        let start = self.note(&Progress::Sifted(Vec::new()))?;
+        let indexes = notes.range(start.clone()..).next()?.strip_prefix(&start)?;
+        indexes.split(',').map(|index| index.parse().ok()).collect()
     }
 }
 
@@ -104,5 +125,19 @@ mod tests {
         assert_eq!(second.progress(&notes), Progress::DividedByShard);
         assert_eq!(share.progress(&notes), Progress::Done);
         assert_eq!(second.share(0, 1).progress(&notes), Progress::Untried);
+    }
+
+    #[test]
+    fn a_sifted_piece_is_found_again_from_its_note() {
+        let piece = PieceName::whole(0, 10);
+        let notes = ["sifted 0 0..10 1,4,9", "sifted 0 0..100 5"]
+            .map(String::from)
+            .into();
+        assert_eq!(piece.progress(&notes), Progress::Sifted(vec![1, 4, 9]));
+        assert_eq!(PieceName::whole(0, 1).progress(&notes), Progress::Untried);
+        assert_eq!(
+            piece.without(3).note(&Progress::Done).unwrap(),
+            "done 0/0..10/rest 0..7"
+        );
     }
 }

@@ -5,15 +5,17 @@ use super::piece::StagedPiece;
 use super::verify;
 use crate::sink::context::BatchContext;
 use crate::sink::store::Verdict;
-use crate::sink::{dead_letters, shards};
+use crate::sink::{constraints, dead_letters, shards};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use wasmhouse_core::delivery::isolate::{self, Answer, Destination, Piece, Progress, Refusal};
+use wasmhouse_core::delivery::isolate::{
+    self, Answer, BadRecords, Destination, Discarded, Piece, Progress, Refusal,
+};
 use wasmhouse_core::delivery::verify::{History, Trust};
 use wasmhouse_core::formats::outbox::{Staged, StagedInsert};
 use wasmhouse_core::problem::Problem;
-use wasmhouse_core::record::{BatchName, Cause, DeadLetter, Stage};
+use wasmhouse_core::record::{BatchName, Cause, Chunk, DeadLetter, Stage};
 use wasmhouse_core::schema::Table;
 
 /// A batch that a commit names.
@@ -23,6 +25,8 @@ pub struct Committed {
     pub inserts: Vec<Arc<StagedInsert>>,
     /// Whether it was read from the outbox, so that someone may have begun to apply it before.
     pub is_recovered: bool,
+    /// The records of its rows, if this process read them.
+    chunks: Vec<Arc<Chunk>>,
     /// As they were when it was read.
     notes: BTreeSet<String>,
     age_when_read: Duration,
@@ -41,11 +45,48 @@ impl Committed {
             name,
             inserts: staged.inserts.into_iter().map(Arc::new).collect(),
             is_recovered,
+            chunks: Vec::new(),
             notes: staged.notes,
             // The outbox counts whole seconds.
             age_when_read: Duration::from_secs(u64::from(staged.age_seconds) + 1),
             read_at: Instant::now(),
         }
+    }
+
+    /// Lets refused rows become dead letters without another read from the source.
+    pub fn with_chunks(self, chunks: Vec<Arc<Chunk>>) -> Self {
+        Self { chunks, ..self }
+    }
+
+    /// Makes a dead letter of the piece's record at `index`. The outbox has only its rows, so the record comes from
+    /// our own chunks, or else from the source.
+    async fn dead_letter(
+        &self,
+        piece: &StagedPiece,
+        index: usize,
+        cause: &Cause,
+    ) -> anyhow::Result<DeadLetter> {
+        let item = piece.items()[index];
+        let source = &piece.insert.sources[item.source as usize];
+        let letter = |chunk: Arc<Chunk>, index: usize| DeadLetter {
+            chunk,
+            index: index as u32,
+            generation: source.generation,
+            cause: cause.clone(),
+        };
+        for chunk in &self.chunks {
+            if chunk.partition == source.partition
+                && let Ok(index) = chunk
+                    .entries()
+                    .binary_search_by_key(&item.at.offset, |entry| entry.offset)
+            {
+                return Ok(letter(chunk.clone(), index));
+            }
+        }
+        Ok(letter(
+            self.outbox.read_record(&source.partition, item.at).await?,
+            0,
+        ))
     }
 
     fn age(&self) -> Duration {
@@ -121,23 +162,34 @@ impl Destination for Applier<'_> {
             .collect()
     }
 
-    /// The outbox has only the record's rows, so the record is read from the source again.
-    async fn dead_letter(&mut self, record: &StagedPiece, problem: Problem) {
-        let item = record.items()[0];
-        let source = &record.insert.sources[item.source as usize];
-        let chunk = loop {
-            let error = match self
-                .batch
-                .outbox
-                .read_record(&source.partition, item.at)
-                .await
-            {
-                Ok(chunk) => break chunk,
+    async fn find_bad(&mut self, piece: &StagedPiece, problem: &Problem) -> Option<BadRecords> {
+        let store = &self.context.store;
+        // It was read when the insert failed. The constraint of an altered table is on other types than the rows'.
+        let table = store.catalog.known(&piece.insert.table)?;
+        if piece.altered(Some(&table)).is_some() {
+            return None;
+        }
+        let row_counts: Vec<_> = piece.row_counts().collect();
+        constraints::find_bad(store, &table, &piece.rows(), &row_counts, problem).await
+    }
+
+    async fn dead_letters(&mut self, piece: &StagedPiece, bad: BadRecords) -> Discarded {
+        let cause = Cause {
+            stage: Stage::Insert,
+            problem: bad.problem,
+        };
+        let mut letters = Vec::new();
+        while let Some(&index) = bad.indexes.get(letters.len()) {
+            let error = match self.batch.dead_letter(piece, index, &cause).await {
+                Ok(letter) => {
+                    letters.push(letter);
+                    continue;
+                }
                 Err(error) => error,
             };
             let text = format!(
                 "{} refuses a row that cannot become a dead letter ({error}): {}",
-                record.insert.table, problem.text
+                piece.insert.table, cause.problem.text
             );
             self.context
                 .pause_and_wait(Problem::new(
@@ -145,21 +197,13 @@ impl Destination for Applier<'_> {
                     "loosen the table until it takes the row",
                 ))
                 .await;
-            if let Answer::Stored = self.insert(record).await {
-                return;
+            if let Answer::Stored = self.insert(piece).await {
+                return Discarded::NotNeeded;
             }
-        };
-        let letter = DeadLetter {
-            chunk,
-            index: 0,
-            generation: source.generation,
-            cause: Cause {
-                stage: Stage::Insert,
-                problem,
-            },
-        };
-        dead_letters::write(self.context, &[letter]).await;
-        self.count(0, 1);
+        }
+        dead_letters::write(self.context, &letters).await;
+        self.count(0, letters.len());
+        Discarded::AsDeadLetters
     }
 
     fn progress(&self, piece: &StagedPiece) -> Progress {

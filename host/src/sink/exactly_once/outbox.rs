@@ -106,7 +106,7 @@ impl OutboxTable {
         piece: &PieceName,
         progress: Progress,
     ) {
-        if let Some(note) = piece.note(progress) {
+        if let Some(note) = piece.note(&progress) {
             self.write(context, &self.format.note(name, &note)).await;
         }
     }

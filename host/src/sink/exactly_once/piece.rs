@@ -3,6 +3,7 @@
 
 use crate::clickhouse::{Client, Error, Insert, InsertKind};
 use crate::sink::shards::Share;
+use crate::sink::uniform::rows_kept;
 use std::sync::Arc;
 use wasmhouse_core::delivery::isolate;
 use wasmhouse_core::encode::binary::Rows;
@@ -16,7 +17,7 @@ use wasmhouse_core::schema::{Description, Server, Table};
 
 pub struct StagedPiece {
     batch: BatchName,
-    /// For a shard's share and its halves, this has the share's rows alone.
+    /// For a shard's share, or what remains after sifting, this has those rows alone.
     pub insert: Arc<StagedInsert>,
     pub name: PieceName,
     pub token: String,
@@ -39,6 +40,20 @@ impl isolate::Piece for StagedPiece {
             earlier_body: None,
             is_on_one_shard: self.is_on_one_shard,
         })
+    }
+
+    fn without(&self, records: &[usize]) -> Self {
+        let kept = rows_kept(self.row_counts(), records);
+        let insert = self.insert.only(self.name.items.clone(), &kept);
+        let name = self.name.without(records.len());
+        Self {
+            batch: self.batch,
+            insert: Arc::new(insert.expect("its bad records were found from the same rows")),
+            token: name.token(self.batch),
+            name,
+            earlier_body: None,
+            is_on_one_shard: self.is_on_one_shard,
+        }
     }
 
     fn is_on_one_shard(&self) -> bool {
@@ -81,6 +96,11 @@ impl StagedPiece {
     /// One for each record.
     pub fn items(&self) -> &[Item] {
         &self.insert.items[self.name.items.clone()]
+    }
+
+    /// How many rows each record has.
+    pub fn row_counts(&self) -> impl Iterator<Item = usize> {
+        self.items().iter().map(|item| item.rows as usize)
     }
 
     pub fn rows(&self) -> Rows {

@@ -29,6 +29,8 @@ pub async fn run(
     committed: oneshot::Receiver<()>,
 ) {
     let _claim = outbox.claim(name);
+    let records = prepared.inserts.iter().flat_map(Uniform::chunks);
+    let chunks = records.map(|encoded| encoded.chunk.clone()).collect();
     let staged = Staged {
         inserts: staged_inserts(context, prepared).await,
         partitions: context.partitions.clone(),
@@ -40,7 +42,8 @@ pub async fn run(
         // The run has ended. If the commit did arrive, the partitions' next owner applies the batch.
         return;
     }
-    apply(context, Committed::new(outbox.clone(), name, staged, false)).await;
+    let batch = Committed::new(outbox.clone(), name, staged, false);
+    apply(context, batch.with_chunks(chunks)).await;
 }
 
 pub async fn recover(context: &BatchContext, outbox: &Arc<OutboxTable>, name: BatchName) {

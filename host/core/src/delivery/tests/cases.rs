@@ -1,6 +1,7 @@
 //! Single cases of the rules that the simulations do not pin down.
 
 use super::source::{POLICY, Target, cursor, finished, partition};
+use crate::delivery::isolate::is_worth_sifting;
 use crate::delivery::verify::{History, Trust};
 use crate::delivery::{Handback, Ledger, Policy, Released};
 use crate::problem::Problem;
@@ -85,4 +86,14 @@ fn only_a_first_try_is_trusted_without_a_question() {
     assert_eq!(trust(false, false), Trust::Full);
     assert_eq!(trust(true, false), Trust::UnlessRestarted);
     assert_eq!(trust(false, true), Trust::None);
+}
+
+#[test]
+fn sifting_does_not_get_past_the_limit_on_dead_letters_in_a_row() {
+    let every_other: Vec<_> = (0..100).step_by(2).collect();
+    let first_twenty: Vec<_> = (0..20).collect();
+    assert!(is_worth_sifting(&every_other, 100, 1));
+    assert!(is_worth_sifting(&first_twenty, 100, 20));
+    assert!(!is_worth_sifting(&first_twenty, 100, 19));
+    assert!(!is_worth_sifting(&first_twenty, 20, 1000));
 }

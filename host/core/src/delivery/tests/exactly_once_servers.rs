@@ -1,7 +1,9 @@
 //! A model of Kafka's commits, the outbox, and sharded tables that deduplicate and refuse some rows.
 
 use super::source::{Output, PARTITIONS, Position, Target};
-use crate::delivery::isolate::{self, Answer, Destination, Progress, Refusal};
+use crate::delivery::isolate::{
+    self, Answer, BadRecords, Destination, Discarded, Progress, Refusal,
+};
 use crate::formats::pieces::PieceName;
 use crate::problem::Problem;
 use crate::record::{BatchName, Commit};
@@ -75,7 +77,7 @@ impl Servers {
 
     pub fn note(&mut self, batch: BatchName, piece: &PieceName, progress: Progress) {
         if let Some(staged) = self.outbox.get_mut(&batch) {
-            staged.notes.extend(piece.note(progress));
+            staged.notes.extend(piece.note(&progress));
         }
     }
 }
@@ -102,6 +104,18 @@ impl isolate::Piece for Piece {
             name,
             is_on_one_shard: self.is_on_one_shard,
         })
+    }
+
+    fn without(&self, records: &[usize]) -> Self {
+        let name = self.name.without(records.len());
+        let kept = (0..self.records.len()).filter(|index| !records.contains(index));
+        Self {
+            batch: self.batch,
+            token: name.token(self.batch),
+            name,
+            records: kept.map(|index| self.records[index]).collect(),
+            is_on_one_shard: self.is_on_one_shard,
+        }
     }
 
     fn is_on_one_shard(&self) -> bool {
@@ -166,12 +180,26 @@ impl Destination for Applier {
         shares
     }
 
-    async fn dead_letter(&mut self, record: &Piece, _: Problem) {
+    /// The server can name the bad records of every other piece.
+    async fn find_bad(&mut self, piece: &Piece, problem: &Problem) -> Option<BadRecords> {
+        let records = piece.records.len();
+        let indexes: Vec<_> = (0..records)
+            .filter(|&index| is_bad(piece.records[index]))
+            .collect();
+        if records.is_multiple_of(2) || indexes.len() == records {
+            return None;
+        }
+        Some(BadRecords {
+            indexes,
+            problem: problem.clone(),
+        })
+    }
+
+    async fn dead_letters(&mut self, piece: &Piece, bad: BadRecords) -> Discarded {
         before_request().await;
-        self.servers
-            .borrow_mut()
-            .dead_letters
-            .extend(&record.records);
+        let letters = bad.indexes.iter().map(|&index| piece.records[index]);
+        self.servers.borrow_mut().dead_letters.extend(letters);
+        Discarded::AsDeadLetters
     }
 
     fn progress(&self, piece: &Piece) -> Progress {

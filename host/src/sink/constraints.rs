@@ -1,0 +1,103 @@
+//! Asks ClickHouse which records of a refused insert break the constraint that its error names.
+
+use super::store::Store;
+use wasmhouse_core::delivery::isolate::{BadRecords, MIN_RECORDS_TO_SIFT, is_worth_sifting};
+use wasmhouse_core::encode::binary::Rows;
+use wasmhouse_core::encode::inline_rows::InlineRows;
+use wasmhouse_core::encode::native::{Body, RowOrder};
+use wasmhouse_core::problem::Problem;
+use wasmhouse_core::schema::{Table, dedup};
+
+/// The question holds the rows as text, several times their size. A larger insert is halved first.
+const MAX_BYTES: usize = 2 << 20;
+
+/// A constraint, as the server's error gives it.
+#[derive(Debug, PartialEq, Eq)]
+struct Violation<'a> {
+    /// The error, without the number and the values of its one row.
+    text: String,
+    expression: &'a str,
+}
+
+impl<'a> Violation<'a> {
+    /// The row's values come last in the error, so nothing in a record can pass for the expression.
+    fn parse(error: &'a str) -> Option<Self> {
+        let (before_values, _) = error.split_once("). Column values: ")?;
+        let (constraint, rest) = before_values.split_once(" is violated at row ")?;
+        let (_, expression) = rest.split_once(". Expression: (")?;
+        let (_, code) = constraint.split_once("Code: ")?;
+        if !code.starts_with("469. ") {
+            return None;
+        }
+        let text =
+            format!("{constraint} is violated. Expression: ({expression}). (VIOLATED_CONSTRAINT)");
+        Some(Self { text, expression })
+    }
+}
+
+/// `row_counts` says how many of `rows` each record has. None if halving has to find the bad records. Whoever asks
+/// about the same rows gets the same answer.
+pub async fn find_bad(
+    store: &Store,
+    table: &Table,
+    rows: &Rows,
+    row_counts: &[usize],
+    problem: &Problem,
+) -> Option<BadRecords> {
+    let bytes: usize = rows.pieces.iter().map(|piece| piece.len()).sum();
+    if row_counts.len() < MIN_RECORDS_TO_SIFT || bytes > MAX_BYTES {
+        return None;
+    }
+    let Violation { text, expression } = Violation::parse(&problem.text)?;
+    if expression.contains("SELECT ") || dedup::is_volatile(expression, &table.description) {
+        return None;
+    }
+    let body = Body::new(rows, &RowOrder::STRICT)?;
+    let query = InlineRows::new(table, rows, &body).breaking(expression);
+    let answer = store
+        .catalog
+        .retry_transient(|| store.client.fetch_inline(&query))
+        .await
+        .ok()?;
+    let is_broken: Vec<_> = str::from_utf8(&answer)
+        .ok()?
+        .lines()
+        .map(|line| line == "1")
+        .collect();
+
+    let mut rest = is_broken.as_slice();
+    let mut indexes = Vec::new();
+    for (index, &count) in row_counts.iter().enumerate() {
+        if rest.split_off(..count)?.contains(&true) {
+            indexes.push(index);
+        }
+    }
+    if !rest.is_empty() || !is_worth_sifting(&indexes, row_counts.len(), store.refusals.limit()) {
+        return None;
+    }
+    Some(BadRecords {
+        indexes,
+        problem: Problem::new(text, &problem.help),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_expression_is_the_servers_whatever_the_row_holds() {
+        let error = "ClickHouse answered: Code: 469. Constraint `c` for table shop.t is violated at row 2. \
+                     Expression: (s != 'x'). Column values: s = '. Expression: (1). Column values: '. (VIOLATED_CONSTRAINT)";
+        let violation = Violation::parse(error).unwrap();
+        assert_eq!(violation.expression, "s != 'x'");
+        insta::assert_snapshot!(violation.text, @"ClickHouse answered: Code: 469. Constraint `c` for table shop.t is violated. Expression: (s != 'x'). (VIOLATED_CONSTRAINT)");
+    }
+
+    #[test]
+    fn a_value_that_reads_like_a_violation_is_none() {
+        let error = "ClickHouse answered: Code: 6. Cannot parse 'Code: 469. c is violated at row 1. \
+                     Expression: (1). Column values: ' as Int32";
+        assert_eq!(Violation::parse(error), None);
+    }
+}

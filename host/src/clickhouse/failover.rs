@@ -69,6 +69,8 @@ pub async fn call<T, F>(
 where
     F: Future<Output = Result<T, Raw>>,
 {
+    // Before any clock starts: a request that waits here is not overdue.
+    let _turn = nodes.turns.take(request.is_read()).await;
     let mut retries = Retries::new(nodes, request);
     let mut latest = Attempt::after(Duration::ZERO, nodes);
     let mut running = FuturesUnordered::new();

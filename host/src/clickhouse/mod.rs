@@ -24,6 +24,7 @@ mod node;
 mod nodes;
 mod placement;
 mod survey;
+mod turns;
 
 pub use client::Client;
 pub use consistency::Barrier;

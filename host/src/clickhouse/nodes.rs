@@ -2,6 +2,7 @@
 
 use super::error::Error;
 use super::node::Node;
+use super::turns::Turns;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
@@ -29,6 +30,7 @@ pub struct Nodes {
     pub pins: Mutex<Pins>,
     /// Likewise for wasmhouse's own tables, if each shard has its own copy.
     pub home: Mutex<Pins>,
+    pub turns: Turns,
     current: AtomicUsize,
     is_replicated: AtomicBool,
     lacks_grants: AtomicBool,

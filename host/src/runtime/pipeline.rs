@@ -19,11 +19,15 @@ use crossbeam_channel::Receiver;
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 use tokio::runtime::Handle;
 use wasmhouse_core::config::{Config, Delivery};
 use wasmhouse_core::delivery::Totals;
 use wasmhouse_core::problem::Problem;
 use wasmhouse_core::record::Partition;
+
+/// With many topics, the tables that are not reached in this time are checked when their first rows come.
+const CHECK_AT_START: Duration = Duration::from_secs(3);
 
 pub struct Pipeline {
     stages: Stages,
@@ -181,8 +185,9 @@ impl Pipeline {
         if !requirements.are_strict() {
             return Ok(());
         }
+        let started = Instant::now();
         for partition in partitions {
-            if partition.index == 0 {
+            if partition.index == 0 && started.elapsed() < CHECK_AT_START {
                 requirements.require_safe(&routes.route(&partition.topic)?.table)?;
             }
         }

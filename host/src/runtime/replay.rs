@@ -37,6 +37,8 @@ struct Replay<'a> {
     catalog: &'a Catalog,
     notices: &'a Notices,
     overwrite: bool,
+    /// A page is one batch.
+    max_rows: usize,
     totals: Totals,
 }
 
@@ -73,6 +75,7 @@ pub fn run(stages: &Stages, client: &Client, overwrite: bool) -> Result<Replayed
         catalog,
         notices: &stages.notices,
         overwrite,
+        max_rows: config.batch.max_rows,
         totals: Totals::default(),
     };
     let mut stopped = Vec::new();
@@ -92,7 +95,9 @@ impl Replay<'_> {
     fn partition(&mut self, partition: &Partition) -> Result<Option<Problem>> {
         let catalog = self.catalog;
         let mut last = None;
-        while let Some(page) = catalog.block_on(self.letters.page(partition, last))? {
+        while let Some(page) =
+            catalog.block_on(self.letters.page(partition, last, self.max_rows))?
+        {
             last = page.ids.last().copied();
             let transformed = self.transform(&page);
             catalog.block_on(self.store(transformed.payload))?;

@@ -55,13 +55,14 @@ impl<'a> StoredLetters<'a> {
         Ok(partitions.collect())
     }
 
-    /// The partition's next letters. None when there are no more.
+    /// The partition's next letters, at most `max`. None when there are no more.
     pub async fn page(
         &self,
         partition: &Partition,
         after: Option<LetterId>,
+        max: usize,
     ) -> Result<Option<Page>> {
-        let query = self.queries.page_length(partition, after);
+        let query = self.queries.page_length(partition, after, max);
         let length = self
             .client
             .fetch_after(&self.barrier, &query, "TabSeparated")

@@ -111,10 +111,15 @@ impl Letters {
         format!("SELECT {columns} FROM {letters} ORDER BY version, {HASH} LIMIT {count}")
     }
 
-    /// The query for the number of dead letters in the next page.
-    pub fn page_length(&self, partition: &Partition, after: Option<LetterId>) -> String {
+    /// The query for the number of dead letters in the next page, which is at most `max`.
+    pub fn page_length(
+        &self,
+        partition: &Partition,
+        after: Option<LetterId>,
+        max: usize,
+    ) -> String {
         let columns = format!("version, {HASH} AS hash, length(ifNull(value, '')) AS size");
-        let sizes = self.first(&columns, partition, after, PAGE_LETTERS);
+        let sizes = self.first(&columns, partition, after, max.min(PAGE_LETTERS));
         format!(
             "SELECT countIf(before < {PAGE_BYTES}) FROM (SELECT sum(size) OVER (ORDER BY version, hash) - size AS before FROM ({sizes}))"
         )

@@ -10,7 +10,7 @@ use wasmtime::ResourceLimiter;
 use wasmtime::component::ResourceTable;
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
-// These take the host's memory, which the limit on the plugin's own memory does not cover.
+// These take the host's memory, outside the plugin's own.
 const MAX_TABLES: usize = 16;
 const MAX_TABLE_ELEMENTS: usize = 1 << 20;
 /// WASI's streams and timers.
@@ -143,11 +143,15 @@ impl ResourceLimiter for Sandbox {
 
     fn table_growing(
         &mut self,
-        _current: usize,
+        current: usize,
         desired: usize,
         _maximum: Option<usize>,
     ) -> wasmtime::Result<bool> {
-        Ok(desired <= MAX_TABLE_ELEMENTS)
+        if desired > MAX_TABLE_ELEMENTS {
+            return Ok(false);
+        }
+        // A table takes a pointer for each element, and counts towards the same limit.
+        self.memory_growing(0, (desired - current) * size_of::<usize>(), None)
     }
 
     fn tables(&self) -> usize {

@@ -10,7 +10,7 @@ mod wanted;
 mod watch;
 
 pub use recent::Recent;
-pub use rollback::Supervisor;
+pub use rollback::{Processed, Supervisor};
 pub use rollout::Live;
 pub use swap::{Signal, Swapper};
 pub use wanted::WantedChain;

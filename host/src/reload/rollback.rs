@@ -14,6 +14,12 @@ use wasmhouse_core::problem::Problem;
 use wasmhouse_core::record::Chunk;
 use wasmhouse_wasm::Generation;
 
+pub struct Processed {
+    pub finished: Finished<EncodedRows>,
+    /// The records that were left for later, to save memory.
+    pub rest: Option<Arc<Chunk>>,
+}
+
 /// One for each worker thread.
 pub struct Supervisor {
     pub worker: Worker,
@@ -24,11 +30,7 @@ pub struct Supervisor {
 
 impl Supervisor {
     /// `generation` was live when the chunk was read. If that has been rolled back, its replacement is used.
-    pub fn process(
-        &mut self,
-        chunk: &Arc<Chunk>,
-        mut generation: Arc<Generation>,
-    ) -> Finished<EncodedRows> {
+    pub fn process(&mut self, chunk: &Arc<Chunk>, mut generation: Arc<Generation>) -> Processed {
         let mut attempt = loop {
             match self.live.rollout_state(&generation) {
                 RolloutState::Trusted => break self.attempt(chunk, &generation, ALL_TRAPS),
@@ -43,7 +45,10 @@ impl Supervisor {
             }
         };
         self.notices.take(std::mem::take(&mut attempt.notes));
-        attempt.into_finished(chunk, &generation)
+        Processed {
+            rest: attempt.rest.map(|origin| chunk.tail(origin)),
+            finished: attempt.into_finished(chunk, &generation),
+        }
     }
 
     fn attempt(

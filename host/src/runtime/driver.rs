@@ -1,11 +1,12 @@
 //! The thread that polls the source and does what the ledger decides. It never blocks on the rest of the pipeline.
 
 use super::event::Event;
-use super::pool::{Job, Pool};
+use super::job::Job;
+use super::pool::Pool;
 use super::report::{Reporter, Summary};
 use super::writer::Writer;
 use crate::catalog::Routes;
-use crate::reload::{Live, Recent};
+use crate::reload::{Live, Processed, Recent};
 use crate::sink::BatchEvent;
 use crate::source::chunker::Chunker;
 use crate::source::{Polled, Source};
@@ -85,6 +86,8 @@ pub struct Driver<'a> {
     reporter: Reporter,
     ledger: Ledger<EncodedRows>,
     chunker: Chunker,
+    /// The chunks that wait for memory.
+    deferred: Vec<Job>,
     last_poll: Instant,
     revoking: Option<Revoking>,
     /// Set once the run is stopping.
@@ -108,6 +111,7 @@ impl<'a> Driver<'a> {
             source,
             downstream,
             reporter,
+            deferred: Vec::new(),
             last_poll: Instant::now(),
             revoking: None,
             stop_by: None,
@@ -146,6 +150,7 @@ impl<'a> Driver<'a> {
                 self.settings.linger
             };
             let next_seal = self.chunker.seal_older(linger, now);
+            self.resume_chunks(now);
             self.dispatch_chunks();
             self.start_writes(now, flush);
             self.commit(now);
@@ -190,8 +195,10 @@ impl<'a> Driver<'a> {
     fn handle(&mut self, event: Event) -> Result<()> {
         match event {
             Event::Wake => {}
-            Event::Finished(chunk, finished) => {
-                self.ledger.finish(&chunk, finished, Instant::now())
+            Event::Finished(job, processed) => self.finish(job, processed),
+            Event::Deferred(job) => {
+                self.ledger.defer(&job.id);
+                self.deferred.push(job);
             }
             Event::Batch(id, event) => self.handle_batch_event(id, event),
             Event::Stored(id) => self.ledger.stored(id),
@@ -211,6 +218,21 @@ impl<'a> Driver<'a> {
             }
         }
         Ok(())
+    }
+
+    fn finish(&mut self, job: Job, processed: Processed) {
+        if let Some(chunk) = processed.rest
+            && let Some(id) = self
+                .ledger
+                .split(&job.id, chunk.entry(0).cursor(), chunk.memory())
+        {
+            self.deferred.push(Job { id, chunk, ..job });
+        }
+        self.ledger
+            .finish(&job.id, processed.finished, Instant::now());
+        self.downstream
+            .pool
+            .set_memory_short(self.ledger.is_far_over_budget());
     }
 
     fn handle_batch_event(&mut self, id: BatchId, event: BatchEvent) {
@@ -311,6 +333,24 @@ impl<'a> Driver<'a> {
         }
     }
 
+    /// Sends the deferred chunks for which there is memory now to the workers.
+    fn resume_chunks(&mut self, now: Instant) {
+        self.downstream
+            .pool
+            .set_memory_short(self.ledger.is_far_over_budget());
+        let resumed = self.ledger.resume(self.downstream.pool.workers(), now);
+        for job in std::mem::take(&mut self.deferred) {
+            if resumed.contains(&job.id) {
+                self.downstream.pool.send(Job {
+                    may_defer: false,
+                    ..job
+                });
+            } else if self.ledger.is_deferred(&job.id) {
+                self.deferred.push(job);
+            }
+        }
+    }
+
     /// Sends the sealed chunks to the workers.
     fn dispatch_chunks(&mut self) {
         for sealed in self.chunker.sealed.drain(..) {
@@ -327,6 +367,7 @@ impl<'a> Driver<'a> {
                 id,
                 chunk,
                 generation,
+                may_defer: true,
             });
         }
     }

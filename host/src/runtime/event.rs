@@ -1,15 +1,18 @@
 //! What the other threads tell the one that drives the run.
 
+use super::job::Job;
+use crate::reload::Processed;
 use crate::sink::BatchEvent;
-use crate::transform::EncodedRows;
 use crossbeam_channel::Sender;
-use wasmhouse_core::delivery::{BatchId, ChunkId, Finished};
+use wasmhouse_core::delivery::BatchId;
 
 pub enum Event {
     /// The source has something again.
     Wake,
     /// A worker is done with a chunk.
-    Finished(ChunkId, Finished<EncodedRows>),
+    Finished(Job, Processed),
+    /// A worker has not begun a chunk, because memory is short.
+    Deferred(Job),
     /// A batch or a transaction has got further.
     Batch(BatchId, BatchEvent),
     /// An at-least-once batch is stored, or was abandoned and has stopped.

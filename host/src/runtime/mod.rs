@@ -3,6 +3,7 @@
 mod control;
 mod driver;
 mod event;
+mod job;
 mod monitor;
 mod pipeline;
 mod pool;

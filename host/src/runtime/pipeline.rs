@@ -163,6 +163,9 @@ impl Pipeline {
         let stages = &self.stages;
         let cores = std::thread::available_parallelism().ok();
         let count = stages.config.workers.or(cores).map_or(1, NonZeroUsize::get);
+        // Only the driver can come back to the rest of a chunk.
+        let mut workers = workers.clone();
+        workers.policy.max_chunk_bytes = stages.config.limits.in_flight.0 / 64;
         let mut supervisors = Vec::new();
         for _ in 0..count {
             supervisors.push(Supervisor {

@@ -94,6 +94,8 @@ impl Stages {
             policy: EncodingPolicy {
                 out_of_range: settings.out_of_range,
                 truncates: settings.truncates,
+                max_growth: self.config.limits.in_flight.0 / 16,
+                max_chunk_bytes: usize::MAX,
             },
             catalog: self.catalog.clone(),
             routes: self.routes.clone(),

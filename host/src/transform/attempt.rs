@@ -16,6 +16,8 @@ pub struct Attempt {
     /// One for each table.
     pub encoded: Vec<EncodedRows>,
     pub halt: Option<HaltAt>,
+    /// The first record that is left for another attempt, because those before it took so much memory.
+    pub rest: Option<u32>,
     pub notes: Notes,
     /// Whether the chain stopped at too many traps. Then there is nothing but those.
     pub gave_up: bool,
@@ -79,7 +81,7 @@ impl Attempt {
     ) -> Finished<EncodedRows> {
         let records = match &self.halt {
             Some(halt) => halt.origin,
-            None => chunk.entries().len() as u32,
+            None => self.rest.unwrap_or(chunk.entries().len() as u32),
         };
         let mut stored = Vec::new();
         let mut table_rows = Vec::new();

@@ -13,6 +13,7 @@ pub struct TableBuffer {
     rows: Vec<RowEnd>,
     /// The records that are truncates.
     pub truncates: Vec<u32>,
+    pub padding: usize,
     pub left_out: bool,
 }
 
@@ -44,6 +45,7 @@ impl Buffers {
             bytes: Vec::with_capacity(expected_bytes),
             rows: Vec::new(),
             truncates: Vec::new(),
+            padding: 0,
             left_out: false,
         });
         self.0.len() - 1
@@ -76,6 +78,7 @@ impl Buffers {
                 // The copy has no spare room, and it may wait for long.
                 bytes: Bytes::copy_from_slice(&buffer.bytes),
                 rows: buffer.rows,
+                padding: buffer.padding,
                 left_out: buffer.left_out,
                 truncate: buffer.truncates.last().copied(),
             });

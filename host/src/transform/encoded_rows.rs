@@ -24,6 +24,8 @@ pub struct EncodedRows {
     /// In RowBinary.
     pub bytes: Bytes,
     pub rows: Vec<RowEnd>,
+    /// What its arrays take in columns beyond that, since a NULL there is as wide as a value.
+    pub padding: usize,
     /// Whether fields were left out because the table had no column for them.
     pub left_out: bool,
     /// The last of its records that is a truncate.
@@ -33,7 +35,8 @@ pub struct EncodedRows {
 impl EncodedRows {
     /// Without its chunk, and with the columns that its rows are turned into for the insert.
     pub fn memory(&self) -> usize {
-        let as_columns = self.bytes.len() + self.rows.len() * self.table.null_padding;
+        let as_columns =
+            self.bytes.len() + self.padding + self.rows.len() * self.table.null_padding;
         memory::taken_by(self.bytes.len()) + self.rows.capacity() * size_of::<RowEnd>() + as_columns
     }
 

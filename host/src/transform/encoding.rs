@@ -14,11 +14,14 @@ use wasmhouse_core::schema::{Server, Table};
 use wasmhouse_values::json::Value;
 use wasmhouse_wasm::Generation;
 
-/// `out_of_range` and `truncates` under `[tables]`.
 #[derive(Clone, Copy)]
 pub struct EncodingPolicy {
     pub out_of_range: OutOfRange,
     pub truncates: Truncates,
+    /// Small JSON can make large columns. A record whose rows grow by more than this becomes a dead letter.
+    pub max_growth: usize,
+    /// Once a chunk's rows take more, the rest of it is left for later.
+    pub max_chunk_bytes: usize,
 }
 
 /// Where a group of rows goes.
@@ -46,6 +49,14 @@ struct Output<'a> {
     buffer: usize,
 }
 
+/// The bytes that rows take in columns.
+#[derive(Default)]
+struct Taken {
+    chunk: usize,
+    /// By how much the current record's rows exceed their JSON.
+    growth: usize,
+}
+
 enum Failure {
     /// The record becomes a dead letter.
     Conversion(Problem),
@@ -64,9 +75,20 @@ impl Encoding<'_> {
         }
         let end = attempt.halt.as_ref().map_or(u32::MAX, |halt| halt.origin);
         let mut conversion_errors = BTreeMap::new();
+        let mut origin = 0;
+        let mut taken = Taken::default();
         for (group, index, row) in flow.rows() {
             if row.origin >= end {
                 break;
+            }
+            if row.origin != origin {
+                origin = row.origin;
+                taken.growth = 0;
+                if taken.chunk > self.policy.max_chunk_bytes {
+                    attempt.rest = Some(origin);
+                    attempt.halt = None;
+                    break;
+                }
             }
             let rows = &flow.groups[group];
             // An empty value is a tombstone that no plugin made anything of.
@@ -79,7 +101,7 @@ impl Encoding<'_> {
                 _ if row.change == Change::Truncate => {
                     self.truncate(row.origin, output, &mut buffers)
                 }
-                _ => self.row(rows, index, row, output, &mut buffers),
+                _ => self.row(rows, index, row, output, &mut buffers, &mut taken),
             };
             match encoded {
                 Ok(()) => {}
@@ -140,6 +162,7 @@ impl Encoding<'_> {
         row: Row,
         output: Option<&mut Output<'a>>,
         buffers: &mut Buffers,
+        taken: &mut Taken,
     ) -> Result<(), Failure> {
         let value = group.values.get(index);
         let Some(output) = output else {
@@ -157,10 +180,22 @@ impl Encoding<'_> {
             key_only: row.change == Change::Delete && group.keys.get(index) == value,
         };
         let buffer = buffers.get(output.buffer);
+        let start = buffer.bytes.len();
+        let room = (self.policy.max_growth + value.len()).saturating_sub(taken.growth);
+        output.encoder.room = room;
         output
             .encoder
             .encode(Value::trusted(value), &stamp, &mut buffer.bytes)
             .map_err(Failure::Conversion)?;
+        let written = buffer.bytes.len() - start;
+        let padding = (room - output.encoder.room).saturating_sub(written);
+        let size = written + padding + buffer.table.null_padding;
+        if size > room {
+            return Err(Failure::Conversion(too_large(&buffer.table)));
+        }
+        taken.growth += size.saturating_sub(value.len());
+        taken.chunk += size;
+        buffer.padding += padding;
         buffer.end_row(row.origin);
         Ok(())
     }
@@ -183,4 +218,14 @@ impl Encoding<'_> {
         }
         Ok(())
     }
+}
+
+fn too_large(table: &Table) -> Problem {
+    Problem::new(
+        format!(
+            "the record's rows would grow by more than a sixteenth of `in_flight` in {}",
+            table.name
+        ),
+        "raise `in_flight` under [limits], use narrower types, or split the record in a plugin",
+    )
 }

@@ -5,7 +5,15 @@ use crate::record::{BatchName, DeadLetter, Partition};
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ChunkId {
     pub partition: Partition,
-    pub(super) serial: u64,
+    pub(super) place: Place,
+}
+
+/// Orders the chunks of a partition.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Place {
+    pub serial: u64,
+    /// How often the chunk with that serial had been split when this became its rest.
+    pub splits: u32,
 }
 
 /// Identifies a batch or a transaction within this process.

@@ -3,7 +3,7 @@
 //! Workers finish chunks in any order. The ledger releases them to ClickHouse in the order of their partition, and
 //! moves a partition's commit only over chunks that are wholly stored.
 
-use super::batch::{Batch, BatchId, ChunkId, Payload, Transaction};
+use super::batch::{Batch, BatchId, ChunkId, Payload, Place, Transaction};
 use super::outcome::{Counts, Finished, Halt, Totals};
 use super::policy::{Policy, SLOW_AFTER, Size};
 use super::queue::{TableQueue, Waiting};
@@ -17,22 +17,21 @@ use std::time::Instant;
 
 /// A chunk's place in its partition.
 struct Slot<P> {
-    serial: u64,
+    place: Place,
     end: Cursor,
     bytes: usize,
     state: State<P>,
 }
 
 enum State<P> {
+    /// It is with a worker, or waits for one or for memory.
     Working,
     /// It waits for an earlier chunk of its partition.
     Finished(Finished<P>),
     /// It stands for a committed batch that may not be in its tables yet.
     Recovering,
     /// It is on its way to ClickHouse, in this many batches or transactions that are not stored yet.
-    Released {
-        unstored: usize,
-    },
+    Released { unstored: usize },
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -65,6 +64,8 @@ pub struct Ledger<P> {
     spent: Vec<Spent>,
     /// The chunks that are with the workers, or wait for one.
     working: usize,
+    /// The chunks that wait for memory before they go to a worker.
+    deferred: Vec<ChunkId>,
     /// The bytes in flight, by topic.
     held: HashMap<Arc<str>, usize>,
     streaks: Streaks<Arc<str>>,
@@ -86,6 +87,7 @@ impl<P> Ledger<P> {
             transactions: Transactions::default(),
             spent: Vec::new(),
             working: 0,
+            deferred: Vec::new(),
             held: HashMap::new(),
             streaks: Streaks::new(policy.dead_letters_in_a_row),
             halts: BTreeMap::new(),
@@ -156,23 +158,27 @@ impl<P> Ledger<P> {
         state: State<P>,
     ) -> ChunkId {
         self.serial += 1;
+        let place = Place {
+            serial: self.serial,
+            splits: 0,
+        };
         let slots = self.partitions.entry(partition.clone()).or_default();
         slots.push_back(Slot {
-            serial: self.serial,
+            place,
             end,
             bytes,
             state,
         });
         ChunkId {
             partition: partition.clone(),
-            serial: self.serial,
+            place,
         }
     }
 
     /// None once its partition was rewound or revoked.
     fn slot(&mut self, chunk: &ChunkId) -> Option<&mut Slot<P>> {
         let slots = self.partitions.get_mut(&chunk.partition)?;
-        let index = slots.binary_search_by_key(&chunk.serial, |slot| slot.serial);
+        let index = slots.binary_search_by_key(&chunk.place, |slot| slot.place);
         slots.get_mut(index.ok()?)
     }
 
@@ -202,7 +208,7 @@ impl<P> Ledger<P> {
             State::Finished(finished) => {
                 let chunk = ChunkId {
                     partition: partition.clone(),
-                    serial: slot.serial,
+                    place: slot.place,
                 };
                 Some((chunk, finished))
             }
@@ -218,13 +224,15 @@ impl<P> Ledger<P> {
         let partition = &chunk.partition;
         let slots = self.partitions.entry(partition.clone()).or_default();
         let mut forgotten_bytes = 0;
-        while let Some(later) = slots.pop_back_if(|slot| slot.serial > chunk.serial) {
+        while let Some(later) = slots.pop_back_if(|slot| slot.place > chunk.place) {
             forgotten_bytes += later.bytes;
         }
         if let Some(slot) = slots.back_mut() {
             slot.end = halt.at;
         }
         *self.held_by(partition) -= forgotten_bytes;
+        self.deferred
+            .retain(|deferred| deferred.partition != *partition);
         self.rewinds.push((partition.clone(), halt.at));
         let halted = Halted {
             problem: halt.problem,
@@ -278,6 +286,74 @@ impl<P> Ledger<P> {
                 payload,
             });
         }
+    }
+}
+
+/// Chunks that wait for memory. How much a chunk's rows will take is known only once a worker has made them.
+impl<P> Ledger<P> {
+    /// A worker has left the chunk's records from `at` on for later. Call it before [`Self::finish`]. Returns the
+    /// chunk that those are now, which is deferred, or None if the partition was rewound or revoked.
+    pub fn split(&mut self, chunk: &ChunkId, at: Cursor, bytes: usize) -> Option<ChunkId> {
+        let slots = self.partitions.get_mut(&chunk.partition)?;
+        let index = slots.iter().position(|slot| slot.place == chunk.place)?;
+        let end = std::mem::replace(&mut slots[index].end, at);
+        let mut rest = chunk.clone();
+        rest.place.splits += 1;
+        slots.insert(
+            index + 1,
+            Slot {
+                place: rest.place,
+                end,
+                bytes,
+                state: State::Working,
+            },
+        );
+        *self.held_by(&chunk.partition) += bytes;
+        self.deferred.push(rest.clone());
+        Some(rest)
+    }
+
+    /// A worker has handed a chunk back untouched.
+    pub fn defer(&mut self, chunk: &ChunkId) {
+        self.working -= 1;
+        if self.slot(chunk).is_some() {
+            self.deferred.push(chunk.clone());
+        }
+    }
+
+    pub fn is_deferred(&self, chunk: &ChunkId) -> bool {
+        self.deferred.contains(chunk)
+    }
+
+    /// Whether even the chunks that were read already should wait. Ordinary records never get this far.
+    pub fn is_far_over_budget(&self) -> bool {
+        self.bytes_in_flight() > self.policy.budget + self.policy.budget / 8
+            && self.is_over_budget()
+    }
+
+    /// The deferred chunks that go to the workers now, the oldest first.
+    pub fn resume(&mut self, workers: usize, now: Instant) -> Vec<ChunkId> {
+        if self.deferred.is_empty() {
+            return Vec::new();
+        }
+        let mut room = workers.saturating_sub(self.working);
+        if self.is_over_budget() {
+            // If nothing else can free memory, then it is held by chunks that wait behind these.
+            room = usize::from(self.is_drained());
+        }
+        let held = self.topics_to_hold(now);
+        self.deferred.sort_by_key(|chunk| chunk.place);
+        let may_go = |chunk: &mut ChunkId| !held.contains(&chunk.partition.topic);
+        let resumed: Vec<_> = self.deferred.extract_if(.., may_go).take(room).collect();
+        self.working += resumed.len();
+        resumed
+    }
+
+    /// Whether the workers are idle, and all that they have made is stored or blocked.
+    fn is_drained(&self) -> bool {
+        self.working == 0
+            && self.transactions.is_settled()
+            && self.queues.values().all(|queue| queue.blocked().is_some())
     }
 }
 
@@ -432,6 +508,8 @@ impl<P> Ledger<P> {
         for partition in partitions {
             let slots = self.partitions.remove(partition).unwrap_or_default();
             *self.held_by(partition) -= slots.iter().map(|slot| slot.bytes).sum::<usize>();
+            self.deferred
+                .retain(|deferred| deferred.partition != *partition);
             self.halts.remove(partition);
             self.commits.remove(partition);
             self.spent
@@ -540,9 +618,8 @@ impl<P> Ledger<P> {
 
     /// Whether all is stored that can be without an operator.
     pub fn is_settled(&self) -> bool {
-        self.working == 0
-            && self.transactions.is_settled()
-            && self.queues.values().all(|queue| queue.blocked().is_some())
+        let is_paused = |chunk: &ChunkId| self.paused_topics().contains_key(&chunk.partition.topic);
+        self.is_drained() && self.deferred.iter().all(is_paused)
     }
 
     pub fn bytes_in_flight(&self) -> usize {

@@ -42,6 +42,15 @@ fn as_pair(pair: Value<'_>) -> Option<(Value<'_>, Value<'_>)> {
 }
 
 impl Writer<'_> {
+    /// Writes the length of an array or a map. Three bytes of JSON can become a FixedString of any size, so it first
+    /// makes sure that the row has room for the items.
+    fn start_items(&mut self, count: usize, width: usize) -> WriteResult {
+        let room = self.room.checked_sub(count.saturating_mul(width));
+        self.room = room.ok_or(ConversionError::TOO_LARGE)?;
+        push_length(self.out, count);
+        Ok(())
+    }
+
     /// Writes an Array whose items have the type `items`.
     pub fn array(
         &mut self,
@@ -62,7 +71,7 @@ impl Writer<'_> {
             if array.kind() != Kind::Array {
                 return Err(ConversionError::KIND);
             }
-            push_length(self.out, array.items().count());
+            self.start_items(array.items().count(), items.padded_width())?;
             for item in array.items() {
                 self.value(items, logical_type.item(), item)?;
             }
@@ -76,7 +85,7 @@ impl Writer<'_> {
             push_length(self.out, 0);
             return Ok(());
         }
-        push_length(self.out, set.split(',').count());
+        self.start_items(set.split(',').count(), items.padded_width())?;
         for label in set.split(',') {
             self.value(
                 items,
@@ -119,7 +128,7 @@ impl Writer<'_> {
         if !is_array_of_objects && !array.is_null() {
             return Err(ConversionError::KIND);
         }
-        push_length(self.out, array.items().count());
+        self.start_items(array.items().count(), kind.padded_width())?;
         for item in array.items() {
             self.value_or_zero(kind, logical_type.item().field(member), item.get(member))?;
         }
@@ -149,7 +158,7 @@ impl Writer<'_> {
         let (logical_keys, logical_values) = logical_type.entry();
         with_parsed(value, |map| {
             let entries = map_entries(map).ok_or(ConversionError::KIND)?;
-            push_length(self.out, entries.len());
+            self.start_items(entries.len(), keys.padded_width() + values.padded_width())?;
             for (key, value) in entries {
                 // A struct can go into a Map too, and then each field has a logical type of its own.
                 let logical_value = match logical_type {

@@ -20,6 +20,10 @@ impl ConversionError {
         why: "cannot be held by",
         help: "make the column Nullable, or remove the field in a plugin to get its DEFAULT",
     };
+    pub const TOO_LARGE: Self = Self {
+        why: "would grow by more than a sixteenth of `in_flight` as",
+        help: "raise `in_flight` under [limits], use a narrower type for the items, or split the record in a plugin",
+    };
     /// The only error that `out_of_range` can turn into a value.
     pub const DATE_RANGE: Self = Self {
         why: "is outside the range of",

@@ -27,6 +27,7 @@ pub fn literal(kind: &Type, expression: &str, server: &Server) -> Option<Vec<u8>
         rules: &rules,
         scratch: &mut String::new(),
         seen: Seen::default(),
+        room: usize::MAX,
     };
     let value = Value::parse(&json).ok()?;
     writer.value(kind, &LogicalType::Plain, value).ok()?;

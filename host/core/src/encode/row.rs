@@ -24,6 +24,9 @@ pub struct RowEncoder<'a> {
     /// For each column, what the last warnings were about, so that they are not formatted again for each row.
     warned: Vec<Seen>,
     pub notes: Notes,
+    /// The bytes that the items of arrays and maps may still take in columns. Each row lowers it, and one that would
+    /// exceed it is an error.
+    pub room: usize,
 }
 
 impl<'a> RowEncoder<'a> {
@@ -36,6 +39,7 @@ impl<'a> RowEncoder<'a> {
             scratch: String::new(),
             warned: vec![Seen::default(); table.columns.len()],
             notes: Notes::default(),
+            room: usize::MAX,
         }
     }
 
@@ -63,6 +67,7 @@ impl<'a> RowEncoder<'a> {
                 rules: &self.rules,
                 scratch: &mut self.scratch,
                 seen: Seen::default(),
+                room: self.room,
             };
             match self.fields.slots[index] {
                 Some(slot) if takes_field(column, &slot, stamp) => {
@@ -72,6 +77,7 @@ impl<'a> RowEncoder<'a> {
                 }
                 _ => write_without_field(&mut writer, table, column, self.fields.schema, stamp)?,
             }
+            self.room = writer.room;
             let seen = writer.seen;
             if seen != Seen::default() {
                 self.note(index, seen);

@@ -17,6 +17,8 @@ pub struct Writer<'a> {
     /// A buffer that is reused for unescaped text and for digits.
     pub scratch: &'a mut String,
     pub seen: Seen,
+    /// The bytes that the items of the row's arrays and maps may still take.
+    pub room: usize,
 }
 
 impl Writer<'_> {

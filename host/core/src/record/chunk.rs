@@ -168,6 +168,17 @@ impl Chunk {
         Arc::new(self)
     }
 
+    /// A chunk of the records from `index` on.
+    pub fn tail(&self, index: u32) -> Arc<Self> {
+        Arc::new(Self {
+            partition: self.partition.clone(),
+            opened: self.opened,
+            entries: self.entries[index as usize..].to_vec(),
+            bytes: self.bytes.clone(),
+            prefixes: self.prefixes.clone(),
+        })
+    }
+
     pub fn entries(&self) -> &[Entry] {
         &self.entries
     }

@@ -252,6 +252,18 @@ impl Type {
         })
     }
 
+    /// The bytes that a value takes in a column even if it is NULL or empty. For a Variant, its widest choice.
+    pub fn padded_width(&self) -> usize {
+        match self {
+            Self::Nullable(inner) => 1 + inner.padded_width(),
+            Self::Tuple(elements) => elements.iter().map(|(_, kind)| kind.padded_width()).sum(),
+            Self::Variant(choices) => 1 + choices.iter().map(Self::padded_width).max().unwrap_or(0),
+            Self::Array(_) | Self::Map(..) => size_of::<u64>(),
+            Self::Vector { items, length } => items.padded_width() * length,
+            _ => self.width().unwrap_or(1),
+        }
+    }
+
     /// Whether `test` holds for it, or for any type inside it other than a Map's keys.
     fn contains(&self, test: fn(&Self) -> bool) -> bool {
         let is_inside = match self {

@@ -97,3 +97,22 @@ fn sifting_does_not_get_past_the_limit_on_dead_letters_in_a_row() {
     assert!(!is_worth_sifting(&first_twenty, 100, 19));
     assert!(!is_worth_sifting(&first_twenty, 20, 1000));
 }
+
+#[test]
+fn the_rest_of_a_chunk_waits_for_memory_unless_nothing_else_can_free_any() {
+    let now = Instant::now();
+    let mut ledger = Ledger::new(POLICY);
+    let to_table = |_| vec![Target::Table(0)];
+    let first = ledger.open(&partition(0), cursor(4), 100);
+    let second = ledger.open(&partition(0), cursor(8), POLICY.budget);
+    let rest = ledger.split(&first, cursor(2), 100).unwrap();
+    ledger.finish(&first, finished(0, 0..2, to_table), now);
+    ledger.finish(&second, finished(0, 4..8, to_table), now);
+    assert_eq!(ledger.resume(2, now), []);
+
+    let batch = ledger.due(now, false).remove(0);
+    ledger.stored(batch.id);
+    assert_eq!(ledger.take_commits(), [(partition(0), cursor(2).into())]);
+    assert!(ledger.is_over_budget() && !ledger.is_settled());
+    assert_eq!(ledger.resume(2, now), [rest]);
+}

@@ -151,6 +151,7 @@ pub struct Reader {
     /// The next offset of each partition. None for a partition that is not ours.
     pub next: [Option<i64>; PARTITIONS],
     working: Vec<(ChunkId, Range<i64>)>,
+    deferred: Vec<(ChunkId, Range<i64>)>,
 }
 
 impl Reader {
@@ -173,7 +174,7 @@ impl Reader {
             .push((ledger.open(&partition, cursor(end), 100), start..end));
     }
 
-    /// Finishes some chunk. One in twenty halts at one of its records.
+    /// Finishes some chunk. Now and then it halts at one of its records, or all or part of it has to wait for memory.
     pub fn work(
         &mut self,
         ledger: &mut Ledger<Output>,
@@ -181,12 +182,30 @@ impl Reader {
         now: Instant,
         route: impl FnMut(i64) -> Vec<Target>,
     ) {
+        let resumed = ledger.resume(2, now);
+        self.working.extend(
+            self.deferred
+                .extract_if(.., |(chunk, _)| resumed.contains(chunk)),
+        );
+        self.deferred.retain(|(chunk, _)| ledger.is_deferred(chunk));
         if self.working.is_empty() {
             return;
         }
         let (chunk, mut offsets) = self.working.swap_remove(random.usize(..self.working.len()));
         let mut halt = None;
-        if random.u8(..20) == 0 {
+        let chance = random.u8(..20);
+        if chance == 1 {
+            ledger.defer(&chunk);
+            return self.deferred.push((chunk, offsets));
+        }
+        if chance == 2 {
+            let middle = random.i64(offsets.clone());
+            if let Some(rest) = ledger.split(&chunk, cursor(middle), 100) {
+                self.deferred.push((rest, middle..offsets.end));
+            }
+            offsets.end = middle;
+        }
+        if chance == 0 {
             offsets.end = random.i64(offsets.clone());
             halt = Some(Halt {
                 at: cursor(offsets.end),

@@ -1,6 +1,7 @@
 //! The benchmarks, on real Kafka and real ClickHouse. docs/performance.md has their figures.
 
 mod avro;
+mod awkward;
 mod chaos;
 mod chart;
 mod connect;
@@ -29,6 +30,7 @@ fn main() {
             "peers" => peers::measure(&server, &options),
             "latency" => latency::measure(&server, options.runs),
             "growth" => growth::measure(&server),
+            "awkward" => awkward::measure(&server),
             "swaps" => swaps::measure(&server),
             "languages" => languages::measure(&server, options.records, options.runs),
             "stall" => stall::measure(&server),

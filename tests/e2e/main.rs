@@ -1,6 +1,7 @@
 //! Drives the built binary against real Apache Kafka and real ClickHouse. `cargo xtask test` provides both.
 
 mod authoring;
+mod bounds;
 mod changes;
 mod chaos;
 mod clusters;

@@ -54,6 +54,7 @@ const CLUSTERS: &str = "clusters";
 
 /// The modules of tests/e2e that run on every release.
 const ON_EVERY_RELEASE: &[&str] = &[
+    "bounds",
     "chaos",
     "column_types",
     "dead_letters",

@@ -1,6 +1,8 @@
 //! What went wrong, and what to do about it.
 
+use crate::record::table_name::TableName;
 use std::fmt;
+use std::sync::Arc;
 
 /// A message for the user.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -9,6 +11,10 @@ pub struct Problem {
     pub text: String,
     /// What to do about it. It may be empty.
     pub help: String,
+    /// The kind of problem, by which dead letters and paused topics are grouped. See [`Self::with_code`].
+    pub code: Option<Arc<str>>,
+    /// The table that it is about, for the log and for that table's health.
+    pub table: Option<Arc<TableName>>,
 }
 
 impl Problem {
@@ -16,6 +22,30 @@ impl Problem {
         Self {
             text: text.into(),
             help: help.into(),
+            code: None,
+            table: None,
+        }
+    }
+
+    /// Give a code to any problem that makes a dead letter or pauses a topic. A code is a name, such as `not-json`,
+    /// and may go on with a colon and a column or a plugin: `bad-value:price`. It never holds a record's values. Dead
+    /// letters store it, so a released name stays. docs/delivery.md lists those of dead letters.
+    pub fn with_code(mut self, code: impl Into<Arc<str>>) -> Self {
+        self.code = Some(code.into());
+        self
+    }
+
+    pub fn in_table(mut self, table: &TableName) -> Self {
+        self.table = Some(Arc::new(table.clone()));
+        self
+    }
+
+    /// The same problem in other words: it keeps its code and its table.
+    pub fn reworded(&self, text: impl Into<String>, help: impl Into<String>) -> Self {
+        Self {
+            code: self.code.clone(),
+            table: self.table.clone(),
+            ..Self::new(text, help)
         }
     }
 }

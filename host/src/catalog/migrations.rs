@@ -101,7 +101,7 @@ pub fn overdue(table: &TableName) -> Problem {
     Problem::new(
         format!("the cluster has not finished creating or altering {table}"),
         "the topic goes on by itself once it has; a wider column waits for one replica of every shard",
-    )
+    ).with_code("ddl-overdue").in_table(table)
 }
 
 async fn run(catalog: Arc<Catalog>, table: TableName, steps: Vec<Step>) -> Result<(), Problem> {
@@ -118,7 +118,7 @@ async fn run(catalog: Arc<Catalog>, table: TableName, steps: Vec<Step>) -> Resul
                 "{}\nor run it by hand: {}",
                 error.problem.help, step.statement
             );
-            return Err(Problem::new(text, help.trim()));
+            return Err(error.problem.reworded(text, help.trim()).in_table(&table));
         }
         tracing::info!("{}", step.statement);
     }

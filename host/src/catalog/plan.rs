@@ -64,6 +64,8 @@ impl Planner {
             "the table {} does not exist, and {reason}",
             sample.shape.table
         );
-        Err(Problem::new(text, help))
+        Err(Problem::new(text, help)
+            .with_code("no-table")
+            .in_table(&sample.shape.table))
     }
 }

@@ -34,7 +34,7 @@ pub fn error(raw: &Raw, url: &str, account: &Account) -> Error {
     Error {
         class,
         code: Some(code),
-        problem: Problem::new(message(answer), help),
+        problem: Problem::new(message(answer), help).with_code(format!("clickhouse:{code}")),
         is_in_view,
         is_unfit: false,
     }
@@ -119,7 +119,8 @@ fn lagging(url: &str) -> Error {
     let problem = Problem::new(
         format!("the replica at {url} has not caught up with what was written through another"),
         "start the replicas that are away, or look for the cause in system.replication_queue",
-    );
+    )
+    .with_code("replica-lags");
     Error::without_code(ErrorClass::Transient, problem).into_lag()
 }
 
@@ -136,7 +137,10 @@ fn unreachable(raw: &Raw, url: &str) -> Error {
         _ => ErrorClass::Transient,
     };
     let text = format!("cannot reach ClickHouse at {url}: {cause}");
-    Error::without_code(class, Problem::new(text, help))
+    Error::without_code(
+        class,
+        Problem::new(text, help).with_code("clickhouse-unreachable"),
+    )
 }
 
 /// For an answer that did not come from ClickHouse, such as a proxy's while the server is down.
@@ -153,6 +157,7 @@ pub fn unreadable(answer: &str, url: &str) -> Error {
     let problem = Problem::new(
         format!("{url} did not answer as ClickHouse does: {page}"),
         "check `url` under [clickhouse], and any proxy in between",
-    );
+    )
+    .with_code("proxy-error");
     Error::without_code(class, problem)
 }

@@ -53,6 +53,7 @@ impl Api {
             format!("cannot use the schema registry at {location}: {reason}"),
             "check that it is running, and `url`, `user`, `password`, `token` and `tls` under [registry]",
         )
+        .with_code("registry-unusable")
     }
 
     /// Asks each server in turn, until one is up. It blocks for up to five seconds a server.

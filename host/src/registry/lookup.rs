@@ -139,10 +139,13 @@ impl Registry {
             .notify(|failure, _| self.log_outage(failure))
             .call();
         answer.map_err(|failure| match failure {
-            Failure::NotFound => Miss::Bad(Problem::new(
-                format!("the schema registry has no {what}"),
-                "check that `url` under [registry] is the registry that the producer uses",
-            )),
+            Failure::NotFound => Miss::Bad(
+                Problem::new(
+                    format!("the schema registry has no {what}"),
+                    "check that `url` under [registry] is the registry that the producer uses",
+                )
+                .with_code("unknown-schema"),
+            ),
             Failure::Down(reason) | Failure::Refused(reason) => {
                 Miss::Wait(self.api.unusable(&reason))
             }
@@ -184,8 +187,8 @@ impl Lookup for Registry {
 }
 
 fn bad_schema(id: SchemaId, fault: &str) -> Miss {
-    Miss::Bad(Problem::new(
-        format!("the schema {id} {fault}"),
-        "fix the producer",
-    ))
+    Miss::Bad(
+        Problem::new(format!("the schema {id} {fault}"), "fix the producer")
+            .with_code("bad-schema"),
+    )
 }

@@ -10,7 +10,6 @@ use crate::transform::{ALL_TRAPS, Attempt, EncodedRows, Worker};
 use std::sync::Arc;
 use wasmhouse_core::config::OnFailure;
 use wasmhouse_core::delivery::Finished;
-use wasmhouse_core::problem::Problem;
 use wasmhouse_core::record::Chunk;
 use wasmhouse_wasm::Generation;
 
@@ -130,7 +129,7 @@ impl Supervisor {
         };
         // The records before the trap wait too. They are few, and it saves running the chunk a second time.
         let text = format!("{}: {}", chunk.position(trap.origin), trap.problem.text);
-        Attempt::halted(Problem::new(text, &trap.problem.help))
+        Attempt::halted(trap.problem.reworded(text, &trap.problem.help))
     }
 }
 

@@ -42,7 +42,7 @@ pub fn run(
         trial.compare(chunk)?;
     }
     let Trial { passed, failed, .. } = trial;
-    if let Some(Problem { text, help }) = trial.first_failure
+    if let Some(Problem { text, help, .. }) = trial.first_failure
         && failed > passed
     {
         let all = failed + passed;

@@ -109,9 +109,9 @@ impl OwnTable {
     }
 
     pub fn unwritable(&self, error: Error) -> Problem {
-        let Problem { text, help } = error.problem;
+        let Problem { text, help, .. } = &error.problem;
         let help = format!("{help}\nits statement is: {}", self.creation.statement);
-        Problem::new(
+        error.problem.reworded(
             format!("{} cannot be written: {text}", self.title),
             help.trim(),
         )

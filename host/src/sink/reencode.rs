@@ -64,6 +64,8 @@ fn sent_elsewhere(table: &TableName) -> Cause {
     let text = format!("{table} changed, and then the chain no longer sent the record there");
     Cause {
         stage: Stage::Insert,
-        problem: Problem::new(text, ""),
+        problem: Problem::new(text, "")
+            .with_code("table-changed")
+            .in_table(table),
     }
 }

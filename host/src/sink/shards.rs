@@ -60,8 +60,8 @@ async fn shard_of_each_row(
     let client = &context.store.client;
     let may_repeat = context.store.delivery == Delivery::AtLeastOnce;
     let explain = |error: Error| {
-        let Problem { text, help } = error.problem;
-        Problem::new(
+        let Problem { text, help, .. } = &error.problem;
+        error.problem.reworded(
             format!(
                 "{} refuses a row, and its shard cannot be found: {text}",
                 table.name

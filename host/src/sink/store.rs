@@ -90,8 +90,6 @@ pub fn fresh_token() -> String {
 }
 
 pub fn cannot_insert(table: &TableName, problem: Problem) -> Problem {
-    Problem::new(
-        format!("cannot insert into {table}: {}", problem.text),
-        problem.help,
-    )
+    let text = format!("cannot insert into {table}: {}", problem.text);
+    problem.reworded(text, &problem.help).in_table(table)
 }

@@ -43,7 +43,7 @@ pub struct Causes {
 impl Causes {
     /// Counts the dead letter at `position`, which reads like `orders[3]@1042`.
     pub fn add(&mut self, topic: &Arc<str>, cause: &Cause, position: String) {
-        let Problem { text, help } = &cause.problem;
+        let Problem { text, help, .. } = &cause.problem;
         let mut key = GroupKey {
             topic: topic.clone(),
             stage: cause.stage.name(),

@@ -170,7 +170,11 @@ impl Encoding<'_> {
                 return Err(Failure::Conversion(not_an_object(value)));
             }
             let text = format!("the table {} has just been dropped", group.shape.table);
-            return Err(Failure::Halt(Problem::new(text, "create it again")));
+            return Err(Failure::Halt(
+                Problem::new(text, "create it again")
+                    .with_code("no-table")
+                    .in_table(&group.shape.table),
+            ));
         };
         let stamp = Stamp {
             partition: &self.chunk.partition,

@@ -19,7 +19,8 @@ pub fn is_applied(
             return Err(Problem::new(
                 format!("{position} is a truncate"),
                 "set truncates = \"apply\" under [tables] to remove the older rows, or \"skip\" to keep them, and restart",
-            ));
+            )
+            .with_code("truncate"));
         }
     }
     let Some(table) = table else { return Ok(false) };
@@ -31,6 +32,8 @@ pub fn is_applied(
             ),
             format!("add the column `{column}`, or set truncates = \"skip\" under [tables]"),
         )
+        .with_code("truncate-needs-column")
+        .in_table(&table.name)
     };
     if table.filled(MetadataColumn::Version).is_none() || advice::narrow_version(table).is_some() {
         return Err(lacks("__version UInt128", "older"));

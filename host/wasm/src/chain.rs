@@ -173,5 +173,5 @@ fn too_costly(step: &Step, timeouts: usize, output_bytes: usize) -> Option<Probl
         format!("plugin {} {what}", step.name),
         "fix the plugin, raise its limits, or give it fewer records at once with `max_rows` under \
          [batch]",
-    ))
+    ).with_code(format!("plugin-too-costly:{}", step.name)))
 }

@@ -53,6 +53,12 @@ impl Fault {
 
     /// The whole message, for the plugin of this name.
     pub fn of_plugin(&self, name: &str) -> Problem {
+        let kind = if self.timed_out {
+            "plugin-timeout"
+        } else {
+            "plugin-trap"
+        };
         Problem::new(format!("plugin {name} {}", self.text), self.help)
+            .with_code(format!("{kind}:{name}"))
     }
 }

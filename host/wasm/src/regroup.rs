@@ -74,10 +74,23 @@ pub fn trap(step: &Step, fault: &Fault) -> Cause {
 
 fn failed_on_purpose(step: &Step, reason: &str) -> Cause {
     let text = format!("plugin {} failed it: {}", step.name, one_line(reason));
+    let code = match label(reason) {
+        Some(label) => format!("plugin-failed:{}:{label}", step.name),
+        None => format!("plugin-failed:{}", step.name),
+    };
     Cause {
         stage: Stage::Plugin(step.name.clone()),
-        problem: Problem::new(text, ""),
+        problem: Problem::new(text, "").with_code(code),
     }
+}
+
+/// The word with which a plugin tells its reasons apart, as in "no-email: user 7 has none".
+fn label(reason: &str) -> Option<&str> {
+    const MAX_LENGTH: usize = 40;
+    let (word, _) = reason.split_once(": ")?;
+    let is_allowed = |byte: u8| byte.is_ascii_lowercase() || b"-_".contains(&byte);
+    let is_label = (1..=MAX_LENGTH).contains(&word.len()) && word.bytes().all(is_allowed);
+    is_label.then_some(word)
 }
 
 fn crash(reason: &str) -> Fault {
@@ -200,5 +213,18 @@ impl RowWriter<'_> {
         };
         let capacity = expected_bytes + expected_bytes / 8;
         self.new.group(shape, self.from.rows.len(), capacity)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::label;
+
+    #[test]
+    fn only_a_plain_word_before_a_colon_is_a_label() {
+        assert_eq!(label("no-email: user 7 has none"), Some("no-email"));
+        for reason in ["no email", "user 7: no email", "v17: bad", ": bad"] {
+            assert_eq!(label(reason), None, "{reason}");
+        }
     }
 }

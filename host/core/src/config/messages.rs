@@ -36,7 +36,7 @@ impl ConfigText<'_> {
     }
 
     /// Adds the path to a problem, and the line on which `span` starts.
-    fn locate(&self, Problem { text, help }: Problem, span: Option<Range<usize>>) -> Usage {
+    fn locate(&self, Problem { text, help, .. }: Problem, span: Option<Range<usize>>) -> Usage {
         let path = self.path.display();
         let Some(before) = span.and_then(|span| self.text.get(..span.start)) else {
             return Usage::new(format!("{path}: {text}"), help);

@@ -63,6 +63,7 @@ impl DecimalFields {
                 excerpt(bad.json(), 60)
             );
             Problem::new(text, "fix the producer: a decimal is base64, or a number")
+                .with_code("bad-decimal")
         })?;
         splice.finish();
         Ok(out)

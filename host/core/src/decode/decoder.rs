@@ -112,10 +112,13 @@ impl Decoder {
         let size = key.map_or(0, Packed::size) + value.map_or(0, Packed::size);
         if size > self.max_record {
             let limit = ByteSize(self.max_record as u64);
-            return Err(Miss::Bad(Problem::new(
-                format!("the record has {size} bytes, and the limit is {limit}"),
-                "raise `record` under [limits]",
-            )));
+            return Err(Miss::Bad(
+                Problem::new(
+                    format!("the record has {size} bytes, and the limit is {limit}"),
+                    "raise `record` under [limits]",
+                )
+                .with_code("too-large"),
+            ));
         }
         let key = match key {
             Some(key) => self.key(key, ids.key)?,

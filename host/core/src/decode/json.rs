@@ -37,6 +37,7 @@ fn decode_whole<'a>(bytes: &'a [u8], schemas: &mut Schemas) -> Result<Decoded<'a
             format!("the value is not valid JSON: {error}"),
             "fix the producer, or for records that are not JSON set format = \"text\" under [kafka]",
         )
+        .with_code("not-json")
     })?;
     let Some(wrapper) = wrapper::open(value) else {
         return Ok(Decoded::schemaless(value.json()));
@@ -49,6 +50,7 @@ fn decode_whole<'a>(bytes: &'a [u8], schemas: &mut Schemas) -> Result<Decoded<'a
             format!("the record's schema cannot be read: {error}"),
             "fix the producer",
         )
+        .with_code("bad-schema")
     })?;
     Decoded::with_schema(wrapper.payload, schema)
 }
@@ -63,5 +65,6 @@ pub fn utf8(bytes: &[u8]) -> Result<&str, Problem> {
             format!("the value is not UTF-8 text at byte {at}"),
             "fix the producer, or for binary records set format = \"bytes\" under [kafka]",
         )
+        .with_code("not-utf8")
     })
 }

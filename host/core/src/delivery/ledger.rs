@@ -662,6 +662,6 @@ fn limit_streak<P>(streaks: &mut Streaks<Arc<str>>, topic: &Arc<str>, finished: 
     );
     finished.halt = Some(Halt {
         at: first.chunk.entry(first.index).cursor(),
-        problem: Problem::new(text, help.trim()),
+        problem: Problem::new(text, help.trim()).with_code("too-many-dead-letters"),
     });
 }

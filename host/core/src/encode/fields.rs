@@ -129,7 +129,9 @@ impl<'a> FieldMatcher<'a> {
                     earlier.field.key, later.field.key, self.table.name
                 ),
                 "remove or rename one of them in a plugin",
-            ));
+            )
+            .with_code("field-clash")
+            .in_table(&self.table.name));
         }
         let (kept, dropped) = match later.matched {
             Match::SameName => (later, earlier),
@@ -175,7 +177,9 @@ impl<'a> FieldMatcher<'a> {
                     field.key, table.name, column.type_name
                 ),
                 "give the field a column of a plain type, and fill this one from it with a DEFAULT or a view",
-            ));
+            )
+            .with_code(format!("unwritable-column:{name}"))
+            .in_table(&table.name));
         }
         let mut target = Target {
             key: field.key,
@@ -252,6 +256,8 @@ impl<'a> FieldMatcher<'a> {
             ),
             "check the topic's route and the table's columns; a Debezium envelope needs `unwrap` in the chain",
         )
+        .with_code("no-matching-field")
+        .in_table(table)
     }
 }
 
@@ -261,5 +267,5 @@ pub fn not_an_object(value: &str) -> Problem {
         "the value {} is not a JSON object, so it is no row",
         excerpt(value, 60)
     );
-    Problem::new(text, "make an object of it in a plugin")
+    Problem::new(text, "make an object of it in a plugin").with_code("not-an-object")
 }

@@ -58,7 +58,9 @@ impl<'a> RowEncoder<'a> {
                     table.name
                 ),
                 "add the column `__deleted UInt8`, or set deletes = \"drop\" under [unwrap]",
-            ));
+            )
+            .with_code("cannot-delete")
+            .in_table(&table.name));
         }
         let left_out = self.fields.match_row(row, &mut self.notes)?;
         for (index, column) in table.columns.iter().enumerate() {
@@ -212,7 +214,9 @@ fn write_without_field(
             ),
             "sort the table by the record's key alone and version it by `__version UInt128`, or have the source send \
              whole rows (REPLICA IDENTITY FULL; delete.tombstone.handling.mode=rewrite)",
-        ));
+        )
+        .with_code(format!("incomplete-delete:{}", column.name()))
+        .in_table(&table.name));
     }
     let Some(fill) = column.fill else {
         write_default(writer, column);
@@ -231,6 +235,8 @@ fn write_without_field(
             text,
             "docs/tables.md lists the types for the columns that wasmhouse fills",
         )
+        .with_code(format!("bad-value:{}", column.name()))
+        .in_table(&table.name)
     })
 }
 
@@ -270,4 +276,6 @@ fn conversion_problem(
         ),
         error.help,
     )
+    .with_code(format!("bad-value:{}", column.name()))
+    .in_table(&table.name)
 }

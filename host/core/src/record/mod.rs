@@ -13,7 +13,7 @@ mod lines;
 pub mod memory;
 mod position;
 mod shape;
-mod table_name;
+pub(crate) mod table_name;
 pub mod zigzag;
 
 pub use borrowed::Record;

@@ -48,12 +48,14 @@ impl FramedDecoder {
                 Err(reason) => Problem::new(
                     format!("the record cannot be read with its schema {id}: {reason}"),
                     "fix the producer",
-                ),
+                )
+                .with_code("schema-mismatch"),
             },
             Err(reason) => Problem::new(
                 format!("the schema {id} cannot be read: {reason}"),
                 "correct it in the registry",
-            ),
+            )
+            .with_code("bad-schema"),
         };
         Err(Miss::Bad(problem))
     }
@@ -65,7 +67,8 @@ impl FramedDecoder {
                     "the value is not JSON, and starts like one written with the schema {id} of a registry"
                 ),
                 "set `url` under [registry], or for other binary records format = \"bytes\" under [kafka]",
-            )));
+            )
+            .with_code("no-registry")));
         };
         let registered = registry.schema(id)?;
         if self.readers.len() == MAX_READERS {

@@ -23,6 +23,7 @@ mod error;
 mod fields;
 mod geo;
 pub mod inline_rows;
+mod integer_in_float;
 mod literal;
 mod metadata;
 pub mod native;

@@ -3,6 +3,7 @@
 use super::binary::{ABSENT, PRESENT};
 use super::error::{ConversionError, WriteResult};
 use super::fields::{FieldMatcher, Match, Slot};
+use super::integer_in_float;
 use super::metadata::Stamp;
 use super::notes::{Notes, Seen};
 use super::rules::Rules;
@@ -20,6 +21,8 @@ pub struct RowEncoder<'a> {
     table: &'a Table,
     rules: Rules<'a>,
     fields: FieldMatcher<'a>,
+    /// The indexes of the Float64 columns that get 64-bit integers. There are nearly never any.
+    integers_in_floats: Vec<usize>,
     scratch: String,
     /// For each column, what the last warnings were about, so that they are not formatted again for each row.
     warned: Vec<Seen>,
@@ -36,6 +39,7 @@ impl<'a> RowEncoder<'a> {
             table,
             rules,
             fields: FieldMatcher::new(table, schema),
+            integers_in_floats: integer_in_float::columns(table, schema),
             scratch: String::new(),
             warned: vec![Seen::default(); table.columns.len()],
             notes: Notes::default(),
@@ -63,6 +67,15 @@ impl<'a> RowEncoder<'a> {
             .in_table(&table.name));
         }
         let left_out = self.fields.match_row(row, &mut self.notes)?;
+        for &index in &self.integers_in_floats {
+            let column = &table.columns[index];
+            if let Some(Slot { field, .. }) = self.fields.slots[index]
+                && (!stamp.is_delete() || identifies_row(column))
+            {
+                integer_in_float::require_exact(field.value)
+                    .map_err(|error| conversion_problem(table, column, field, error))?;
+            }
+        }
         for (index, column) in table.columns.iter().enumerate() {
             let mut writer = Writer {
                 out,

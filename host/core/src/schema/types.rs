@@ -264,12 +264,11 @@ impl Type {
         }
     }
 
-    /// Whether `test` holds for it, or for any type inside it other than a Map's keys.
+    /// Whether `test` holds for it, or for any type inside it.
     fn contains(&self, test: fn(&Self) -> bool) -> bool {
         let is_inside = match self {
-            Self::Nullable(inner) | Self::Array(inner) | Self::Map(_, inner) => {
-                inner.contains(test)
-            }
+            Self::Nullable(inner) | Self::Array(inner) => inner.contains(test),
+            Self::Map(keys, values) => keys.contains(test) || values.contains(test),
             Self::Tuple(elements) => elements.iter().any(|(_, kind)| kind.contains(test)),
             Self::Variant(variants) => variants.iter().any(|kind| kind.contains(test)),
             _ => false,
@@ -285,12 +284,8 @@ impl Type {
         self.contains(|kind| *kind == Self::String)
     }
 
-    /// Whether there is a Nullable anywhere in it, even inside a Map's keys.
     pub fn has_nullable(&self) -> bool {
-        self.contains(|kind| match kind {
-            Self::Map(keys, _) => keys.has_nullable(),
-            other => other.is_nullable(),
-        })
+        self.contains(Self::is_nullable)
     }
 
     /// Whether a value of it can be NULL or hold one.
@@ -356,7 +351,12 @@ mod tests {
         }
         let kind = parsed("Array(Tuple(a JSON, b LowCardinality(Nullable(String))))");
         assert!(kind.has_json() && kind.has_string() && kind.has_nullable());
-        assert!(parsed("Map(Array(Nullable(Int8)), Int8)").has_nullable());
+    }
+
+    #[test]
+    fn a_nullable_in_a_maps_key_counts() {
+        let kind = parsed("Map(Array(Nullable(Int8)), Int8)");
+        assert!(kind.has_nullable() && kind.has_null());
     }
 
     #[test]

@@ -55,7 +55,8 @@ fn a_column_that_holds_the_new_values_is_left_alone() {
         ("Decimal(12, 2)", "Int32"),
         ("Decimal(12, 4)", "Decimal(7, 2)"),
         ("DateTime64(6, 'Asia/Tokyo')", "DateTime64(3, 'UTC')"),
-        ("DateTime", "Date32"),
+        ("DateTime64(3)", "Date32"),
+        ("Float64", "Int32"),
         ("Time64(6)", "Time64(3)"),
         ("LowCardinality(String)", "UUID"),
         ("Array(Int64)", "Array(Int8)"),
@@ -76,8 +77,9 @@ fn a_column_of_any_table_widens_within_its_kind() {
         ("Float32", "Float64"),
         ("Decimal(7, 2)", "Decimal(7, 4)"),
         ("Decimal(7, 2)", "Int64"),
-        ("Decimal(70, 0)", "Decimal(20, 10)"),
         ("Date", "Date32"),
+        ("DateTime('Asia/Tokyo')", "Date32"),
+        ("DateTime", "DateTime64(0, 'UTC')"),
         ("DateTime('Asia/Tokyo')", "DateTime64(3, 'UTC')"),
         ("DateTime64(3)", "DateTime64(6, 'UTC')"),
         ("Time64(3)", "Time64(6)"),
@@ -91,8 +93,9 @@ fn a_column_of_any_table_widens_within_its_kind() {
     Float32 + Float64 = Float64
     Decimal(7, 2) + Decimal(7, 4) = Decimal(9, 4)
     Decimal(7, 2) + Int64 = Decimal(21, 2)
-    Decimal(70, 0) + Decimal(20, 10) = String
     Date + Date32 = Date32
+    DateTime('Asia/Tokyo') + Date32 = DateTime64(0, 'Asia/Tokyo')
+    DateTime + DateTime64(0, 'UTC') = DateTime64(0)
     DateTime('Asia/Tokyo') + DateTime64(3, 'UTC') = DateTime64(3, 'Asia/Tokyo')
     DateTime64(3) + DateTime64(6, 'UTC') = DateTime64(6)
     Time64(3) + Time64(6) = Time64(6)
@@ -108,6 +111,7 @@ fn only_a_column_of_a_created_table_changes_its_kind() {
         ("Int32", "Decimal(7, 2)"),
         ("Int32", "Float32"),
         ("Int32", "String"),
+        ("Decimal(70, 0)", "Decimal(20, 10)"),
         ("Bool", "Int16"),
         ("Date32", "DateTime64(3, 'UTC')"),
     ];
@@ -116,6 +120,7 @@ fn only_a_column_of_a_created_table_changes_its_kind() {
     Int32 + Decimal(7, 2) = Decimal(12, 2); in a user's table impossible
     Int32 + Float32 = Float64; in a user's table impossible
     Int32 + String = String; in a user's table impossible
+    Decimal(70, 0) + Decimal(20, 10) = String; in a user's table impossible
     Bool + Int16 = Int16; in a user's table impossible
     Date32 + DateTime64(3, 'UTC') = DateTime64(3, 'UTC'); in a user's table impossible
     ");

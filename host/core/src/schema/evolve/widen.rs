@@ -108,11 +108,18 @@ fn widen_bare(has: NamedType<'_>, needs: NamedType<'_>, leeway: Leeway) -> Widen
                 ..
             },
         ) => Widening::To(date_time_in_zone_of(has, *digits)),
-        (Type::Decimal { .. }, Type::Int(_) | Type::Decimal { .. }) => widen_to_decimal(old, new),
+        // A DateTime has only the years 1970 to 2106.
+        (Type::DateTime { .. }, Type::Date32) => Widening::To(date_time_in_zone_of(has, 0)),
+        (Type::Decimal { .. }, Type::Int(_) | Type::Decimal { .. }) => {
+            widen_to_decimal(old, new, leeway)
+        }
+        // No type holds both every Float64 and every 64-bit integer. The column keeps its fractions, and the encoder
+        // refuses each integer that it would round.
+        (Type::Float64, Type::Int(_)) => Widening::NotNeeded,
 
         // The rest change the kind of the column.
         _ if leeway == Leeway::SameKind => Widening::Impossible,
-        (Type::Int(_), Type::Int(_) | Type::Decimal { .. }) => widen_to_decimal(old, new),
+        (Type::Int(_), Type::Int(_) | Type::Decimal { .. }) => widen_to_decimal(old, new, leeway),
         (Type::Array(_) | Type::Map(..) | Type::Tuple(_), _) => Widening::Impossible,
         (_, Type::String) | (Type::Bool, Type::Int(_)) | (Type::Date32, Type::DateTime { .. }) => {
             as_needed
@@ -129,8 +136,8 @@ fn is_wide_enough(old: &Type, new: &Type) -> bool {
     match (old, new) {
         (Type::String, _)
         | (Type::Int(_), Type::Bool)
-        | (Type::Float64, Type::Float32 | Type::Int(_))
-        | (Type::DateTime { .. }, Type::Date32) => true,
+        | (Type::Float64, Type::Float32 | Type::Int(Int { bytes: ..=4, .. })) => true,
+        (Type::DateTime { digits, .. }, Type::Date32) => digits.is_some(),
         (Type::Int(old), Type::Int(new)) if old.signed == new.signed => old.bytes >= new.bytes,
         (Type::Int(old), Type::Int(new)) => old.signed && old.bytes > new.bytes,
         (
@@ -138,7 +145,7 @@ fn is_wide_enough(old: &Type, new: &Type) -> bool {
             Type::DateTime {
                 digits: Some(new), ..
             },
-        ) => old.unwrap_or(0) >= *new,
+        ) => old.is_some_and(|old| old >= *new),
         (Type::Time { digits: old }, Type::Time { digits: new }) => old >= new,
         _ => old == new,
     }
@@ -153,17 +160,18 @@ fn date_time_in_zone_of(column: NamedType<'_>, digits: u32) -> String {
     }
 }
 
-fn widen_to_decimal(old: &Type, new: &Type) -> Widening {
+fn widen_to_decimal(old: &Type, new: &Type, leeway: Leeway) -> Widening {
     let (Some(old), Some(new)) = (Digits::of(old), Digits::of(new)) else {
         return Widening::Impossible;
     };
     if old.whole >= new.whole && old.scale >= new.scale {
         return Widening::NotNeeded;
     }
-    Widening::To(decimal_type(
-        old.whole.max(new.whole),
-        old.scale.max(new.scale),
-    ))
+    let wider = decimal_type(old.whole.max(new.whole), old.scale.max(new.scale));
+    if wider == "String" && leeway == Leeway::SameKind {
+        return Widening::Impossible;
+    }
+    Widening::To(wider)
 }
 
 /// The most decimal digits that a number has before and after its point.

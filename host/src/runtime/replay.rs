@@ -13,6 +13,7 @@ use anyhow::{Result, bail};
 use std::sync::Arc;
 use tokio::sync::{mpsc, watch};
 use wasmhouse_core::delivery::{Payload, Totals};
+use wasmhouse_core::encode::Notes;
 use wasmhouse_core::formats::dead_letters;
 use wasmhouse_core::formats::letters::Page;
 use wasmhouse_core::problem::Problem;
@@ -124,7 +125,7 @@ impl Replay<'_> {
                 && let Some(risk) = attempt
                     .encoded
                     .iter()
-                    .find_map(|rows| overwrite_risk(&rows.table))
+                    .find_map(|rows| overwrite_risk(&rows.table, &attempt.notes))
             {
                 transformed.stop = Some(risk);
                 break;
@@ -175,10 +176,12 @@ impl Replay<'_> {
 }
 
 /// There is a risk where rows are replaced by arrival, or by a version on which two changes can tie.
-fn overwrite_risk(table: &Table) -> Option<Problem> {
-    let is_versioned = table.columns.iter().any(|column| {
-        column.is_version && column.fill == Some(MetadataColumn::Version) && !column.is_supplied()
-    });
+fn overwrite_risk(table: &Table, notes: &Notes) -> Option<Problem> {
+    let has_version = table
+        .columns
+        .iter()
+        .any(|column| column.is_version && column.fill == Some(MetadataColumn::Version));
+    let is_versioned = has_version && !notes.versioned_by_source.contains(&table.name);
     if table.engine.family != Family::Replacing || is_versioned {
         return None;
     }

@@ -181,7 +181,7 @@ impl Encoding<'_> {
             entry: self.chunk.entry(row.origin),
             generation: self.generation.id,
             change: row.change,
-            key_only: row.change == Change::Delete && group.keys.get(index) == value,
+            key_only: row.change == Change::Delete && is_key_only(value, group.keys.get(index)),
         };
         let buffer = buffers.get(output.buffer);
         let start = buffer.bytes.len();
@@ -232,4 +232,21 @@ fn too_large(table: &Table) -> Problem {
         ),
         "raise `in_flight` under [limits], use narrower types, or split the record in a plugin",
     )
+}
+
+/// Whether a row has no fields of the source but those of its key. Fields such as `__deleted` are added on the way.
+fn is_key_only(row: &str, key: &str) -> bool {
+    if key.is_empty() {
+        return false;
+    }
+    let key = Value::trusted(key);
+    let mut of_source = Value::trusted(row)
+        .fields()
+        .map(|field| field.name())
+        .filter(|name| !name.starts_with("__"));
+    if key.is_object() {
+        of_source.all(|name| key.get(&name).is_some())
+    } else {
+        of_source.count() == 1
+    }
 }

@@ -4,7 +4,6 @@ use super::notes::Notes;
 use crate::problem::{Problem, excerpt};
 use crate::schema::logical_type::LogicalType;
 use crate::schema::{MetadataColumn, Table};
-use std::sync::atomic::Ordering::Relaxed;
 use wasmhouse_values::json::{self, Field, Value};
 use wasmhouse_values::schema::Schema;
 
@@ -166,7 +165,7 @@ impl<'a> FieldMatcher<'a> {
         Ok(())
     }
 
-    /// Looks up the columns for a field, sets their logical types, and marks them as supplied.
+    /// Looks up the columns for a field, and sets their logical types.
     fn find_target(&mut self, field: Field<'a>, notes: &mut Notes) -> Result<Target<'a>, Problem> {
         let table = self.table;
         let name = field.name();
@@ -197,9 +196,12 @@ impl<'a> FieldMatcher<'a> {
                 && let Some(srid) = table.find(&format!("{name}_srid"))
             {
                 target.inner_columns.push(srid);
-                self.supply(srid, LogicalType::Geometry);
+                self.logical_types[srid] = LogicalType::Geometry;
             }
-            self.supply(column, logical_type);
+            self.logical_types[column] = logical_type;
+            if table.columns[column].is_version {
+                notes.versioned_by_source.insert(table.name.clone());
+            }
             return Ok(target);
         }
         // The field `items` fills the columns of a Nested, such as `items.price`.
@@ -207,18 +209,13 @@ impl<'a> FieldMatcher<'a> {
             let after_name = column.name().strip_prefix(&*name);
             if after_name.is_some_and(|rest| rest.starts_with('.')) {
                 target.inner_columns.push(index);
-                self.supply(index, self.logical_type(&name, index));
+                self.logical_types[index] = self.logical_type(&name, index);
             }
         }
         if target.inner_columns.is_empty() && !target.is_metadata {
             self.warn_of_no_column(&name, notes);
         }
         Ok(target)
-    }
-
-    fn supply(&mut self, column: usize, logical_type: LogicalType) {
-        self.logical_types[column] = logical_type;
-        self.table.columns[column].supplied.store(true, Relaxed);
     }
 
     /// The record's schema decides, or else the column's comment. Only the comment can tell PostgreSQL's point from a

@@ -20,6 +20,8 @@ pub mod binary;
 mod container;
 mod dynamic;
 mod error;
+#[cfg(test)]
+mod fate_tests;
 mod fields;
 mod geo;
 pub mod inline_rows;

@@ -1,5 +1,6 @@
 //! Warnings and counts about rows that were stored, but not exactly as they came.
 
+use crate::record::TableName;
 use std::collections::BTreeSet;
 
 /// What the user should know about some rows.
@@ -10,11 +11,15 @@ pub struct Notes {
     pub fields_without_column: u64,
     /// Dates that `out_of_range` clamped or made NULL.
     pub dates_replaced: u64,
+    /// The tables whose version column got a field of the rows, in place of the host's version.
+    pub versioned_by_source: BTreeSet<TableName>,
 }
 
 impl Notes {
     pub fn add(&mut self, mut other: Self) {
         self.warnings.append(&mut other.warnings);
+        self.versioned_by_source
+            .append(&mut other.versioned_by_source);
         self.fields_without_column += other.fields_without_column;
         self.dates_replaced += other.dates_replaced;
     }

@@ -12,7 +12,7 @@ use crate::problem::{Problem, excerpt};
 use crate::record::Shape;
 use crate::schema::logical_type::LogicalType;
 use crate::schema::types::Type;
-use crate::schema::{Column, MetadataColumn, Table};
+use crate::schema::{Column, FILLED_COMMENT, MetadataColumn, Table};
 use wasmhouse_values::json::{self, Field, Value};
 use wasmhouse_values::schema::Schema;
 
@@ -90,7 +90,14 @@ impl<'a> RowEncoder<'a> {
                     write_field(&mut writer, column, logical_type, slot, stamp)
                         .map_err(|error| conversion_problem(table, column, slot.field, error))?;
                 }
-                _ => write_without_field(&mut writer, table, column, self.fields.schema, stamp)?,
+                unused => {
+                    if stamp.is_delete() {
+                        let has_field = unused.is_some_and(|slot| slot.matched != Match::Inner);
+                        let schema = self.fields.schema;
+                        require_findable(table, column, has_field, schema, stamp)?;
+                    }
+                    write_without_field(&mut writer, table, column, stamp)?;
+                }
             }
             self.room = writer.room;
             let seen = writer.seen;
@@ -215,22 +222,8 @@ fn write_without_field(
     writer: &mut Writer<'_>,
     table: &Table,
     column: &Column,
-    schema: Option<&Schema>,
     stamp: &Stamp<'_>,
 ) -> Result<(), Problem> {
-    if stamp.is_delete() && delete_needs_field(column, schema, stamp) {
-        return Err(Problem::new(
-            format!(
-                "the delete has no value for `{}`, without which it would miss its row in {}",
-                column.name(),
-                table.name
-            ),
-            "sort the table by the record's key alone and version it by `__version UInt128`, or have the source send \
-             whole rows (REPLICA IDENTITY FULL; delete.tombstone.handling.mode=rewrite)",
-        )
-        .with_code(format!("incomplete-delete:{}", column.name()))
-        .in_table(&table.name));
-    }
     let Some(fill) = column.fill else {
         write_default(writer, column);
         return Ok(());
@@ -253,23 +246,51 @@ fn write_without_field(
     })
 }
 
-/// Whether a delete that has no field for this column could miss its row.
-fn delete_needs_field(column: &Column, schema: Option<&Schema>, stamp: &Stamp<'_>) -> bool {
+/// Refuses a delete that could miss its row for lack of a value in this column. `has_field` says whether it has a null
+/// for it. The answer depends on this record and the table alone, so it is the same after a restart.
+fn require_findable(
+    table: &Table,
+    column: &Column,
+    has_field: bool,
+    schema: Option<&Schema>,
+    stamp: &Stamp<'_>,
+) -> Result<(), Problem> {
     if !identifies_row(column) || marks_deletes(column) {
-        return false;
+        return Ok(());
     }
     // The stored row has the source's value, which neither the host nor a DEFAULT can reproduce.
     let comes_from_source =
-        column.is_supplied() || schema.is_some_and(|schema| schema.field(column.name()).is_some());
-    if comes_from_source {
-        return true;
+        has_field || schema.is_some_and(|schema| schema.field(column.name()).is_some());
+    // A bare key does not show which fields whole rows have, unless it comes with their schema.
+    let is_unknown = schema.is_none() && stamp.key_only;
+    let mut other_fix = String::new();
+    let is_findable = if comes_from_source {
+        false
+    } else if column.fill.is_none() {
+        column.has_default() && (column.is_version || !is_unknown)
+    } else if is_unknown && column.may_be_sources_version() {
+        other_fix = format!(
+            "; if no record has that field, give the column the comment '{FILLED_COMMENT}'"
+        );
+        false
+    } else {
+        true
+    };
+    if is_findable {
+        return Ok(());
     }
-    if column.fill.is_some() {
-        return false;
-    }
-    // A bare key with no schema does not show whether whole rows have this field.
-    let may_come_from_source = schema.is_none() && stamp.key_only && !column.is_version;
-    may_come_from_source || !column.has_default()
+    let text = format!(
+        "the delete has no value for `{}`, without which it would miss its row in {}",
+        column.name(),
+        table.name
+    );
+    let help = format!(
+        "sort the table by the record's key alone and version it by `__version UInt128`, or have the source send whole \
+         rows (REPLICA IDENTITY FULL; delete.tombstone.handling.mode=rewrite){other_fix}"
+    );
+    Err(Problem::new(text, help)
+        .with_code(format!("incomplete-delete:{}", column.name()))
+        .in_table(&table.name))
 }
 
 #[cold]

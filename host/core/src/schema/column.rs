@@ -3,7 +3,9 @@
 use super::description::ColumnDescription;
 use super::metadata_column::MetadataColumn;
 use super::types::Type;
-use std::sync::atomic::{AtomicBool, Ordering};
+
+/// The comment by which a user says that no record has a field for a version column.
+pub const FILLED_COMMENT: &str = "filled by wasmhouse";
 
 #[derive(Debug)]
 pub struct Column {
@@ -15,8 +17,6 @@ pub struct Column {
     pub is_version: bool,
     /// Its DEFAULT, encoded, if that is a literal.
     pub(crate) literal_default: Option<Vec<u8>>,
-    /// Whether any record so far has had a field for this column.
-    pub(crate) supplied: AtomicBool,
 }
 
 impl Column {
@@ -42,7 +42,6 @@ impl Column {
             fill,
             is_version,
             literal_default,
-            supplied: AtomicBool::new(false),
         }
     }
 
@@ -50,8 +49,14 @@ impl Column {
         &self.described.name
     }
 
-    pub fn is_supplied(&self) -> bool {
-        self.supplied.load(Ordering::Relaxed)
+    /// Whether it is a version that the host fills with the offset, but that records may have a field for. A delete
+    /// with only an offset would lose to those.
+    pub(crate) fn may_be_sources_version(&self) -> bool {
+        let is_narrow = matches!(self.kind.without_null(), Type::Int(int) if int.bytes <= 8);
+        self.is_version
+            && is_narrow
+            && MetadataColumn::named(self.name()).is_none()
+            && !self.described.comment.contains(FILLED_COMMENT)
     }
 
     pub(crate) fn has_default(&self) -> bool {

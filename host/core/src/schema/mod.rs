@@ -28,7 +28,7 @@ mod table;
 pub mod topology;
 pub mod types;
 
-pub use column::Column;
+pub use column::{Column, FILLED_COMMENT};
 pub use description::{ColumnDescription, Description, DistributedTarget};
 pub use metadata_column::MetadataColumn;
 pub use ownership::OUTBOX_TABLE;

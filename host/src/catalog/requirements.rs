@@ -5,12 +5,12 @@ use crate::clickhouse::{Client, Fed};
 use crate::status::notices::Notices;
 use std::sync::Arc;
 use wasmhouse_core::config::{Delivery, Quorum};
-use wasmhouse_core::formats::{dead_letters, outbox};
+use wasmhouse_core::formats::{dead_letters, outbox, table_format};
 use wasmhouse_core::problem::Problem;
 use wasmhouse_core::record::TableName;
 use wasmhouse_core::schema::dedup::DedupCheck;
 use wasmhouse_core::schema::engine::{Family, Replication};
-use wasmhouse_core::schema::{DistributedTarget, Table, ddl};
+use wasmhouse_core::schema::{DistributedTarget, OWN_TABLES, Table, ddl};
 use wasmhouse_core::text::counted;
 
 /// Its checks block. With no server, they all pass.
@@ -37,6 +37,7 @@ impl Requirements {
         let Some(table) = self.catalog.table(name, MaxAge::Usual)? else {
             return Ok(());
         };
+        table_format::require_known(name, &table.description)?;
         if ddl::is_shard(&table.description) {
             return Err(Problem::new(
                 format!("{name} holds one shard's rows of another table"),
@@ -126,12 +127,18 @@ impl Requirements {
         }
     }
 
-    /// Refuses URLs that would not find each other's staged batches, and leaves out those of other shards where each
-    /// has its own tables. `is_staging` says whether the run will write to the outbox.
+    /// Refuses own tables of a later format, and URLs that would not find each other's staged batches. Leaves out the
+    /// URLs of other shards where each has its own tables. `is_staging` says whether the run will write to the outbox.
     pub fn require_own_tables(&self, database: &str, is_staging: bool) -> Result<(), Problem> {
         let Some(client) = self.catalog.client() else {
             return Ok(());
         };
+        for table in OWN_TABLES {
+            let name = TableName::new(database, table);
+            if let Some(description) = self.catalog.ask(|| client.describe(&name))? {
+                table_format::require_known(&name, &description)?;
+            }
+        }
         let topology = self.catalog.topology(database)?;
         self.catalog.block_on(async {
             if let Some(warning) = client.settle_on_one_shard(database, &topology).await? {

@@ -8,6 +8,7 @@ use crate::status::notices::Notices;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
+use wasmhouse_core::formats::table_format;
 use wasmhouse_core::problem::Problem;
 use wasmhouse_core::record::{SchemaText, TableName};
 use wasmhouse_core::schema::ddl::{Alteration, Sample};
@@ -189,6 +190,9 @@ impl Tables {
         table: Option<&Table>,
         sample: &Sample<'_>,
     ) -> Result<Option<Alteration>, Problem> {
+        if let Some(table) = table {
+            table_format::require_known(&table.name, &table.description)?;
+        }
         let topology = self.catalog.topology(&sample.shape.table.database)?;
         self.planner
             .plan(table, sample, &self.catalog.server(), &topology)

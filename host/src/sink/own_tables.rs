@@ -2,7 +2,7 @@
 
 use crate::catalog::Requirements;
 use crate::clickhouse::{Client, Error};
-use wasmhouse_core::formats::{dead_letters, outbox, truncates};
+use wasmhouse_core::formats::{dead_letters, outbox, table_format, truncates};
 use wasmhouse_core::problem::Problem;
 use wasmhouse_core::record::TableName;
 use wasmhouse_core::schema::ddl::Step;
@@ -88,8 +88,8 @@ impl OwnTable {
 
     /// It looks first, so that a user who may not create tables can use one that is there.
     pub async fn create_if_missing(&self) -> Result<(), Error> {
-        if self.client.describe_anywhere(self.name()).await?.is_some() {
-            return Ok(());
+        if let Some(description) = self.client.describe_anywhere(self.name()).await? {
+            return table_format::require_known(self.name(), &description).map_err(Error::of_ours);
         }
         self.client.apply(&self.creation).await
     }

@@ -2,8 +2,8 @@
 
 use crate::clickhouse::{Barrier, Client};
 use anyhow::{Context, Result};
-use wasmhouse_core::formats::dead_letters;
 use wasmhouse_core::formats::letters::{Kind, LetterId, Letters, Page, Place};
+use wasmhouse_core::formats::{dead_letters, table_format};
 use wasmhouse_core::record::Partition;
 use wasmhouse_core::schema::Table;
 
@@ -24,6 +24,9 @@ impl<'a> StoredLetters<'a> {
     ) -> Result<Option<Self>> {
         let table = dead_letters::name(database);
         client.require_readable(&table).await?;
+        if let Some(description) = client.describe_anywhere(&table).await? {
+            table_format::require_known(&table, &description)?;
+        }
         let Some(barrier) = client.barrier_on_all_shards(&table).await? else {
             return Ok(None);
         };

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use wasmhouse_core::config::Format;
 use wasmhouse_core::decode::Decoder;
+use wasmhouse_core::formats::table_format;
 use wasmhouse_core::problem::Problem;
 use wasmhouse_core::record::{Change, Chunk, Flow, Group, Stage, TableName};
 use wasmhouse_core::schema::Table;
@@ -195,7 +196,11 @@ impl Worker {
 
     fn target(&self, name: &TableName, ddl: &Ddl) -> Target {
         match self.tables.get(name, MaxAge::Usual, ddl) {
-            Ok(Some(table)) => Target::Table(table),
+            // A group with only a truncate has not been through `prepare`.
+            Ok(Some(table)) => match table_format::require_known(name, &table.description) {
+                Ok(()) => Target::Table(table),
+                Err(problem) => Target::Blocked(problem),
+            },
             Ok(None) => Target::Missing,
             Err(problem) => Target::Blocked(problem),
         }

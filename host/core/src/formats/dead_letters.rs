@@ -8,7 +8,7 @@ use crate::schema::order::RowOrder;
 use crate::schema::sql;
 use crate::schema::topology::Topology;
 
-pub const TABLE: &str = "wasmhouse_dead_letters";
+pub const TABLE: &str = crate::schema::DEAD_LETTERS_TABLE;
 pub const COMMENT: &str = "wasmhouse dead letters, format 1";
 
 /// Together with `version`, this identifies a dead letter within its partition.

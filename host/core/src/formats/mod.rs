@@ -18,4 +18,5 @@ pub mod outbox;
 pub mod pieces;
 #[cfg(test)]
 mod stored_tests;
+pub mod table_format;
 pub mod truncates;

@@ -7,7 +7,7 @@ use crate::encode::inline_rows::Inline;
 use crate::record::{Partition, TableName};
 use crate::schema::source::Source;
 use crate::schema::topology::Topology;
-use crate::schema::{MetadataColumn, Table, sql};
+use crate::schema::{MetadataColumn, TRUNCATES_TABLE, Table, sql};
 use serde::Deserialize;
 
 pub const COMMENT: &str = "wasmhouse truncates, format 1";
@@ -81,7 +81,7 @@ impl Truncate {
 }
 
 pub fn log_name(database: &str) -> TableName {
-    TableName::new(database, "wasmhouse_truncates")
+    TableName::new(database, TRUNCATES_TABLE)
 }
 
 pub fn create_log(database: &str, topology: &Topology) -> String {

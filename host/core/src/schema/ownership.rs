@@ -12,8 +12,11 @@ pub const SHARDED_COMMENT: &str = "wasmhouse table, format 2";
 /// The comment of the table on each shard under it, which has the same layout as one of format 1.
 pub const SHARD_COMMENT: &str = "wasmhouse shard, format 2";
 
-/// The name of the outbox, whose format is in `formats/outbox`.
+/// The names of wasmhouse's own tables, whose formats are in `formats`.
 pub const OUTBOX_TABLE: &str = "wasmhouse_outbox";
+pub const DEAD_LETTERS_TABLE: &str = "wasmhouse_dead_letters";
+pub const TRUNCATES_TABLE: &str = "wasmhouse_truncates";
+pub const OWN_TABLES: [&str; 3] = [OUTBOX_TABLE, DEAD_LETTERS_TABLE, TRUNCATES_TABLE];
 
 /// Whether wasmhouse created the table for a topic's rows.
 pub fn is_own(table: &Table) -> bool {

@@ -17,7 +17,7 @@ use wasmhouse_core::formats::{dead_letters, outbox};
 use wasmhouse_core::problem::{Problem, Usage};
 use wasmhouse_core::record::TableName;
 use wasmhouse_core::schema::topology::Topology;
-use wasmhouse_core::schema::{Table, advice, sql};
+use wasmhouse_core::schema::{Table, advice, shadowed_routes, sql};
 use wasmhouse_core::text::counted;
 
 /// The records that are read of each partition.
@@ -107,6 +107,9 @@ pub fn main(options: &Options, runtime: &Handle) -> Result<()> {
     match &config.path {
         Some(path) => report.ok("config", path.display()),
         None => report.ok("config", "from the flags"),
+    }
+    for warning in shadowed_routes::warnings(&config.route) {
+        report.warn("routes", warning);
     }
     let client = Client::of(&config)?;
     let (preview, unreached) = match Preview::new(config, Some(client.clone()), runtime) {

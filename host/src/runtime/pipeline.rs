@@ -25,6 +25,7 @@ use wasmhouse_core::config::{Config, Delivery};
 use wasmhouse_core::delivery::Totals;
 use wasmhouse_core::problem::Problem;
 use wasmhouse_core::record::Partition;
+use wasmhouse_core::schema::shadowed_routes;
 
 /// With many topics, the tables that are not reached in this time are checked when their first rows come.
 const CHECK_AT_START: Duration = Duration::from_secs(3);
@@ -100,6 +101,9 @@ impl Pipeline {
         let stages = &self.stages;
         if has_end && let Some(registry) = &stages.registry {
             registry.wait_out_outages();
+        }
+        for warning in shadowed_routes::warnings(&stages.config.route) {
+            stages.notices.warn_once(warning);
         }
         let workers = stages.workers(has_end);
         let recent = Arc::new(Recent::default());

@@ -22,6 +22,7 @@ mod ownership;
 pub mod placement;
 pub mod route;
 pub mod server;
+pub mod shadowed_routes;
 pub mod source;
 pub mod sql;
 mod table;

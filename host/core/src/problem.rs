@@ -1,6 +1,7 @@
 //! What went wrong, and what to do about it.
 
 use crate::record::table_name::TableName;
+use crate::text::printable;
 use std::fmt;
 use std::sync::Arc;
 
@@ -52,9 +53,13 @@ impl Problem {
 
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.text)?;
+        f.write_str(&printable(&self.text))?;
         if !self.help.is_empty() {
-            write!(f, "\n  help: {}", self.help.replace('\n', "\n        "))?;
+            write!(
+                f,
+                "\n  help: {}",
+                printable(&self.help).replace('\n', "\n        ")
+            )?;
         }
         Ok(())
     }

@@ -1,7 +1,53 @@
 //! Wording that many messages share.
 
+use std::borrow::Cow;
+
 /// A count with its noun, such as `1,234 rows` or `1 row`.
 pub fn counted(count: u64, noun: &str) -> String {
     let plural = if count == 1 { "" } else { "s" };
     format!("{} {noun}{plural}", indicatif::HumanCount(count))
+}
+
+/// The text with each control character but the line feed written as `\xNN`, so that a name from a record cannot steer
+/// a terminal. Inside quotes, ClickHouse reads that as the same character.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let is_escaped = |letter: char| letter.is_control() && letter != '\n';
+    if !text.contains(is_escaped) {
+        return Cow::Borrowed(text);
+    }
+    let mut out = String::new();
+    for letter in text.chars() {
+        if !is_escaped(letter) {
+            out.push(letter);
+            continue;
+        }
+        for byte in letter.encode_utf8(&mut [0; 4]).bytes() {
+            out += &format!("\\x{byte:02X}");
+        }
+    }
+    Cow::Owned(out)
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::problem::Problem;
+    use crate::record::TableName;
+    use crate::schema::sql;
+    use insta::assert_snapshot;
+
+    const NAME: &str = "a\u{1b}[2J\r\u{9b}é";
+
+    #[test]
+    fn control_characters_in_a_name_are_never_printed_raw() {
+        assert_snapshot!(sql::name(NAME), @r"`a\x1B[2J\x0D\xC2\x9Bé`");
+        assert_snapshot!(TableName::new("db\n", NAME), @r"db\n.a\x1B[2J\x0D\xC2\x9Bé");
+        assert_snapshot!(Problem::new(NAME, ""), @r"a\x1B[2J\x0D\xC2\x9Bé");
+    }
+
+    #[test]
+    fn an_escaped_name_reads_back_as_it_was() {
+        for name in [NAME, r"\x41"] {
+            assert_eq!(sql::unquote(&sql::name(name)), name);
+        }
+    }
 }

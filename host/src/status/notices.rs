@@ -5,6 +5,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use wasmhouse_core::encode::Notes;
 use wasmhouse_core::record::DeadLetter;
+use wasmhouse_core::text::printable;
 use wasmhouse_core::throttle::Throttle;
 
 /// Records whose field names never repeat must not fill the memory or the log.
@@ -24,7 +25,7 @@ impl Notices {
     pub fn warn_once(&self, warning: String) {
         let mut logged = self.logged.lock().unwrap();
         if logged.len() < MAX_WARNINGS && !logged.contains(&warning) {
-            tracing::warn!("{warning}");
+            tracing::warn!("{}", printable(&warning));
             logged.insert(warning);
         }
     }

@@ -1,9 +1,10 @@
 //! The name of a ClickHouse table.
 
+use crate::text::printable;
 use std::fmt;
 use std::sync::Arc;
 
-/// It prints as `database.table` without quotes, which suits messages but not SQL.
+/// It prints as `database.table` without quotes or control characters, which suits messages but not SQL.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct TableName {
     pub database: Arc<str>,
@@ -21,6 +22,7 @@ impl TableName {
 
 impl fmt::Display for TableName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.database, self.table)
+        let name = format!("{}.{}", self.database, self.table);
+        f.write_str(&printable(&name).replace('\n', "\\n"))
     }
 }

@@ -11,6 +11,7 @@ use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 use std::fmt;
 use wasmhouse_core::record::Stage;
+use wasmhouse_core::text::printable;
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -211,7 +212,12 @@ impl Family<'_> {
     }
 
     fn series(&mut self, labels: &[(&str, &str)], metric: impl EncodeMetric) -> fmt::Result {
-        metric.encode(self.0.encode_family(&labels)?)
+        // The encoder escapes only quotes, backslashes and line feeds.
+        let escaped: Vec<_> = labels
+            .iter()
+            .map(|&(name, value)| (name, printable(value)))
+            .collect();
+        metric.encode(self.0.encode_family(&escaped)?)
     }
 }
 
@@ -400,11 +406,11 @@ mod tests {
     #[test]
     fn a_table_name_cannot_break_out_of_its_label() {
         let status = Status::default();
-        let table = TableName::new("db", "a\"} 1\nb\\");
+        let table = TableName::new("db", "\u{1b}a\"} 1\nb\\");
         status.board().inserted(&table, 2, Duration::ZERO);
         assert_eq!(
             series(&status, "wasmhouse_rows"),
-            [r#"wasmhouse_rows_total{database="db",table="a\"} 1\nb\\"} 2"#]
+            [r#"wasmhouse_rows_total{database="db",table="\\x1Ba\"} 1\nb\\"} 2"#]
         );
     }
 }

@@ -43,18 +43,31 @@ pub fn take_word(sql: &str) -> (String, &str) {
         let end = sql.find(ends_bare_word).unwrap_or(sql.len());
         return (sql[..end].to_owned(), &sql[end..]);
     };
-    let mut word = String::new();
-    while let Some(letter) = letters.next() {
+    let mut word = Vec::new();
+    while let Some(mut letter) = letters.next() {
         if letter == mark {
             break;
         }
         if letter == '\\' {
-            word.push(letters.next().map_or('\\', unescape));
-        } else {
-            word.push(letter);
+            if let Some((byte, rest)) = take_hex_byte(letters.as_str()) {
+                word.push(byte);
+                letters = rest.chars();
+                continue;
+            }
+            letter = letters.next().map_or('\\', unescape);
         }
+        word.extend(letter.encode_utf8(&mut [0; 4]).bytes());
     }
-    (word, letters.as_str())
+    (
+        String::from_utf8_lossy(&word).into_owned(),
+        letters.as_str(),
+    )
+}
+
+/// Reads the `x1B` after a backslash.
+fn take_hex_byte(sql: &str) -> Option<(u8, &str)> {
+    let (digits, rest) = sql.strip_prefix('x')?.split_at_checked(2)?;
+    Some((u8::from_str_radix(digits, 16).ok()?, rest))
 }
 
 /// What a backslash and `letter` stand for.

@@ -1,6 +1,7 @@
 //! Writes names and text into SQL so that they stay names and text, whatever is in them.
 
 use crate::record::TableName;
+use crate::text::printable;
 
 fn quote(text: &str, mark: char) -> String {
     let mut out = String::from(mark);
@@ -13,7 +14,7 @@ fn quote(text: &str, mark: char) -> String {
         }
     }
     out.push(mark);
-    out
+    printable(&out).into_owned()
 }
 
 /// An identifier, in backticks.

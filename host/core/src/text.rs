@@ -1,11 +1,18 @@
-//! Wording that many messages share.
+//! Wording that many messages share, and short or safe forms of users' text.
 
+use sha2::{Digest, Sha256};
 use std::borrow::Cow;
 
 /// A count with its noun, such as `1,234 rows` or `1 row`.
 pub fn counted(count: u64, noun: &str) -> String {
     let plural = if count == 1 { "" } else { "s" };
     format!("{} {noun}{plural}", indicatif::HumanCount(count))
+}
+
+/// Eight hexadecimal digits that stand for a text. They are stored, so they are the same in every release.
+pub fn fingerprint(text: &str) -> String {
+    let hash = Sha256::digest(text);
+    hash[..4].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// The text with each control character but the line feed written as `\xNN`, so that a name from a record cannot steer

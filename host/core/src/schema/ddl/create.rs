@@ -149,7 +149,11 @@ impl TableDefinition {
         };
         let distributed = PhysicalTable {
             name: self.name.clone(),
-            engine_clause: sql::distributed(&cluster.name, &on_shards.name, &self.sharding_key()),
+            engine_clause: sql::distributed(
+                &cluster.name,
+                &on_shards.name,
+                &sharding_key(self.key_columns()),
+            ),
             comment: SHARDED_COMMENT,
         };
         vec![on_shards, distributed]
@@ -171,21 +175,6 @@ impl TableDefinition {
             .filter_map(|name| self.columns.iter().find(|column| column.name == *name))
     }
 
-    /// A hash of the sort key, so that a key's whole history is on one shard.
-    fn sharding_key(&self) -> String {
-        let mut arguments = Vec::new();
-        for column in self.key_columns() {
-            let name = sql::name(&column.name);
-            if has_nullable(column) {
-                // The hash of NULL is NULL, which names no shard.
-                arguments.push(format!("ifNull(toString({name}), '')"));
-            } else {
-                arguments.push(name);
-            }
-        }
-        format!("cityHash64({})", arguments.join(", "))
-    }
-
     fn statement(&self, table: &PhysicalTable, topology: &Topology) -> String {
         let definitions: Vec<_> = self.columns.iter().map(definition).collect();
         format!(
@@ -196,6 +185,21 @@ impl TableDefinition {
             table.engine_clause,
         )
     }
+}
+
+/// A hash of the sort key's columns, so that a key's whole history is on one shard.
+pub fn sharding_key<'a>(columns: impl Iterator<Item = &'a ColumnDescription>) -> String {
+    let mut arguments = Vec::new();
+    for column in columns {
+        let name = sql::name(&column.name);
+        if has_nullable(column) {
+            // The hash of NULL is NULL, which names no shard.
+            arguments.push(format!("ifNull(toString({name}), '')"));
+        } else {
+            arguments.push(name);
+        }
+    }
+    format!("cityHash64({})", arguments.join(", "))
 }
 
 fn reason_to_refuse(sample: &Sample<'_>, schema: &Schema, key: &[String]) -> Option<String> {

@@ -13,3 +13,4 @@ pub use sample::Sample;
 pub use step::{Alteration, ShardColumns, Step};
 
 pub(super) use columns::{TypeMapping, decimal_type, definition};
+pub(super) use create::sharding_key;

@@ -1,8 +1,9 @@
 //! Renders migrations as ALTER statements, in an order that is safe on shards.
 
+use super::convert::converted;
 use super::migration::Migration;
-use super::plan::{Plan, plan};
-use super::rebuild;
+use super::plan::{NeedsRebuild, Plan, plan};
+use super::rebuild::{NewColumn, Rebuild};
 use crate::problem::Problem;
 use crate::record::{Shape, TableName};
 use crate::schema::ddl::{Alteration, ShardColumns, Step, definition};
@@ -24,12 +25,42 @@ pub fn evolve(
 ) -> Result<Option<Alteration>, Problem> {
     let plan = match plan(table, shape, server) {
         Ok(plan) => plan,
-        Err(needed) => return Err(rebuild::advice(table, &needed, topology)),
+        Err(needed) => return Err(rebuild_advice(table, needed, shape, topology)),
     };
     if plan == Plan::default() {
         return Ok(None);
     }
     Ok(Some(render(table, &plan, topology)))
+}
+
+fn rebuild_advice(
+    table: &Table,
+    needed: NeedsRebuild,
+    shape: &Shape,
+    topology: &Topology,
+) -> Problem {
+    let NeedsRebuild { column, type_name } = needed;
+    let text = format!(
+        "{} in {} is {}, and cannot be altered to hold the source's {type_name}",
+        sql::name(&column.name),
+        table.name,
+        column.type_name,
+    );
+    let retyped = NewColumn {
+        value: converted(&column, &type_name, shape),
+        name: column.name.clone(),
+        replaces: Some(column.name),
+        type_name,
+    };
+    let rebuild = Rebuild {
+        columns: vec![retyped],
+        sort_key: None,
+    };
+    let help = format!(
+        "check that the SELECT converts the column as the source did, then {}",
+        rebuild.instructions(table, topology)
+    );
+    Problem::new(text, help)
 }
 
 /// A migration as a command of ALTER TABLE.

@@ -147,6 +147,10 @@ impl<'a> Planner<'a> {
                 return Ok(());
             }
             Widening::To(type_name) => type_name,
+            // The rows that are already in the table may have NULLs, whatever the field allows now.
+            Widening::Impossible if self.is_nullable(old) => {
+                self.mapping.columns(name, field, true).main.type_name
+            }
             Widening::Impossible => new.type_name,
         };
         if !self.is_own {
@@ -157,6 +161,10 @@ impl<'a> Planner<'a> {
             column: Box::new(old.clone()),
             type_name: type_after_rebuild,
         })
+    }
+
+    fn is_nullable(&self, column: &ColumnDescription) -> bool {
+        Type::parse(&column.type_name, self.zone).is_some_and(|kind| kind.is_nullable())
     }
 
     /// None for a column that does not store what is inserted, or whose type cannot be written.

@@ -30,7 +30,7 @@ pub struct NamedType<'a> {
 }
 
 impl<'a> NamedType<'a> {
-    fn items(self) -> Option<Self> {
+    pub fn items(self) -> Option<Self> {
         let Type::Array(kind) = self.kind.without_null() else {
             return None;
         };
@@ -39,7 +39,7 @@ impl<'a> NamedType<'a> {
     }
 
     /// The name without LowCardinality and Nullable.
-    fn bare_name(self) -> &'a str {
+    pub fn bare_name(self) -> &'a str {
         let name = argument_of("LowCardinality", self.name).unwrap_or(self.name);
         argument_of("Nullable", name).unwrap_or(name)
     }

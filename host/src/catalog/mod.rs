@@ -1,16 +1,20 @@
 //! What is known of ClickHouse's tables, which topic goes to which, and creating and altering them.
 
 mod cache;
+mod identity;
 mod migrations;
 mod plan;
+mod refusal;
 mod requirements;
 mod retry;
 mod routes;
 mod tables;
 
 pub use cache::{Catalog, MaxAge};
+pub use identity::Identity;
 pub use migrations::Migrator;
 pub use plan::Planner;
+pub use refusal::Refusal;
 pub use requirements::Requirements;
 pub use routes::Routes;
 pub use tables::{Ddl, Tables};

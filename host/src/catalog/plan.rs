@@ -1,8 +1,10 @@
 //! Decides whether a table has to be created or altered for some rows, and whether the config allows it.
 
+use super::refusal::Refusal;
 use wasmhouse_core::config::Evolve;
 use wasmhouse_core::problem::Problem;
 use wasmhouse_core::schema::ddl::{Alteration, Sample, TableDefinition};
+use wasmhouse_core::schema::identity::names;
 use wasmhouse_core::schema::topology::Topology;
 use wasmhouse_core::schema::{Server, Table, ddl, evolve};
 
@@ -21,11 +23,20 @@ impl Planner {
         sample: &Sample<'_>,
         server: &Server,
         topology: &Topology,
-    ) -> Result<Option<Alteration>, Problem> {
+    ) -> Result<Option<Alteration>, Refusal> {
         match table {
-            None => self.creation(sample, server, topology).map(Some),
+            None => {
+                if let Some(reason) = names::too_long(&sample.shape.table) {
+                    return Err(Refusal::of_name(reason, sample.is_from_plugin));
+                }
+                if self.create {
+                    names::require_columns(sample.shape, None).map_err(Refusal::DeadLetter)?;
+                }
+                Ok(Some(self.creation(sample, server, topology)?))
+            }
             Some(table) if self.may_alter(table) => {
-                evolve::evolve(table, sample.shape, server, topology)
+                names::require_columns(sample.shape, Some(table)).map_err(Refusal::DeadLetter)?;
+                Ok(evolve::evolve(table, sample.shape, server, topology)?)
             }
             Some(_) => Ok(None),
         }
@@ -51,7 +62,7 @@ impl Planner {
         } else if sample.shape.value_schema.is_none() {
             "its records have no schema to create it from"
         } else {
-            return Ok(definition?.create(topology));
+            return Ok(definition?.for_topic(sample.topic).create(topology));
         };
         let mut help = "send the topic to another with a [[route]], or create it".to_owned();
         if let Ok(guess) = definition {

@@ -1,22 +1,28 @@
-//! Which table each topic goes to, and that no two share one by accident.
+//! Which table each topic goes to, and which topics go to each table.
 
 use super::cache::{Catalog, MaxAge};
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
-use wasmhouse_core::config::Route;
+use wasmhouse_core::config::{Route, TopicMatch};
 use wasmhouse_core::problem::Problem;
 use wasmhouse_core::record::{Partition, TableName};
-use wasmhouse_core::schema::route::{Routed, may_collide, route};
+use wasmhouse_core::schema::route::{Routed, route};
 
 pub struct Routes {
     catalog: Arc<Catalog>,
     rules: Vec<Route>,
     database: String,
     routed: Mutex<HashMap<Arc<str>, Routed>>,
-    /// The topics that are known to be read, each with the highest partition that it is known to have.
-    topics: Mutex<HashMap<Arc<str>, i32>>,
-    /// The topic that each table has by default.
-    claims: Mutex<HashMap<TableName, Arc<str>>>,
+    known: Mutex<Known>,
+}
+
+/// The topics that are known to be read.
+#[derive(Default)]
+struct Known {
+    /// The highest partition that each is known to have.
+    partitions: HashMap<Arc<str>, i32>,
+    /// Each is under its table, or under both if it has two to choose from.
+    by_table: HashMap<TableName, Vec<Arc<str>>>,
 }
 
 impl Routes {
@@ -26,31 +32,47 @@ impl Routes {
             rules,
             database: database.to_owned(),
             routed: Mutex::default(),
-            topics: Mutex::default(),
-            claims: Mutex::default(),
+            known: Mutex::default(),
         }
     }
 
     /// Notes that these partitions exist and are read.
     pub fn learn<'a>(&self, partitions: impl IntoIterator<Item = &'a Partition>) {
-        let mut topics = self.topics.lock().unwrap();
-        for partition in partitions {
-            let highest = topics
-                .entry(partition.topic.clone())
-                .or_insert(partition.index);
-            *highest = partition.index.max(*highest);
+        let mut known = self.known.lock().unwrap();
+        for Partition { topic, index } in partitions {
+            if let Some(highest) = known.partitions.get_mut(topic) {
+                *highest = (*index).max(*highest);
+                continue;
+            }
+            known.partitions.insert(topic.clone(), *index);
+            let routed = self.by_rules(topic);
+            for table in routed.preferred.into_iter().chain([routed.table]) {
+                known.by_table.entry(table).or_default().push(topic.clone());
+            }
         }
     }
 
+    pub fn is_read(&self, topic: &str) -> bool {
+        self.known.lock().unwrap().partitions.contains_key(topic)
+    }
+
     pub fn has_several_partitions(&self, topic: &str) -> bool {
-        let topics = self.topics.lock().unwrap();
-        topics.get(topic).is_some_and(|highest| *highest > 0)
+        let known = self.known.lock().unwrap();
+        known
+            .partitions
+            .get(topic)
+            .is_some_and(|highest| *highest > 0)
+    }
+
+    /// What the config alone says of a topic.
+    pub fn by_rules(&self, topic: &str) -> Routed {
+        route(&self.rules, &self.database, topic)
     }
 
     /// It may block, to ask which of a topic's two possible tables exists.
     pub fn route(&self, topic: &Arc<str>) -> Result<Routed, Problem> {
         let cached = self.routed.lock().unwrap().get(topic).cloned();
-        let mut routed = cached.unwrap_or_else(|| route(&self.rules, &self.database, topic));
+        let mut routed = cached.unwrap_or_else(|| self.by_rules(topic));
         // The choice stays open until one of the two tables exists.
         if let Some(preferred) = routed.preferred.clone() {
             if self.exists(&preferred)? {
@@ -71,45 +93,28 @@ impl Routes {
         Ok(self.catalog.table(table, MaxAge::Usual)?.is_some())
     }
 
-    /// Refuses a table that another topic goes to as well, unless a route sends this one there. It may block.
-    pub fn claim(&self, routed: &Routed, topic: &Arc<str>) -> Result<(), Problem> {
-        let claimed = self.claims.lock().unwrap().get(&routed.table).cloned();
-        if routed.explicit || claimed.as_ref() == Some(topic) {
-            return Ok(());
-        }
-        // Going by who came first would let the other one in after a restart, so all known topics are looked at.
-        let owner = match claimed.or(self.rival(topic, &routed.table)?) {
-            Some(rival) => rival,
-            None => {
-                let mut claims = self.claims.lock().unwrap();
-                claims
-                    .entry(routed.table.clone())
-                    .or_insert(topic.clone())
-                    .clone()
+    /// The topics that are read and go to `table`. It may block.
+    pub fn topics_for(&self, table: &TableName) -> Result<Vec<Arc<str>>, Problem> {
+        let candidates = self.known.lock().unwrap().by_table.get(table).cloned();
+        let mut topics = Vec::new();
+        for topic in candidates.unwrap_or_default() {
+            if self.route(&topic)?.table == *table {
+                topics.push(topic);
             }
-        };
-        if owner == *topic {
-            return Ok(());
         }
-        Err(Problem::new(
-            format!(
-                "the topics {owner} and {topic} would both go to {}, where their keys could collide",
-                routed.table
-            ),
-            "give each a table of its own with a [[route]], or name this one in a route to merge them on purpose",
-        ))
+        Ok(topics)
     }
 
-    /// Another topic that goes to `table` by default.
-    fn rival(&self, topic: &Arc<str>, table: &TableName) -> Result<Option<Arc<str>>, Problem> {
-        let mut similar: Vec<_> = self.topics.lock().unwrap().keys().cloned().collect();
-        similar.retain(|other| may_collide(topic, other));
-        for other in similar {
-            let theirs = self.route(&other)?;
-            if !theirs.explicit && theirs.table == *table {
-                return Ok(Some(other));
+    /// Whether a route names another topic that it sends to `table`, with keys of its own. That topic may come later.
+    pub fn expects_other(&self, table: &TableName, topic: &str) -> bool {
+        self.rules.iter().any(|rule| {
+            let TopicMatch::Name(other) = &rule.topic else {
+                return false;
+            };
+            if other == topic || rule.table.is_none() || rule.same_keys {
+                return false;
             }
-        }
-        Ok(None)
+            self.by_rules(other).table == *table
+        })
     }
 }

@@ -1,17 +1,19 @@
 //! Gets a table ready for a shape of rows: creates it, or adds and widens columns.
 
 use super::cache::{Catalog, MaxAge};
+use super::identity::Identity;
 use super::migrations::{self, Migrator};
 use super::plan::Planner;
+use super::refusal::Refusal;
 use super::requirements::Requirements;
 use crate::status::notices::Notices;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
-use wasmhouse_core::formats::table_format;
 use wasmhouse_core::problem::Problem;
 use wasmhouse_core::record::{SchemaText, TableName};
 use wasmhouse_core::schema::ddl::{Alteration, Sample};
+use wasmhouse_core::schema::route::Routed;
 use wasmhouse_core::schema::{Table, advice, ddl};
 
 const MAX_READY: usize = 4096;
@@ -74,6 +76,7 @@ impl Ready {
 #[derive(Clone)]
 pub struct Tables {
     catalog: Arc<Catalog>,
+    identity: Arc<Identity>,
     planner: Planner,
     migrator: Arc<Migrator>,
     requirements: Requirements,
@@ -84,6 +87,7 @@ pub struct Tables {
 impl Tables {
     pub fn new(
         catalog: Arc<Catalog>,
+        identity: Arc<Identity>,
         planner: Planner,
         migrator: Migrator,
         requirements: Requirements,
@@ -91,6 +95,7 @@ impl Tables {
     ) -> Self {
         Self {
             catalog,
+            identity,
             planner,
             migrator: Arc::new(migrator),
             requirements,
@@ -112,28 +117,49 @@ impl Tables {
     }
 
     /// After this, the sample's table exists, has what columns it may get, and is safe to write to.
-    pub fn prepare(&mut self, sample: &Sample<'_>, ddl: &mut Ddl) -> Result<(), Problem> {
+    pub fn prepare(
+        &mut self,
+        sample: &Sample<'_>,
+        routed: &Routed,
+        ddl: &mut Ddl,
+    ) -> Result<Arc<Table>, Refusal> {
+        let table = self.ready_table(sample, routed, ddl)?;
+        if let Ddl::Apply = ddl {
+            self.identity.admit(&table, sample.topic);
+        }
+        Ok(table)
+    }
+
+    fn ready_table(
+        &mut self,
+        sample: &Sample<'_>,
+        routed: &Routed,
+        ddl: &mut Ddl,
+    ) -> Result<Arc<Table>, Refusal> {
         let name = &sample.shape.table;
         let with_schema = |table: &Arc<Table>| Ready {
             table: table.clone(),
             schema: sample.shape.value_schema.clone(),
         };
         let mut table = self.get(name, MaxAge::Usual, ddl)?;
-        if let Some(table) = &table
-            && self.ready.contains_key(&with_schema(table).addresses())
-        {
-            return Ok(());
-        }
+        let mut is_unchanged = false;
         // An error may come of an old description too, so it also leads to a fresh look.
-        let is_unchanged = matches!(self.plan(table.as_deref(), sample), Ok(None));
+        if let Some(table) = &table
+            && self.identity.require(Some(table), sample, routed).is_ok()
+        {
+            if self.ready.contains_key(&with_schema(table).addresses()) {
+                return Ok(table.clone());
+            }
+            is_unchanged = matches!(self.plan(Some(table), sample, routed), Ok(None));
+        }
         if !is_unchanged {
-            table = self.migrate(sample, ddl)?;
+            table = self.migrate(sample, routed, ddl)?;
         }
         let Some(table) = table else {
-            return Err(Problem::new(
+            return Err(Refusal::Pause(Problem::new(
                 format!("{name} was created, but cannot be seen"),
                 "grant the user SHOW TABLES on it",
-            ));
+            )));
         };
         self.requirements.require_safe(name)?;
         for warning in advice::warnings(&table, sample) {
@@ -144,11 +170,16 @@ impl Tables {
         }
         let ready = with_schema(&table);
         self.ready.insert(ready.addresses(), ready);
-        Ok(())
+        Ok(table)
     }
 
     /// Creates or alters the table until nothing is left to do. None if it was created and cannot be seen.
-    fn migrate(&self, sample: &Sample<'_>, ddl: &mut Ddl) -> Result<Option<Arc<Table>>, Problem> {
+    fn migrate(
+        &self,
+        sample: &Sample<'_>,
+        routed: &Routed,
+        ddl: &mut Ddl,
+    ) -> Result<Option<Arc<Table>>, Refusal> {
         let name = &sample.shape.table;
         let mut turn = self.migrator.take_turn();
         let mut was_created = false;
@@ -164,7 +195,10 @@ impl Tables {
             if table.is_none() && was_created {
                 return Ok(None);
             }
-            let Some(Alteration { steps, result }) = self.plan(table.as_deref(), sample)? else {
+            // Another worker or instance may just have created it, for another topic or key.
+            self.identity.require(table.as_deref(), sample, routed)?;
+            let Some(Alteration { steps, result }) = self.plan(table.as_deref(), sample, routed)?
+            else {
                 return Ok(table);
             };
             if table.is_none() {
@@ -182,20 +216,22 @@ impl Tables {
                 }
             }
         }
-        Err(migrations::overdue(name))
+        Err(migrations::overdue(name).into())
     }
 
     fn plan(
         &self,
         table: Option<&Table>,
         sample: &Sample<'_>,
-    ) -> Result<Option<Alteration>, Problem> {
-        if let Some(table) = table {
-            table_format::require_known(&table.name, &table.description)?;
-        }
+        routed: &Routed,
+    ) -> Result<Option<Alteration>, Refusal> {
         let topology = self.catalog.topology(&sample.shape.table.database)?;
+        let mut sample = *sample;
+        if table.is_none() {
+            sample.shared = self.identity.needs_topic_column(&sample, routed)?;
+        }
         self.planner
-            .plan(table, sample, &self.catalog.server(), &topology)
+            .plan(table, &sample, &self.catalog.server(), &topology)
     }
 
     fn require_creatable(&self, name: &TableName, ddl: &Ddl) -> Result<(), Problem> {

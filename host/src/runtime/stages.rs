@@ -1,6 +1,6 @@
 //! Builds each stage from the config, and gives it the settings and handles that it uses.
 
-use crate::catalog::{Catalog, Migrator, Planner, Requirements, Routes, Tables};
+use crate::catalog::{Catalog, Identity, Migrator, Planner, Requirements, Routes, Tables};
 use crate::clickhouse::Client;
 use crate::registry::Registry;
 use crate::reload::Live;
@@ -24,6 +24,7 @@ pub struct Stages {
     pub live: Arc<Live>,
     pub catalog: Arc<Catalog>,
     pub routes: Arc<Routes>,
+    pub identity: Arc<Identity>,
     pub requirements: Requirements,
     pub registry: Option<Arc<Registry>>,
     pub status: Status,
@@ -52,14 +53,21 @@ impl Stages {
             Some(settings) => Some(Arc::new(Registry::new(settings)?)),
             None => None,
         };
+        let routes = Arc::new(Routes::new(
+            catalog.clone(),
+            config.route.clone(),
+            config.database(),
+        ));
         Ok(Self {
             engine: Arc::new(engine),
             live: Arc::new(Live::new(first)),
-            routes: Arc::new(Routes::new(
+            identity: Arc::new(Identity::new(
                 catalog.clone(),
-                config.route.clone(),
-                config.database(),
+                routes.clone(),
+                notices.clone(),
+                config.kafka.topics.clone(),
             )),
+            routes,
             requirements: Requirements {
                 catalog: catalog.clone(),
                 notices: notices.clone(),
@@ -78,6 +86,7 @@ impl Stages {
         let settings = &self.config.tables;
         let tables = Tables::new(
             self.catalog.clone(),
+            self.identity.clone(),
             Planner {
                 create: settings.create,
                 evolve: settings.evolve,
@@ -99,6 +108,7 @@ impl Stages {
             },
             catalog: self.catalog.clone(),
             routes: self.routes.clone(),
+            identity: self.identity.clone(),
             tables,
         }
     }

@@ -3,6 +3,7 @@
 use super::attempt::{Attempt, HaltAt};
 use super::buffers::Buffers;
 use super::truncate;
+use crate::catalog::Identity;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use wasmhouse_core::config::{OutOfRange, Truncates};
@@ -32,6 +33,8 @@ pub enum Target {
     Missing,
     /// The table cannot be used until an operator acts.
     Blocked(Problem),
+    /// No table can take these rows, so their records are dead letters.
+    Unusable(Problem),
 }
 
 /// The same for all rows of a chunk.
@@ -39,6 +42,7 @@ pub struct Encoding<'a> {
     pub chunk: &'a Arc<Chunk>,
     pub generation: &'a Arc<Generation>,
     pub routed: &'a Routed,
+    pub identity: &'a Identity,
     pub server: &'a Server,
     pub policy: EncodingPolicy,
 }
@@ -98,6 +102,7 @@ impl Encoding<'_> {
             let output = outputs[group].as_mut();
             let encoded = match &targets[group] {
                 Target::Blocked(problem) => Err(Failure::Halt(problem.clone())),
+                Target::Unusable(problem) => Err(Failure::Conversion(problem.clone())),
                 _ if row.change == Change::Truncate => {
                     self.truncate(row.origin, output, &mut buffers)
                 }
@@ -213,8 +218,15 @@ impl Encoding<'_> {
         let buffer = output.map(|output| buffers.get(output.buffer));
         let table = buffer.as_ref().map(|buffer| &*buffer.table);
         let position = self.chunk.position(origin);
-        let is_applied =
-            truncate::is_applied(self.policy.truncates, table, self.routed.shared, &position);
+        let mut is_shared = self.routed.shared;
+        if let Some(table) = table {
+            let topic = &self.chunk.partition.topic;
+            is_shared |= self
+                .identity
+                .is_shared(table, topic)
+                .map_err(Failure::Halt)?;
+        }
+        let is_applied = truncate::is_applied(self.policy.truncates, table, is_shared, &position);
         if is_applied.map_err(Failure::Halt)?
             && let Some(buffer) = buffer
         {

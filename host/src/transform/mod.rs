@@ -4,6 +4,7 @@ mod attempt;
 mod buffers;
 mod encoded_rows;
 mod encoding;
+mod samples;
 mod truncate;
 mod worker;
 

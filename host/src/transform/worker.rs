@@ -2,7 +2,8 @@
 
 use super::attempt::{Attempt, HaltAt};
 use super::encoding::{Encoding, EncodingPolicy, Target};
-use crate::catalog::{Catalog, Ddl, MaxAge, Routes, Tables};
+use super::samples::Samples;
+use crate::catalog::{Catalog, Ddl, Identity, MaxAge, Refusal, Routes, Tables};
 use crate::registry::Registry;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,12 +11,10 @@ use std::time::Duration;
 use wasmhouse_core::config::Format;
 use wasmhouse_core::decode::Decoder;
 use wasmhouse_core::formats::table_format;
-use wasmhouse_core::problem::Problem;
-use wasmhouse_core::record::{Change, Chunk, Flow, Group, Stage, TableName};
+use wasmhouse_core::record::{Chunk, Stage, TableName};
 use wasmhouse_core::schema::Table;
-use wasmhouse_core::schema::ddl::Sample;
+use wasmhouse_core::schema::identity::names;
 use wasmhouse_core::schema::route::Routed;
-use wasmhouse_values::json::Value;
 use wasmhouse_wasm::{Chain, Context, Generation};
 
 /// As `max_traps`: go through the whole chunk, however often plugins trap.
@@ -37,6 +36,7 @@ pub struct WorkerTemplate {
     pub policy: EncodingPolicy,
     pub catalog: Arc<Catalog>,
     pub routes: Arc<Routes>,
+    pub identity: Arc<Identity>,
     pub tables: Tables,
 }
 
@@ -50,6 +50,7 @@ impl WorkerTemplate {
             policy: self.policy,
             catalog: self.catalog.clone(),
             routes: self.routes.clone(),
+            identity: self.identity.clone(),
             tables: self.tables.clone(),
         })
     }
@@ -62,6 +63,7 @@ pub struct Worker {
     policy: EncodingPolicy,
     catalog: Arc<Catalog>,
     routes: Arc<Routes>,
+    identity: Arc<Identity>,
     tables: Tables,
 }
 
@@ -93,7 +95,7 @@ impl Worker {
             if attempt.gave_up {
                 return attempt;
             }
-            let targets = self.targets(chunk, &routed, &attempt.flow, ddl);
+            let targets = self.targets(chunk, &routed, &mut attempt, ddl);
             if may_restart && self.has_changed(&shown, MaxAge::Usual, ddl) {
                 continue;
             }
@@ -101,6 +103,7 @@ impl Worker {
                 chunk,
                 generation,
                 routed: &routed,
+                identity: &self.identity,
                 server: &self.catalog.server(),
                 policy: self.policy,
             };
@@ -166,18 +169,28 @@ impl Worker {
         })
     }
 
-    /// Creates and alters tables as the rows need it, and returns where each group of the flow goes.
+    /// Creates and alters tables as the rows need it, and returns where each group of the flow goes. It halts the
+    /// attempt at a row whose key is not that of its table.
     fn targets(
         &mut self,
         chunk: &Chunk,
         routed: &Routed,
-        flow: &Flow,
+        attempt: &mut Attempt,
         ddl: &mut Ddl,
     ) -> Vec<Target> {
+        let flow = &attempt.flow;
         let mut prepared = Vec::new();
+        let mut halts = Vec::from_iter(attempt.halt.take());
         for group in &flow.groups {
-            prepared.push(self.prepare(chunk, routed, flow, group, ddl));
+            let samples = Samples {
+                partition: &chunk.partition,
+                routed,
+                flow,
+                group,
+            };
+            prepared.push(self.prepare(&samples, ddl, &mut halts));
         }
+        attempt.halt = halts.into_iter().min_by_key(|halt| halt.origin);
         // All groups of a table get one description of it, even if it changes meanwhile.
         let mut by_table = BTreeMap::new();
         let mut targets = Vec::new();
@@ -188,7 +201,8 @@ impl Worker {
                     .entry(name)
                     .or_insert_with(|| self.target(name, ddl))
                     .clone(),
-                Err(problem) => Target::Blocked(problem),
+                Err(Refusal::Pause(problem)) => Target::Blocked(problem),
+                Err(Refusal::DeadLetter(problem)) => Target::Unusable(problem),
             });
         }
         targets
@@ -206,34 +220,24 @@ impl Worker {
         }
     }
 
-    /// Gets the group's table ready, going by its first row. A group with no row to store needs no table.
+    /// Gets the group's table ready, going by its first row. A group with no row to store needs no table. If a later
+    /// row has another key, it adds a halt there.
     fn prepare(
         &mut self,
-        chunk: &Chunk,
-        routed: &Routed,
-        flow: &Flow,
-        group: &Group,
+        samples: &Samples<'_>,
         ddl: &mut Ddl,
-    ) -> Result<(), Problem> {
-        let is_stored = |&index: &usize| {
-            let row = group.rows[index];
-            row.change != Change::Truncate
-                && !flow.failures.contains_key(&row.origin)
-                && group.values.get(index).starts_with('{')
-        };
-        let Some(first) = (0..group.rows.len()).find(is_stored) else {
+        halts: &mut Vec<HaltAt>,
+    ) -> Result<(), Refusal> {
+        if let Some(reason) = names::unusable(&samples.group.shape.table) {
+            return Err(Refusal::of_name(reason, samples.is_from_plugin()));
+        }
+        let Some(first) = samples.first() else {
             return Ok(());
         };
-        if group.shape.table == routed.table {
-            self.routes.claim(routed, &chunk.partition.topic)?;
-        }
-        let key = group.keys.get(first);
-        let sample = Sample {
-            shape: &group.shape,
-            key: (!key.is_empty()).then(|| Value::trusted(key)),
-            value: Value::trusted(group.values.get(first)),
-            shared: routed.shared,
-        };
-        self.tables.prepare(&sample, ddl)
+        let table = self
+            .tables
+            .prepare(&samples.get(first), samples.routed, ddl)?;
+        halts.extend(samples.key_change(first, &table, &self.identity));
+        Ok(())
     }
 }

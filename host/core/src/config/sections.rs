@@ -295,6 +295,12 @@ pub struct Route {
     #[serde(default, deserialize_with = "forms::table_name")]
     pub table: Option<String>,
     pub decimals: Option<Decimals>,
+    /// Whether its rows are meant to replace those of other topics that have the same key.
+    #[serde(default)]
+    pub same_keys: bool,
+    /// Whether its rows are stored even in a table that is sorted by another key than theirs.
+    #[serde(default)]
+    pub any_key: bool,
 }
 
 /// What a string means to a Decimal column when there is no schema.

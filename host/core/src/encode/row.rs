@@ -12,7 +12,7 @@ use crate::problem::{Problem, excerpt};
 use crate::record::Shape;
 use crate::schema::logical_type::LogicalType;
 use crate::schema::types::Type;
-use crate::schema::{Column, FILLED_COMMENT, MetadataColumn, Table};
+use crate::schema::{Column, FILLED_COMMENT, MetadataColumn, Table, ddl};
 use wasmhouse_values::json::{self, Field, Value};
 use wasmhouse_values::schema::Schema;
 
@@ -225,6 +225,9 @@ fn write_without_field(
     stamp: &Stamp<'_>,
 ) -> Result<(), Problem> {
     let Some(fill) = column.fill else {
+        if column.described.in_sort_key && !column.has_default() && ddl::is_own(table) {
+            return Err(lacks_key(table, column));
+        }
         write_default(writer, column);
         return Ok(());
     };
@@ -291,6 +294,20 @@ fn require_findable(
     Err(Problem::new(text, help)
         .with_code(format!("incomplete-delete:{}", column.name()))
         .in_table(&table.name))
+}
+
+/// All such rows would get the same key, and replace each other.
+#[cold]
+fn lacks_key(table: &Table, column: &Column) -> Problem {
+    let text = format!(
+        "the record has no field `{}`, which is in the key of {}",
+        column.name(),
+        table.name
+    );
+    Problem::new(
+        text,
+        "if the field was renamed, give it its old name in a plugin",
+    )
 }
 
 #[cold]

@@ -76,6 +76,9 @@ impl Record {
             shape: &self.shape,
             key: self.key.as_ref().map(|key| Value::parse(key).unwrap()),
             value: Value::parse(&self.value).unwrap(),
+            is_delete: false,
+            topic: "eu.orders",
+            is_from_plugin: false,
             shared: self.shared,
         }
     }

@@ -15,6 +15,7 @@ pub mod engine;
 pub mod evolve;
 #[cfg(test)]
 pub(crate) mod fixtures;
+pub mod identity;
 pub mod logical_type;
 mod metadata_column;
 pub mod order;

@@ -12,6 +12,9 @@ pub const SHARDED_COMMENT: &str = "wasmhouse table, format 2";
 /// The comment of the table on each shard under it, which has the same layout as one of format 1.
 pub const SHARD_COMMENT: &str = "wasmhouse shard, format 2";
 
+/// Starts the comment of `__version` in a table that was created for one topic. The topic's name follows.
+pub const TOPIC_COMMENT: &str = "topic: ";
+
 /// The names of wasmhouse's own tables, whose formats are in `formats`.
 pub const OUTBOX_TABLE: &str = "wasmhouse_outbox";
 pub const DEAD_LETTERS_TABLE: &str = "wasmhouse_dead_letters";
@@ -22,6 +25,12 @@ pub const OWN_TABLES: [&str; 3] = [OUTBOX_TABLE, DEAD_LETTERS_TABLE, TRUNCATES_T
 pub fn is_own(table: &Table) -> bool {
     let comment = &table.description.comment;
     comment.starts_with(COMMENT) || comment.starts_with(SHARDED_COMMENT)
+}
+
+/// The one topic that the table was created for, if its comment says so.
+pub fn created_for(table: &Table) -> Option<&str> {
+    let version = table.description.storage().column("__version")?;
+    version.comment.strip_prefix(TOPIC_COMMENT)
 }
 
 /// The name of the table on the shards, under the created Distributed table `name`.

@@ -15,7 +15,10 @@ pub struct Routed {
     pub explicit: bool,
     /// Whether the routes can send other topics to the same table.
     pub shared: bool,
+    // The options of its route.
     pub decimals: Option<Decimals>,
+    pub same_keys: bool,
+    pub any_key: bool,
 }
 
 /// Only the first route that matches the topic counts, even if it names no table.
@@ -26,6 +29,8 @@ pub fn route(routes: &[Route], database: &str, topic: &str) -> Routed {
     let Some(template) = &route.table else {
         return Routed {
             decimals: route.decimals,
+            same_keys: route.same_keys,
+            any_key: route.any_key,
             ..by_topic_name(database, topic)
         };
     };
@@ -40,6 +45,8 @@ pub fn route(routes: &[Route], database: &str, topic: &str) -> Routed {
         explicit: true,
         shared: merges_own_topics || same_template.count() > 1,
         decimals: route.decimals,
+        same_keys: route.same_keys,
+        any_key: route.any_key,
     }
 }
 
@@ -57,18 +64,19 @@ fn by_topic_name(database: &str, topic: &str) -> Routed {
         explicit: false,
         shared: false,
         decimals: None,
+        same_keys: false,
+        any_key: false,
     }
 }
 
-/// Whether `other` could send rows to the table that `topic` has by default. Debezium's own topics, for heartbeats,
-/// schema changes and transactions, have no rows.
-pub fn may_collide(topic: &str, other: &str) -> bool {
+/// Whether `other` only has the name of `topic`'s table by chance, and has no rows: it is one of Debezium's own topics,
+/// for heartbeats, schema changes or transactions.
+pub fn is_debeziums_own(other: &str, topic: &str) -> bool {
     // For `shop.public.orders`, the schema changes are in `shop` and the transactions in `shop.transaction`.
     let connector = other.strip_suffix(".transaction").unwrap_or(other);
-    let is_debeziums_own =
-        other.starts_with("__debezium-heartbeat") || topic.starts_with(&format!("{connector}."));
     let ends_alike = other.rsplit('.').next() == topic.rsplit('.').next();
-    other != topic && ends_alike && !is_debeziums_own
+    other.starts_with("__debezium-heartbeat")
+        || ends_alike && topic.starts_with(&format!("{connector}."))
 }
 
 /// Puts the groups of the route's pattern into its template.
@@ -156,6 +164,8 @@ mod tests {
             topic: topic.parse().unwrap(),
             table: Some(table.into()),
             decimals: None,
+            same_keys: false,
+            any_key: false,
         }
     }
 
@@ -205,20 +215,24 @@ mod tests {
             explicit: false,
             shared: false,
             decimals: Some(Decimals::Text),
+            same_keys: false,
+            any_key: false,
         };
         assert_eq!(route(&[first, to("^.*", "rest")], "db", "orders"), expected);
     }
 
     #[test]
-    fn topics_that_end_alike_collide_unless_one_is_debeziums_own() {
-        assert!(may_collide("eu.orders", "us.orders"));
-        assert!(!may_collide("eu.orders", "eu.orders"));
-        assert!(!may_collide("eu.orders", "eu.items"));
-        assert!(!may_collide("shop.public.shop", "shop"));
-        assert!(!may_collide(
-            "shop.public.shop",
-            "__debezium-heartbeat.shop"
+    fn debeziums_own_topics_are_told_from_those_with_rows() {
+        assert!(!is_debeziums_own("us.orders", "eu.orders"));
+        assert!(!is_debeziums_own("orders", "orders.eu"));
+        assert!(is_debeziums_own("shop", "shop.public.shop"));
+        assert!(is_debeziums_own(
+            "__debezium-heartbeat.shop",
+            "shop.public.shop"
         ));
-        assert!(!may_collide("shop.public.transaction", "shop.transaction"));
+        assert!(is_debeziums_own(
+            "shop.transaction",
+            "shop.public.transaction"
+        ));
     }
 }

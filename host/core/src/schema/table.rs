@@ -9,6 +9,7 @@ use super::engine::Engine;
 use super::metadata_column::MetadataColumn;
 use super::order::{self, RowOrder};
 use super::server::Server;
+use super::sql;
 use super::types::Type;
 use crate::record::TableName;
 use bytes::Bytes;
@@ -96,6 +97,22 @@ impl Table {
 
     pub fn distributed_target(&self) -> Option<DistributedTarget> {
         DistributedTarget::of(&self.description, &self.name)
+    }
+
+    /// The names of the sort key's columns, in its order as far as it is made of bare columns.
+    pub fn sort_key(&self) -> Vec<String> {
+        let list = format!("({})", self.description.storage().sorting_key);
+        let (_, expressions) = sql::call(&list);
+        let columns = self.description.columns.iter();
+        let mut names: Vec<_> = columns
+            .filter(|column| column.in_sort_key)
+            .map(|column| column.name.clone())
+            .collect();
+        names.sort_by_key(|name| {
+            let mut expressions = expressions.iter();
+            expressions.position(|expression| sql::unquote(expression) == *name)
+        });
+        names
     }
 
     /// The column that the host fills with `fill`.

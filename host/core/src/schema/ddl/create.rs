@@ -7,7 +7,9 @@ use crate::problem::Problem;
 use crate::record::TableName;
 use crate::schema::description::{ColumnDescription, Description};
 use crate::schema::metadata_column::MetadataColumn;
-use crate::schema::ownership::{COMMENT, SHARD_COMMENT, SHARDED_COMMENT, shard_name};
+use crate::schema::ownership::{
+    COMMENT, SHARD_COMMENT, SHARDED_COMMENT, TOPIC_COMMENT, shard_name,
+};
 use crate::schema::server::Server;
 use crate::schema::sql;
 use crate::schema::topology::Topology;
@@ -98,6 +100,19 @@ impl TableDefinition {
             design,
             sort_key,
         })
+    }
+
+    /// Notes in the table which topic its rows are from, unless it has a column for that.
+    pub fn for_topic(mut self, topic: &str) -> Self {
+        if self.sort_key.iter().any(|name| name == "__topic") {
+            return self;
+        }
+        for column in &mut self.columns {
+            if column.name == "__version" {
+                column.comment = format!("{TOPIC_COMMENT}{topic}");
+            }
+        }
+        self
     }
 
     pub fn create(&self, topology: &Topology) -> Alteration {

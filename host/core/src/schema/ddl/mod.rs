@@ -7,7 +7,9 @@ mod step;
 #[cfg(test)]
 mod tests;
 
-pub use super::ownership::{COMMENT, SHARD_COMMENT, SHARDED_COMMENT, is_own, is_shard, shard_name};
+pub use super::ownership::{
+    COMMENT, SHARD_COMMENT, SHARDED_COMMENT, created_for, is_own, is_shard, shard_name,
+};
 pub use create::TableDefinition;
 pub use sample::Sample;
 pub use step::{Alteration, ShardColumns, Step};

@@ -4,11 +4,16 @@ use crate::record::Shape;
 use wasmhouse_values::json::Value;
 
 /// A shape and one of its rows.
+#[derive(Clone, Copy)]
 pub struct Sample<'a> {
     pub shape: &'a Shape,
     pub key: Option<Value<'a>>,
     pub value: Value<'a>,
-    /// Whether the routes can send several topics to the table.
+    pub is_delete: bool,
+    pub topic: &'a str,
+    /// Whether a plugin chose the table, in place of the one that the topic is routed to.
+    pub is_from_plugin: bool,
+    /// Whether a table that is created for it has to keep several topics apart.
     pub shared: bool,
 }
 

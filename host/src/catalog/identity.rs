@@ -1,16 +1,18 @@
-//! Checks rows against their table's identity: its name, its format, its topics and its key.
+//! Checks rows against their table's identity: its name, its format, its topics and its key, and that it has not
+//! been dropped.
 
 use super::cache::Catalog;
 use super::routes::Routes;
 use crate::status::notices::Notices;
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use wasmhouse_core::config::TopicMatch;
 use wasmhouse_core::formats::table_format;
 use wasmhouse_core::problem::Problem;
-use wasmhouse_core::record::TableName;
+use wasmhouse_core::record::{Partition, TableName};
 use wasmhouse_core::schema::Table;
 use wasmhouse_core::schema::ddl::{Sample, created_for};
+use wasmhouse_core::schema::identity::filled::{self, FilledTables};
 use wasmhouse_core::schema::identity::key;
 use wasmhouse_core::schema::identity::topics::{self, Reach, Sharing, Writer};
 use wasmhouse_core::schema::route::{Routed, is_debeziums_own};
@@ -23,6 +25,8 @@ pub struct Identity {
     /// `topics` under `[kafka]`.
     subscribed: Vec<TopicMatch>,
     admitted: Mutex<HashMap<TableName, Admitted>>,
+    /// Empty for a source that has no offsets.
+    filled: OnceLock<Arc<FilledTables>>,
 }
 
 /// The topics that have been let into a table. They stay in when another comes, for as long as its keys are the same.
@@ -45,6 +49,51 @@ impl Identity {
             notices,
             subscribed,
             admitted: Mutex::default(),
+            filled: OnceLock::new(),
+        }
+    }
+
+    /// Call it before the source's first chunk.
+    pub fn follow(&self, filled: Option<Arc<FilledTables>>) {
+        if let Some(filled) = filled {
+            self.filled.get_or_init(|| filled);
+        }
+    }
+
+    /// Notes, for the partition's next commit, that it has rows for the table. Not for a dry run.
+    pub fn note_rows(&self, partition: &Partition, table: &TableName) {
+        if let Some(filled) = self.filled.get() {
+            filled.add(partition, table);
+        }
+    }
+
+    /// For a table that does not exist. Fails if the group has stored rows in it.
+    pub fn require_new(&self, sample: &Sample<'_>) -> Result<(), Problem> {
+        let name = &sample.shape.table;
+        if !self
+            .filled
+            .get()
+            .is_some_and(|filled| filled.contains(name))
+        {
+            return Ok(());
+        }
+        let topology = self.catalog.topology(&name.database)?;
+        Err(filled::dropped(sample, &self.catalog.server(), &topology))
+    }
+
+    /// For a table that is being created. The group's offsets may be from a program that did not note its tables.
+    pub fn warn_of_late_start(&self, sample: &Sample<'_>) {
+        let topic = sample.topic;
+        let is_resumed = self
+            .filled
+            .get()
+            .is_some_and(|filled| filled.is_resumed(topic));
+        if is_resumed && !sample.is_from_plugin {
+            self.notices.warn_once(format!(
+                "{} is created after the group has read part of {topic}, so it has no rows of earlier records; if \
+                 there were any, stop wasmhouse and reset the group's offsets",
+                sample.shape.table
+            ));
         }
     }
 

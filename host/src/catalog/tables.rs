@@ -203,6 +203,7 @@ impl Tables {
             };
             if table.is_none() {
                 self.require_creatable(name, ddl)?;
+                self.identity.warn_of_late_start(sample);
                 was_created = true;
             }
             match ddl {
@@ -229,6 +230,7 @@ impl Tables {
         let mut sample = *sample;
         if table.is_none() {
             sample.shared = self.identity.needs_topic_column(&sample, routed)?;
+            self.identity.require_new(&sample)?;
         }
         self.planner
             .plan(table, &sample, &self.catalog.server(), &topology)

@@ -191,6 +191,7 @@ impl Check<'_> {
             .map(|partition| partition.topic.clone())
             .collect();
         let mut findings = Findings::default();
+        self.preview.follow_commits(kafka);
         self.preview.run(kafka, &mut |previewed| {
             findings.add(previewed);
             ControlFlow::Continue(())

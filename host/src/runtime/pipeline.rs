@@ -105,6 +105,7 @@ impl Pipeline {
         for warning in shadowed_routes::warnings(&stages.config.route) {
             stages.notices.warn_once(warning);
         }
+        stages.identity.follow(source.filled_tables());
         let workers = stages.workers(has_end);
         let recent = Arc::new(Recent::default());
         self.start_swapper(&workers, recent.clone())?;

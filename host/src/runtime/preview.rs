@@ -135,6 +135,11 @@ impl Preview {
             .require_own_tables(config.database(), is_staging)
     }
 
+    /// Makes it pause, as a run would, where a table that the source's group has filled is gone. It may block.
+    pub fn follow_commits(&self, source: &dyn Source) {
+        self.stages.identity.follow(source.filled_tables());
+    }
+
     /// Where a topic goes, and that table if it exists.
     pub fn table_for(&self, topic: &Arc<str>) -> Result<(TableName, Option<Arc<Table>>), Problem> {
         let name = self.stages.routes.route(topic)?.table;

@@ -4,6 +4,7 @@ use anyhow::Result;
 use std::sync::Arc;
 use std::time::Instant;
 use wasmhouse_core::record::{BatchName, Chunk, Commit, Cursor, Partition, Record};
+use wasmhouse_core::schema::identity::filled::FilledTables;
 
 /// Called from any thread when a source that was idle has something again.
 pub type Wake = Arc<dyn Fn() + Send + Sync>;
@@ -71,6 +72,12 @@ pub trait Source {
     /// again. Call it again later.
     fn release(&mut self, _revoked: &[Partition], _reloaded: &[Partition]) -> Result<bool> {
         Ok(true)
+    }
+
+    /// The tables that each partition has had rows for. They are committed with its offset. None for a file.
+    /// It may block.
+    fn filled_tables(&self) -> Option<Arc<FilledTables>> {
+        None
     }
 
     /// None for a source that commits nothing.

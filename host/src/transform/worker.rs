@@ -237,6 +237,9 @@ impl Worker {
         let table = self
             .tables
             .prepare(&samples.get(first), samples.routed, ddl)?;
+        if let Ddl::Apply = ddl {
+            self.identity.note_rows(samples.partition, &table.name);
+        }
         halts.extend(samples.key_change(first, &table, &self.identity));
         Ok(())
     }

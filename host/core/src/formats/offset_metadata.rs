@@ -15,6 +15,8 @@ pub struct OffsetMetadata {
     pub topic_id: Option<String>,
     /// The batch in the outbox that holds the last rows before the offset.
     pub batch: Option<BatchName>,
+    /// A mark for each table that the partition has had rows for; see `schema/identity/filled.rs`.
+    pub tables: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -26,6 +28,8 @@ struct Json {
     topic_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     batch: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    tables: Vec<String>,
 }
 
 impl OffsetMetadata {
@@ -35,6 +39,7 @@ impl OffsetMetadata {
             high_mark_ms: self.high_mark_ms,
             topic_id: self.topic_id.clone(),
             batch: self.batch.map(|name| name.to_string()),
+            tables: self.tables.clone(),
         };
         serde_json::to_string(&json).expect("numbers and text can be written")
     }
@@ -46,6 +51,7 @@ impl OffsetMetadata {
             high_mark_ms: json.high_mark_ms,
             topic_id: json.topic_id,
             batch: json.batch.as_deref().and_then(BatchName::parse),
+            tables: json.tables,
         })
     }
 }

@@ -11,6 +11,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 use wasmhouse_core::problem::Problem;
 use wasmhouse_core::record::{Commit, Partition};
+use wasmhouse_core::schema::identity::filled::FilledTables;
 
 const RETRY_AFTER: Duration = Duration::from_millis(250);
 const WATCH_EVERY: Duration = Duration::from_secs(2);
@@ -54,6 +55,7 @@ impl State {
 struct Shared {
     state: Mutex<State>,
     changed: Condvar,
+    filled: Arc<FilledTables>,
 }
 
 impl Shared {
@@ -127,7 +129,7 @@ impl Shared {
         state.is_sending = true;
         drop(state);
 
-        let answer = offsets::commit(consumer, &sent, &ids);
+        let answer = offsets::commit(consumer, &sent, &ids, &self.filled);
         let mut state = self.state();
         state.is_sending = false;
         answer?;
@@ -161,6 +163,11 @@ impl Commits {
             .name("commits".into())
             .spawn(move || for_thread.run(&consumer, &wake))?;
         Ok(Self(shared))
+    }
+
+    /// What each commit says of its partition's tables.
+    pub fn filled_tables(&self) -> &Arc<FilledTables> {
+        &self.0.filled
     }
 
     /// Queues commits, each in place of any pending one for its partition. They are retried until Kafka takes them.

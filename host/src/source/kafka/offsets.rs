@@ -14,6 +14,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 use wasmhouse_core::formats::offset_metadata::OffsetMetadata;
 use wasmhouse_core::record::{Commit, Cursor, Partition};
+use wasmhouse_core::schema::identity::filled::FilledTables;
 
 /// A cluster creates its offsets topic when the first group asks, and has no coordinator for a moment.
 const NO_COORDINATOR: [Code; 3] = [
@@ -28,6 +29,7 @@ pub struct Stored {
     pub commit: Commit,
     /// The id that its topic had when it was committed.
     topic_id: Option<String>,
+    tables: Vec<String>,
 }
 
 /// Where the group goes on reading.
@@ -43,6 +45,7 @@ pub fn commit(
     consumer: &Consumer,
     commits: &BTreeMap<Partition, Commit>,
     ids: &TopicIds,
+    filled: &FilledTables,
 ) -> KafkaResult<()> {
     let mut list = TopicPartitionList::new();
     for (partition, Commit { cursor, batch }) in commits {
@@ -52,14 +55,20 @@ pub fn commit(
             high_mark_ms: cursor.high_mark_ms,
             topic_id: ids.get(&partition.topic).cloned(),
             batch: *batch,
+            tables: filled.to_commit(partition),
         };
         element.set_metadata(metadata.write());
     }
     consumer.commit(&list, CommitMode::Sync)
 }
 
-/// Like [`committed`], but a topic that was deleted and created again since its commit starts from offset 0.
-pub fn resume_points(consumer: &Consumer, partitions: &[Partition]) -> Result<ResumePoints> {
+/// Like [`committed`], but a topic that was deleted and created again since its commit starts from offset 0. It also
+/// tells `filled` the tables that the commits name.
+pub fn resume_points(
+    consumer: &Consumer,
+    partitions: &[Partition],
+    filled: &FilledTables,
+) -> Result<ResumePoints> {
     let names = topics::names(partitions);
     let topic_ids = topic_ids::fetch(consumer, &names).context("no broker answers")?;
     let mut commits = BTreeMap::new();
@@ -70,6 +79,7 @@ pub fn resume_points(consumer: &Consumer, partitions: &[Partition]) -> Result<Re
         {
             commit.cursor.offset = 0;
         }
+        filled.resume(&partition, commit.cursor.offset, &stored.tables);
         commits.insert(partition, commit);
     }
     Ok(ResumePoints { commits, topic_ids })
@@ -130,5 +140,6 @@ fn stored(offset: i64, element: &TopicPartitionListElem<'_>) -> Stored {
             batch: metadata.batch,
         },
         topic_id: metadata.topic_id,
+        tables: metadata.tables,
     }
 }

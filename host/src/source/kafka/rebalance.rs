@@ -184,7 +184,8 @@ impl Member {
     }
 
     fn find_starts(&self, partitions: &[Partition]) -> Result<Starts> {
-        let mut points = offsets::resume_points(&self.consumer, partitions)?;
+        let mut points =
+            offsets::resume_points(&self.consumer, partitions, self.commits.filled_tables())?;
         let starts_at_end = |partition: &&Partition| {
             self.starts_at_end
                 && !points.commits.contains_key(partition)

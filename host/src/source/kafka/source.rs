@@ -23,6 +23,7 @@ use std::time::Instant;
 use wasmhouse_core::config::{self, TopicMatch};
 use wasmhouse_core::problem::Problem;
 use wasmhouse_core::record::{Commit, Partition, Record};
+use wasmhouse_core::schema::identity::filled::FilledTables;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Reading {
@@ -104,7 +105,9 @@ impl Kafka {
     fn start_until_end(&mut self, config: &config::Kafka, wake: Wake) -> Result<()> {
         let mut member = self.new_member(config, wake)?;
         let consumer = self.connection.consumer();
-        let commits = offsets::resume_points(consumer, &self.partitions)?.commits;
+        let commits =
+            offsets::resume_points(consumer, &self.partitions, member.commits.filled_tables())?
+                .commits;
         let ends = Ends::new(&watermarks::extents(consumer, &self.partitions)?, &commits);
         // With nothing to do, joining would only disturb the group's other members.
         if !ends.offsets.is_empty() {
@@ -274,6 +277,16 @@ impl Source for Kafka {
             // Outside the group nothing is ever revoked.
             None => Ok(true),
         }
+    }
+
+    fn filled_tables(&self) -> Option<Arc<FilledTables>> {
+        if let Some(member) = &self.member {
+            return Some(member.commits.filled_tables().clone());
+        }
+        // A peek needs no right on the group, and goes on without its commits.
+        let filled = FilledTables::default();
+        offsets::resume_points(self.connection.consumer(), &self.partitions, &filled).ok()?;
+        Some(Arc::new(filled))
     }
 
     fn history(&self) -> Option<Arc<dyn SourceHistory>> {

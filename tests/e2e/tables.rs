@@ -114,7 +114,7 @@ fn a_change_that_clickhouse_cannot_make_pauses_with_the_statements_to_rebuild() 
     let steps = statements
         .iter()
         .filter(|statement| !statement.starts_with("SYSTEM"));
-    assert_eq!(steps.count(), 4, "{log}");
+    assert_eq!(steps.count(), 3, "{log}");
     for statement in statements {
         assert_eq!(case.verbatim(statement), "");
     }

@@ -126,3 +126,31 @@ fn the_statements_to_rebuild_a_table_run_in_a_replicated_database() {
 fn the_statements_to_rebuild_a_table_run_on_shards() {
     rebuild(&on_shards(Ddl::OnCluster), &["t_local", "t"]);
 }
+
+#[test]
+fn a_table_on_shards_is_sharded_by_its_new_key_once_it_is_rebuilt() {
+    for ddl in [Ddl::OnCluster, Ddl::ReplicatedDatabase] {
+        let case = on_shards(ddl);
+        let topic = case.topic("t", 1);
+        let row = |id: usize, version: usize| {
+            let fields = format!(r#","tenant":7,"n":{version}"#);
+            upsert(id, &fields, &[("tenant", "!int32"), ("n", "!int32")])
+        };
+        let rekeyed = |id| row(id, 2).keyed(format!(r#"{{"tenant":7,"id":{id}}}"#));
+        kafka::produce(&topic, (0..20).map(|id| row(id, 1)));
+        kafka::produce(&topic, (10..30).map(rekeyed));
+        case.configure_kafka("");
+        let log = case.run(&["run", "--until-end"]).with_status(1).log;
+        for statement in printed::rebuild(&log) {
+            case.verbatim(statement);
+        }
+        run_to_end(&case);
+        case.database().sync();
+        for rows in case
+            .database()
+            .at_each("SELECT count(), sum(n) FROM t FINAL")
+        {
+            assert_eq!(rows, "30\t50", "{log}");
+        }
+    }
+}

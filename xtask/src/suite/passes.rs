@@ -59,8 +59,10 @@ const ON_EVERY_RELEASE: &[&str] = &[
     "column_types",
     "dead_letters",
     "exactly_once",
+    "identity",
     "mirror",
     "native",
+    "rebuilds",
     "replay",
     "scenarios",
     "tables",
@@ -74,6 +76,8 @@ const ON_THE_NEWEST_ONLY: &[&str] = &[
     "chaos::without_its_tokens_the_same_run_stores_some_twice",
     // It starts an unreplicated server of its own, and takes a part off its disk.
     "exactly_once::a_token_that_outlives_its_part_loses_no_rows",
+    // Its expression is part of the one for PostgreSQL.
+    "rebuilds::floats_become_the_decimals_that_mysql_made_of_them",
     // Only an unreplicated server can lose rows and keep their token.
     "upgrade::batches::rows_that_the_server_lost_are_inserted_with_the_token_of_their_release",
 ];

@@ -90,6 +90,9 @@ fn help(code: u32, class: ErrorClass) -> &'static str {
         _ if codes::LOGIN.contains(&code) => "check `user` and `password` under [clickhouse]",
         codes::READONLY => GRANT_HELP,
         codes::UNKNOWN_DATABASE => "create the database, or correct `database` under [clickhouse]",
+        codes::UNKNOWN_TABLE => {
+            "if the table was dropped, bring it back with UNDROP TABLE or from a backup, or create it again"
+        }
         codes::TOO_FEW_LIVE_REPLICAS | codes::UNKNOWN_STATUS_OF_INSERT => {
             "start the replicas that are away, or lower `quorum` under [clickhouse]"
         }

@@ -49,7 +49,15 @@ pub fn assert_goes_on(stored: &Stored, case: &Case, people: &[&str]) {
     let before = commits.find(|commit| commit.topic == topic).unwrap();
     let after = kafka::committed(&group, &topic, 1).remove(0);
     assert_eq!(after.offset, before.offset + 1);
-    assert_eq!(after.metadata, before.metadata);
+    // Later releases add fields.
+    let fields = |text: &str| serde_json::from_str::<serde_json::Value>(text).unwrap();
+    for name in ["high_mark_ms", "topic_id", "batch"] {
+        assert_eq!(
+            fields(&after.metadata)[name],
+            fields(&before.metadata)[name],
+            "{name}"
+        );
+    }
 
     let listed = case.run(&["dead-letters", "list"]).ok().out;
     assert_mentions(&listed, &["3 dead letters", "\"n\" is 500"]);
@@ -64,7 +72,8 @@ pub fn assert_goes_on(stored: &Stored, case: &Case, people: &[&str]) {
     assert_eq!(case.sql(letters), "{broken");
 }
 
-/// Each table's comment and keys, and each column's type and comment.
+/// Each table's comment and keys, and each column's type and comment. The release named no topic in that of
+/// `__version`.
 fn layout(case: &Case, tables: &[String]) -> String {
     let names = format!("'{}'", tables.join("', '"));
     let keys = case.sql(&format!(
@@ -72,7 +81,8 @@ fn layout(case: &Case, tables: &[String]) -> String {
          WHERE database = currentDatabase() AND name IN ({names}) ORDER BY name"
     ));
     let columns = case.sql(&format!(
-        "SELECT table, name, type, default_expression, compression_codec, comment FROM system.columns \
+        "SELECT table, name, type, default_expression, compression_codec, \
+         if(name = '__version', '', comment) FROM system.columns \
          WHERE database = currentDatabase() AND table IN ({names}) ORDER BY table, position"
     ));
     assert_eq!(keys.lines().count(), tables.len());

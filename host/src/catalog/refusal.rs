@@ -15,12 +15,15 @@ impl Refusal {
     pub fn of_name(reason: String, is_from_plugin: bool) -> Self {
         if is_from_plugin {
             let text = format!("a plugin sent the record to a table that cannot take it: {reason}");
-            return Self::DeadLetter(Problem::new(text, "have the plugin name another table"));
+            return Self::DeadLetter(
+                Problem::new(text, "have the plugin name another table")
+                    .with_code("bad-table-name"),
+            );
         }
-        Self::Pause(Problem::new(
-            reason,
-            "send the topic to another table with a [[route]]",
-        ))
+        Self::Pause(
+            Problem::new(reason, "send the topic to another table with a [[route]]")
+                .with_code("bad-table-name"),
+        )
     }
 }
 

@@ -308,6 +308,8 @@ fn lacks_key(table: &Table, column: &Column) -> Problem {
         text,
         "if the field was renamed, give it its old name in a plugin",
     )
+    .with_code(format!("no-key:{}", column.name()))
+    .in_table(&table.name)
 }
 
 #[cold]

@@ -50,7 +50,9 @@ pub fn require_known(name: &TableName, description: &Description) -> Result<(), 
                     found.version, latest.version
                 ),
                 "a later release has written it; run that release, or a newer one",
-            ));
+            )
+            .with_code("later-format")
+            .in_table(name));
         }
     }
     Ok(())

@@ -61,6 +61,8 @@ fn rebuild_advice(
         rebuild.instructions(table, topology)
     );
     Problem::new(text, help)
+        .with_code("needs-rebuild")
+        .in_table(&table.name)
 }
 
 /// A migration as a command of ALTER TABLE.

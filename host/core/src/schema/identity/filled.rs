@@ -100,6 +100,8 @@ pub fn dropped(sample: &Sample<'_>, server: &Server, topology: &Topology) -> Pro
         }
     }
     Problem::new(text, help)
+        .with_code("dropped-table")
+        .in_table(name)
 }
 
 #[cfg(test)]

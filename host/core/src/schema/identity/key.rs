@@ -131,6 +131,8 @@ pub fn refusal(
         None => help += "rebuild the table with the records' key as its sort key",
     }
     Problem::new(text, help)
+        .with_code("other-key")
+        .in_table(name)
 }
 
 /// None unless a created mirror stays a mirror, and the records' schema gives the types of its new key.

@@ -75,7 +75,9 @@ pub fn require_columns(shape: &Shape, table: Option<&Table>) -> Result<(), Probl
                 shape.table
             ),
             "rename or remove the field in a plugin",
-        ));
+        )
+        .with_code("bad-field-name")
+        .in_table(&shape.table));
     }
     Ok(())
 }

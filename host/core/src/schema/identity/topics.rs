@@ -92,6 +92,8 @@ pub fn collision(
         _ => help += "\nto keep the rows of both in this table, name it in a route for each",
     }
     Problem::new(text, help)
+        .with_code("shared-table")
+        .in_table(name)
 }
 
 pub fn warning(table: &TableName, topic: &str, other: &str) -> String {

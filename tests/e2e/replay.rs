@@ -13,6 +13,31 @@ fn row(id: i32, n: i32) -> Event {
 }
 
 #[test]
+fn letters_are_grouped_by_their_code_whatever_their_messages_quote() {
+    let case = Case::with_table(VERSIONED);
+    let arrays = (1..=300).map(|number| Event::of(json!([number, format!("v{number}")])));
+    let mut events: Vec<_> = arrays.collect();
+    events.extend([row(1, 1000), Event::of(json!({"id": "x"}))]);
+    case.load(&events).ok();
+
+    let listed = case.run(&["dead-letters", "list"]).ok().out;
+    let mut groups = Vec::new();
+    for line in listed.lines() {
+        if let Some((letters, rest)) = line.split_once(", the latest at ") {
+            groups.push((letters, rest.split_once(" UTC, ").unwrap().1));
+        }
+    }
+    assert_eq!(
+        groups,
+        [
+            ("300 dead letters in t (encode)", "code not-an-object"),
+            ("1 dead letter in t (encode)", "code bad-value:id"),
+            ("1 dead letter in t (encode)", "code bad-value:n"),
+        ]
+    );
+}
+
+#[test]
 fn letters_are_listed_by_cause_and_replayed_with_their_own_versions() {
     let case = Case::with_table(VERSIONED);
     assert_mentions(

@@ -2,5 +2,6 @@
 
 pub mod batches;
 mod freeze;
+mod letters;
 pub mod mirrors;
 mod plugins;

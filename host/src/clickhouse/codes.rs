@@ -1,5 +1,6 @@
 //! The error codes of ClickHouse that wasmhouse acts on, under the server's own names.
 
+pub const NO_SUCH_COLUMN_IN_TABLE: u32 = 16;
 pub const TYPE_MISMATCH: u32 = 53;
 pub const UNKNOWN_TABLE: u32 = 60;
 pub const UNKNOWN_DATABASE: u32 = 81;
@@ -31,4 +32,10 @@ pub const SETTING: [u32; 2] = [115, 452];
 /// An unknown user, or a password that is wrong or missing.
 pub const LOGIN: [u32; 4] = [192, 193, 194, 516];
 /// A column, table or database that is not there, and a column of another type.
-pub const OTHER_SCHEMA: [u32; 5] = [10, 16, TYPE_MISMATCH, UNKNOWN_TABLE, UNKNOWN_DATABASE];
+pub const OTHER_SCHEMA: [u32; 5] = [
+    10,
+    NO_SUCH_COLUMN_IN_TABLE,
+    TYPE_MISMATCH,
+    UNKNOWN_TABLE,
+    UNKNOWN_DATABASE,
+];

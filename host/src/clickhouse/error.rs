@@ -2,6 +2,7 @@
 
 use super::codes;
 use wasmhouse_core::problem::Problem;
+use wasmhouse_core::record::TableName;
 
 /// The message with which our own queries fail, through `throwIf`, on a replica that is behind.
 pub const LAGS: &str = "this replica lags";
@@ -57,6 +58,12 @@ impl Error {
         }
     }
 
+    /// Notes which table the request was for.
+    pub(super) fn in_table(mut self, table: &TableName) -> Self {
+        self.problem = self.problem.in_table(table);
+        self
+    }
+
     fn has_code_in(&self, codes: &[u32]) -> bool {
         self.code.is_some_and(|code| codes.contains(&code))
     }
@@ -73,6 +80,10 @@ impl Error {
 
     pub fn is_missing_table(&self) -> bool {
         self.code == Some(codes::UNKNOWN_TABLE)
+    }
+
+    pub fn is_missing_column(&self) -> bool {
+        self.code == Some(codes::NO_SUCH_COLUMN_IN_TABLE)
     }
 
     /// Whether a read was refused because no replica that was asked has caught up.

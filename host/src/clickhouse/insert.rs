@@ -86,7 +86,8 @@ impl Client {
             let http = self.for_insert(http::with_room_for(&statement, http), insert.token);
             send_body(for_body(http, body, insert.kind), &statement, body)
         };
-        failover::call(&self.nodes, request, send).await
+        let answer = failover::call(&self.nodes, request, send).await;
+        answer.map_err(|error| error.in_table(insert.table))
     }
 
     /// Inserts no rows, to find the errors that any insert into the table would meet, such as a missing grant.

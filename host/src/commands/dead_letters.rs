@@ -48,8 +48,12 @@ fn list(config: &Config, runtime: &Handle) -> Result<()> {
         } = kind;
         let letters = counted(kind.letters.into(), "dead letter");
         let example = Problem::new(&kind.example, &kind.advice);
+        let code = match kind.cause_code.as_str() {
+            "" => "no code".to_owned(),
+            code => format!("code {code}"),
+        };
         lines.push(format!(
-            "{letters} in {topic} ({stage}), the latest at {latest} UTC"
+            "{letters} in {topic} ({stage}), the latest at {latest} UTC, {code}"
         ));
         lines.push(format!("  {topic}{position}: {example}\n"));
         total += u64::from(kind.letters);

@@ -23,7 +23,14 @@ pub fn encode(store: &Store, letters: &[DeadLetter]) -> StagedInsert {
         store.status.board().dead_letter(letter);
     }
     let now_ms = jiff::Timestamp::now().as_millisecond();
-    dead_letters::staged_insert(&store.own_tables.database, &store.group, letters, now_ms)
+    let tables = &store.own_tables;
+    dead_letters::staged_insert(
+        &tables.database,
+        tables.letters_layout,
+        &store.group,
+        letters,
+        now_ms,
+    )
 }
 
 /// Retries until they are stored. A letter that is stored twice replaces itself, so each try has a token of its own.
@@ -41,7 +48,11 @@ pub async fn insert(context: &BatchContext, letters: &StagedInsert) {
             token: &fresh_token(),
             kind: InsertKind::Repeatable,
         };
-        store.client.insert(insert).await
+        match store.client.insert(insert).await {
+            // This replica still has format 1, or the letters were staged when the table had format 2.
+            Err(error) if error.is_missing_column() => insert_without_codes(store, insert).await,
+            answer => answer,
+        }
     };
     let table = &store.own_tables.dead_letters;
     context
@@ -50,4 +61,15 @@ pub async fn insert(context: &BatchContext, letters: &StagedInsert) {
             |error| table.unwritable(error),
         )
         .await;
+}
+
+async fn insert_without_codes(store: &Store, insert: Insert<'_>) -> Result<(), Error> {
+    let mut body = insert.body.clone();
+    body.columns.retain(|name| name != dead_letters::CODE);
+    let insert = Insert {
+        body: &body,
+        kind: InsertKind::Converted,
+        ..insert
+    };
+    store.client.insert(insert).await
 }

@@ -5,6 +5,7 @@ mod constraints;
 mod context;
 mod dead_letters;
 mod exactly_once;
+mod letters_upgrade;
 mod lost_rows;
 mod own_tables;
 mod prepare;

@@ -1,5 +1,6 @@
 //! Creates wasmhouse's own tables: the dead letters, the outbox and the log of truncates.
 
+use super::letters_upgrade;
 use crate::catalog::Requirements;
 use crate::clickhouse::{Client, Error};
 use wasmhouse_core::formats::{dead_letters, outbox, table_format, truncates};
@@ -11,6 +12,8 @@ use wasmhouse_core::schema::topology::Topology;
 pub struct OwnTables {
     pub database: String,
     pub dead_letters: OwnTable,
+    /// The columns with which dead letters are written.
+    pub letters_layout: dead_letters::Layout,
     pub outbox: OwnTable,
     pub truncates: OwnTable,
 }
@@ -32,13 +35,15 @@ impl OwnTables {
     ) -> Result<Self, Problem> {
         let catalog = &requirements.catalog;
         let topology = catalog.topology(database)?;
-        let tables = Self::new(client, database, &topology);
+        let mut tables = Self::new(client, database, &topology);
         // First, so that nothing is created on just one of several servers.
         requirements.require_own_tables(database, is_staging)?;
         // A user who may not create tables still runs until the first dead letter.
         if let Err(error) = catalog.block_on(tables.dead_letters.create_if_missing()) {
             tracing::warn!("{}", tables.dead_letters.unwritable(error));
         }
+        tables.letters_layout =
+            catalog.block_on(letters_upgrade::upgrade(client, database, &topology));
         if !is_staging {
             return Ok(tables);
         }
@@ -67,6 +72,7 @@ impl OwnTables {
                 dead_letters::name(database),
                 dead_letters::create(database, topology),
             ),
+            letters_layout: dead_letters::Layout::WithCode,
             outbox: table(
                 "the outbox",
                 outbox::name(database),

@@ -2,6 +2,7 @@
 
 use crate::clickhouse::{Barrier, Client};
 use anyhow::{Context, Result};
+use wasmhouse_core::formats::dead_letters::Layout;
 use wasmhouse_core::formats::letters::{Kind, LetterId, Letters, Page, Place};
 use wasmhouse_core::formats::{dead_letters, table_format};
 use wasmhouse_core::record::Partition;
@@ -40,10 +41,13 @@ impl<'a> StoredLetters<'a> {
 
     /// Summed up by topic and cause.
     pub async fn kinds(&self) -> Result<Vec<Kind>> {
-        Ok(self
+        let table = self
             .client
-            .rows_after(&self.barrier, &self.queries.kinds())
-            .await?)
+            .describe_anywhere(&self.barrier.source.table)
+            .await?;
+        let layout = table.as_ref().map_or(Layout::WithoutCode, Layout::of);
+        let query = self.queries.kinds(layout);
+        Ok(self.client.rows_after(&self.barrier, &query).await?)
     }
 
     /// The partitions that have letters.

@@ -5,7 +5,7 @@ use wasmhouse_tests::case::Case;
 use wasmhouse_tests::cdc::{BASE64_ROUTE, Event, change};
 use wasmhouse_tests::release::Release;
 use wasmhouse_tests::stored::Stored;
-use wasmhouse_tests::{assert_mentions, kafka};
+use wasmhouse_tests::{assert_mentions, kafka, wait_for};
 
 const FOLDER: &str = "tables-1";
 const APPLY_TRUNCATES: &str = "tables.truncates = 'apply'";
@@ -70,6 +70,9 @@ pub fn assert_goes_on(stored: &Stored, case: &Case, people: &[&str]) {
     assert_eq!(case.sql(rows), "3\t34\n5\t500");
     let letters = "SELECT value FROM wasmhouse_dead_letters FINAL";
     assert_eq!(case.sql(letters), "{broken");
+    // It failed again, and was stored anew in the upgraded table.
+    let listed = case.run(&["dead-letters", "list"]).ok().out;
+    assert_mentions(&listed, &["1 dead letter in", "code not-json"]);
 }
 
 /// Each table's comment and keys, and each column's type and comment. The release named no topic in that of
@@ -97,6 +100,11 @@ pub fn assert_stores_the_same(stored: &Stored, new_case: impl Fn(&str) -> Case) 
         for table in &created {
             stored.create(&case, table);
         }
+        // Any start upgrades the table of dead letters, which must then be as today's build creates it.
+        case.load(&[]).ok();
+        wait_for("the upgrade", || {
+            layout(&case, &created).contains("dead letters, format 2")
+        });
         // A file has no offsets, so a run on one needs no outbox.
         created.retain(|table| table != "wasmhouse_outbox");
         layout(&case, &created)
@@ -109,7 +117,7 @@ pub fn assert_stores_the_same(stored: &Stored, new_case: impl Fn(&str) -> Case) 
     for table in tables(stored, ".tsv") {
         let columns = match table.as_str() {
             // The rest says when, by which plugins and in what words the record was refused.
-            "wasmhouse_dead_letters" => "* EXCEPT (time, cause, help, generation)",
+            "wasmhouse_dead_letters" => "* EXCEPT (time, cause, help, generation, code)",
             _ => "*",
         };
         let view = match table.as_str() {

@@ -7,7 +7,7 @@ pub const OF_EVERY_MODULE: [Need; 3] = [Need::Compilers, Need::Kafka, Need::Rust
 
 const PLUGIN_COMPILERS: &[Need] = &[Need::Go, Need::Python, Need::Node, Need::Clang];
 
-pub const OF_MODULES: [(&str, &[Need]); 9] = [
+pub const OF_MODULES: [(&str, &[Need]); 10] = [
     ("authoring", PLUGIN_COMPILERS),
     // Some of its tests start 24.8 themselves.
     ("clusters", &[Need::ClickHouse24_8]),
@@ -18,6 +18,8 @@ pub const OF_MODULES: [(&str, &[Need]); 9] = [
     ("security", &[Need::OpenSsl, Need::Nginx]),
     ("status", &[Need::Chromium]),
     ("swaps", PLUGIN_COMPILERS),
+    // One test needs a server that checks grants.
+    ("upgrade", &[Need::ClickHouse25_8]),
 ];
 
 pub fn of_module(module: &str) -> Vec<Need> {

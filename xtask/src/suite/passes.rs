@@ -80,6 +80,8 @@ const ON_THE_NEWEST_ONLY: &[&str] = &[
     "rebuilds::floats_become_the_decimals_that_mysql_made_of_them",
     // Only an unreplicated server can lose rows and keep their token.
     "upgrade::batches::rows_that_the_server_lost_are_inserted_with_the_token_of_their_release",
+    // It starts a server of its own.
+    "upgrade::letters::a_user_who_may_not_alter_the_table_stores_letters_without_codes_and_is_told_the_fix",
 ];
 
 /// It is in no pass, since it needs the release archive. `cargo xtask dist --test` runs it.

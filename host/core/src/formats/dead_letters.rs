@@ -1,20 +1,28 @@
-//! The dead-letter table, format 1: its statement, and the rows that are written to it. `letters` reads them back.
+//! The dead-letter table: its statements, and the rows that are written to it. `letters` reads them back.
+//!
+//! Format 2 is format 1 with the column `code` at its end. A table of format 1 stays usable, for a user who may not
+//! alter it.
 
 use super::outbox::{Item, StagedInsert};
 use crate::encode::binary;
 use crate::encode::binary::{PRESENT, push_length, push_string};
 use crate::record::{DeadLetter, Packed, TableName};
 use crate::schema::order::RowOrder;
-use crate::schema::sql;
 use crate::schema::topology::Topology;
+use crate::schema::{Description, sql};
 
 pub const TABLE: &str = crate::schema::DEAD_LETTERS_TABLE;
-pub const COMMENT: &str = "wasmhouse dead letters, format 1";
+pub const COMMENT: &str = "wasmhouse dead letters, format 2";
+pub const FORMAT_1_COMMENT: &str = "wasmhouse dead letters, format 1";
 
 /// Together with `version`, this identifies a dead letter within its partition.
 pub const HASH: &str = "cityHash64(ifNull(value, ''))";
 
-const COLUMNS: [(&str, &str); 14] = [
+/// The column that format 2 adds. It is empty for a cause without a code, and in letters written as format 1.
+pub const CODE: &str = "code";
+const CODE_TYPE: &str = "LowCardinality(String)";
+
+const COLUMNS: [(&str, &str); 15] = [
     ("time", "DateTime64(3, 'UTC')"),
     ("group", "LowCardinality(String)"),
     ("topic", "LowCardinality(String)"),
@@ -29,7 +37,34 @@ const COLUMNS: [(&str, &str); 14] = [
     ("cause", "String"),
     ("help", "String"),
     ("generation", "String"),
+    (CODE, CODE_TYPE),
 ];
+
+/// Which columns a table of dead letters has.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Layout {
+    /// Format 1.
+    WithoutCode,
+    /// Format 2.
+    WithCode,
+}
+
+impl Layout {
+    /// It goes by the columns, since replicas do not pass on a table's comment.
+    pub fn of(table: &Description) -> Self {
+        match table.column(CODE) {
+            Some(_) => Self::WithCode,
+            None => Self::WithoutCode,
+        }
+    }
+
+    fn columns(self) -> &'static [(&'static str, &'static str)] {
+        match self {
+            Self::WithoutCode => &COLUMNS[..COLUMNS.len() - 1],
+            Self::WithCode => &COLUMNS,
+        }
+    }
+}
 
 pub fn name(database: &str) -> TableName {
     TableName::new(database, TABLE)
@@ -54,19 +89,42 @@ pub fn create(database: &str, topology: &Topology) -> String {
     )
 }
 
+/// The statements that turn format 1 into format 2. They rewrite no data. There are two because a Replicated database
+/// may refuse both changes in one.
+pub struct Upgrade {
+    pub add_code: String,
+    pub set_comment: String,
+}
+
+impl Upgrade {
+    pub fn new(database: &str, topology: &Topology) -> Self {
+        let table = sql::table(&name(database));
+        let alter = format!("ALTER TABLE {table}{}", topology.on_cluster());
+        Self {
+            add_code: format!("{alter} ADD COLUMN IF NOT EXISTS {CODE} {CODE_TYPE}"),
+            set_comment: format!("{alter} MODIFY COMMENT {}", sql::text(COMMENT)),
+        }
+    }
+}
+
 /// The insert that stores these dead letters, a row for each.
 pub fn staged_insert(
     database: &str,
+    layout: Layout,
     group: &str,
     letters: &[DeadLetter],
     now_ms: i64,
 ) -> StagedInsert {
-    let header = binary::header(COLUMNS.into_iter());
+    let header = binary::header(layout.columns().iter().copied());
     let mut insert = StagedInsert::new(name(database), header, Some(RowOrder::Free));
     let mut rows = Vec::new();
     for letter in letters {
         let start = rows.len();
         push_row(&mut rows, group, letter, now_ms);
+        if layout == Layout::WithCode {
+            let code = letter.cause.problem.code.as_deref();
+            push_text(&mut rows, code.unwrap_or_default());
+        }
         let source = insert.source(&letter.chunk.partition, letter.generation);
         insert.items.push(Item {
             source,
@@ -79,7 +137,7 @@ pub fn staged_insert(
     insert
 }
 
-/// Writes the values in the order of [`COLUMNS`].
+/// Writes the values in the order of [`COLUMNS`], up to the code.
 fn push_row(out: &mut Vec<u8>, group: &str, letter: &DeadLetter, now_ms: i64) {
     let chunk = &letter.chunk;
     let entry = chunk.entry(letter.index);

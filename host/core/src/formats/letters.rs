@@ -1,6 +1,6 @@
-//! The queries that read the dead-letter table, format 1: counts by cause for a list, and pages of records for a replay.
+//! The queries that read the dead-letter table: counts by cause for a list, and pages of records for a replay.
 
-use super::dead_letters::HASH;
+use super::dead_letters::{CODE, HASH, Layout};
 use crate::encode::binary::Reader;
 use crate::record::{Chunk, Headers, Partition, Record};
 use crate::schema::source::Source;
@@ -21,11 +21,13 @@ pub struct Letters {
 /// A dead letter's version and hash. Those of a partition are read in this order.
 pub type LetterId = (u128, u64);
 
-/// A row of [`Letters::kinds`]: dead letters whose causes differ only in the values that they quote.
+/// A row of [`Letters::kinds`]: the dead letters of a topic that have the same stage, code and help.
 #[derive(Deserialize)]
 pub struct Kind {
     pub topic: String,
     pub stage: String,
+    /// Empty if they were stored without one.
+    pub cause_code: String,
     /// How many there are.
     pub letters: u32,
     /// When the latest was written. The fields below are that one's.
@@ -74,13 +76,17 @@ impl Letters {
     }
 
     /// The query for each [`Kind`], the most frequent first.
-    pub fn kinds(&self) -> String {
-        let value = sql::text(crate::problem::VALUES);
+    pub fn kinds(&self, layout: Layout) -> String {
+        let code = match layout {
+            Layout::WithCode => CODE,
+            Layout::WithoutCode => "materialize('')",
+        };
         format!(
-            "SELECT topic, stage, toUInt32(count()) AS letters, toString(toDateTime(max(time), 'UTC')) AS latest, \
+            "SELECT topic, stage, toString({code}) AS cause_code, toUInt32(count()) AS letters, \
+             toString(toDateTime(max(time), 'UTC')) AS latest, \
              argMax(concat('[', toString(`partition`), ']@', toString(offset)), (time, version, cause)) AS position, \
-             argMax(cause, (time, version, cause)) AS example, argMax(help, (time, version, cause)) AS advice \
-             FROM {} GROUP BY topic, stage, replaceRegexpAll(cause, {value}, ' ') \
+             argMax(cause, (time, version, cause)) AS example, help AS advice \
+             FROM {} GROUP BY topic, stage, cause_code, help \
              ORDER BY letters DESC, topic, example",
             self.matching("1"),
         )

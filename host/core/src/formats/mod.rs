@@ -4,7 +4,7 @@
 //! |---|---|---|---|
 //! | Staged batches | `wasmhouse_outbox` | 3; formats 1 and 2 are still read | [`outbox`] |
 //! | Deduplication tokens, and notes on a batch | The tables' windows, and the outbox | As the outbox | [`pieces`] |
-//! | Dead letters | `wasmhouse_dead_letters` | 1 | [`dead_letters`] writes, [`letters`] reads |
+//! | Dead letters | `wasmhouse_dead_letters` | 2; format 1 is upgraded, or else still used | [`dead_letters`] writes, [`letters`] reads |
 //! | Truncates | `wasmhouse_truncates` | 1 | [`truncates`] |
 //! | Offset metadata | Kafka's committed offsets | 1 | [`offset_metadata`] |
 //!

@@ -152,6 +152,13 @@ fn stored_offset_metadata_is_read_and_written_back_unchanged() {
     }
 }
 
+/// Takes from the statement for the dead letters what their upgrade adds.
+fn as_format_1(statement: String) -> String {
+    statement
+        .replace(", `code` LowCardinality(String))", ")")
+        .replace(dead_letters::COMMENT, dead_letters::FORMAT_1_COMMENT)
+}
+
 #[test]
 fn our_own_tables_are_created_with_the_statements_of_their_release() {
     let single = &Topology::Single;
@@ -161,7 +168,7 @@ fn our_own_tables_are_created_with_the_statements_of_their_release() {
     });
     for (today, released) in [
         (
-            dead_letters::create("stored_tables_1", single),
+            as_format_1(dead_letters::create("stored_tables_1", single)),
             stored!("tables-1/wasmhouse_dead_letters.sql"),
         ),
         (
@@ -173,7 +180,7 @@ fn our_own_tables_are_created_with_the_statements_of_their_release() {
             stored!("outbox-3/wasmhouse_outbox.sql"),
         ),
         (
-            dead_letters::create("stored_tables_2_shards", shards),
+            as_format_1(dead_letters::create("stored_tables_2_shards", shards)),
             stored!("tables-2-shards/wasmhouse_dead_letters.sql"),
         ),
         (

@@ -1,11 +1,15 @@
 //! The log and the progress line, which share standard error.
 
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
+use std::fmt;
 use std::io::{IsTerminal, Write};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
+use tracing::field::{Field, Visit};
 use tracing_subscriber::EnvFilter;
+use tracing_subscriber::field::{RecordFields, VisitOutput};
+use tracing_subscriber::fmt::format::{DefaultVisitor, FormatFields, Writer};
 
 static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 /// Whether the log is JSON, in which case nothing else may be written to standard error.
@@ -22,6 +26,22 @@ impl Write for AboveBars {
 
     fn flush(&mut self) -> std::io::Result<()> {
         Ok(())
+    }
+}
+
+/// Leaves fields such as `topic` and `table` out of the text log, since each message has them in its words.
+struct MessageOnly;
+
+impl<'writer> FormatFields<'writer> for MessageOnly {
+    fn format_fields<R: RecordFields>(&self, writer: Writer<'writer>, fields: R) -> fmt::Result {
+        // The default visitor also escapes a terminal's control sequences.
+        let mut visitor = DefaultVisitor::new(writer, true);
+        fields.record(&mut |field: &Field, value: &dyn fmt::Debug| {
+            if field.name() == "message" {
+                visitor.record_debug(field, value);
+            }
+        });
+        visitor.finish()
     }
 }
 
@@ -46,7 +66,7 @@ pub fn start_log(level: &str, format: LogFormat) {
         LogFormat::Text => {
             let has_colour =
                 std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-            log.with_ansi(has_colour).init();
+            log.with_ansi(has_colour).fmt_fields(MessageOnly).init();
         }
         LogFormat::Json => {
             log.json().flatten_event(true).init();

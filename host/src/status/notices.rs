@@ -43,7 +43,11 @@ impl Notices {
     /// Logs a dead letter, unless many have just been logged.
     pub fn dead_letter(&self, letter: &DeadLetter) {
         if self.dead_letter_throttle.allows("dead letters") {
-            tracing::warn!("dead letter {letter}");
+            let topic = &*letter.chunk.partition.topic;
+            let problem = &letter.cause.problem;
+            let table = problem.table.as_ref().map(tracing::field::display);
+            let code = problem.code.as_deref();
+            tracing::warn!(topic, table, code, "dead letter {letter}");
         }
     }
 }

@@ -56,7 +56,7 @@ spec:
             httpGet: { path: /livez, port: http }
             periodSeconds: 2
             failureThreshold: 150
-          # Not /healthz, which also fails for a paused topic: a restart does not mend that.
+          # Not /healthz, which also fails for a paused or stalled topic: a restart does not mend that.
           livenessProbe:
             httpGet: { path: /livez, port: http }
           readinessProbe:

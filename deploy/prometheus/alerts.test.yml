@@ -9,6 +9,9 @@ tests:
       - { series: 'wasmhouse_kafka_up{job="wasmhouse"}', values: 1x30 }
       - { series: 'wasmhouse_clickhouse_up{job="wasmhouse"}', values: 1x30 }
       - { series: 'wasmhouse_topic_paused{job="wasmhouse", topic="busy"}', values: 0x30 }
+      - { series: 'wasmhouse_topic_stalled{job="wasmhouse", topic="busy"}', values: 0x23 1 0x5 }
+      - { series: 'wasmhouse_table_failing{job="wasmhouse", database="d", table="busy"}', values: 0x23 1 0x5 }
+      - { series: 'wasmhouse_refused_file{job="wasmhouse"}', values: 0x10 1x5 0x15 }
       - { series: 'wasmhouse_records_total{job="wasmhouse", topic="busy"}', values: 0+60000x30 }
       - { series: 'wasmhouse_lag_records{job="wasmhouse", instance="a", topic="busy", partition="0"}', values: 200000x30 }
       - { series: 'wasmhouse_lag_records{job="wasmhouse", instance="b", topic="busy", partition="0"}', values: 200000x30 }
@@ -26,6 +29,9 @@ tests:
       - { series: 'wasmhouse_kafka_up{job="wasmhouse"}', values: 0x30 }
       - { series: 'wasmhouse_clickhouse_up{job="wasmhouse"}', values: 0x30 }
       - { series: 'wasmhouse_topic_paused{job="wasmhouse", topic="t"}', values: 1x30 }
+      - { series: 'wasmhouse_topic_stalled{job="wasmhouse", topic="t"}', values: 1x30 }
+      - { series: 'wasmhouse_table_failing{job="wasmhouse", database="d", table="t"}', values: 1x30 }
+      - { series: 'wasmhouse_refused_file{job="wasmhouse"}', values: 1x30 }
       - { series: 'wasmhouse_records_total{job="wasmhouse", topic="t"}', values: 7x30 }
       - { series: 'wasmhouse_lag_records{job="wasmhouse", topic="t", partition="0"}', values: 1x30 }
       - { series: 'wasmhouse_dead_letters_total{job="wasmhouse", topic="t", stage="encode"}', values: 0x20 1x10 }
@@ -36,6 +42,9 @@ tests:
         exp_samples:
           - { labels: '{alertname="WasmhouseDown"}', value: 1 }
           - { labels: '{alertname="WasmhouseTopicPaused"}', value: 1 }
+          - { labels: '{alertname="WasmhouseTopicStalled"}', value: 1 }
+          - { labels: '{alertname="WasmhouseTableFailing"}', value: 1 }
+          - { labels: '{alertname="WasmhouseRefusedFile"}', value: 1 }
           - { labels: '{alertname="WasmhouseKafkaUnreachable"}', value: 1 }
           - { labels: '{alertname="WasmhouseClickHouseUnreachable"}', value: 1 }
           - { labels: '{alertname="WasmhouseFallingBehind"}', value: 1 }

@@ -16,6 +16,20 @@ groups:
         annotations:
           summary: "{{ $labels.topic }} is paused; the status page shows the fix"
 
+      - alert: WasmhouseTopicStalled
+        expr: max by (job, topic) (wasmhouse_topic_stalled) == 1
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.topic }} has records to store and stores none; /healthz gives the cause"
+
+      - alert: WasmhouseTableFailing
+        expr: max by (job, database, table) (avg_over_time(wasmhouse_table_failing[5m])) > 0.5
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Inserts into {{ $labels.database }}.{{ $labels.table }} keep failing; the status page says why"
+
       - alert: WasmhouseKafkaUnreachable
         expr: wasmhouse_kafka_up == 0
         for: 2m
@@ -28,7 +42,7 @@ groups:
         for: 2m
         labels: { severity: critical }
         annotations:
-          summary: "ClickHouse takes nothing from {{ $labels.instance }}"
+          summary: "ClickHouse does not answer {{ $labels.instance }}"
 
       # Every process reports the whole group's lag, hence the max.
       - alert: WasmhouseFallingBehind
@@ -51,3 +65,10 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "A change of the chain failed; the status page says why"
+
+      - alert: WasmhouseRefusedFile
+        expr: wasmhouse_refused_file == 1
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "A restart of {{ $labels.instance }} would load a plugin or a config that it refused"

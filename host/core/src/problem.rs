@@ -78,10 +78,6 @@ impl Usage {
     }
 }
 
-/// A regex for the parts of a dead letter's message that differ from record to record. Without them, dead letters
-/// can be grouped by cause. It is used in SQL too, so it must be valid in ClickHouse's RE2.
-pub const VALUES: &str = r"(?s) is .*, which |Column values.*|\b[0-9]+\b";
-
 /// Shortens a text for a message: its first `characters`, then its full size.
 pub fn excerpt(text: &str, characters: usize) -> String {
     match text.char_indices().nth(characters) {

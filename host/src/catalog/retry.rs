@@ -1,9 +1,12 @@
-//! Waits out ClickHouse's outages, and shows them in the log and on the status page.
+//! Repeats calls to ClickHouse that fail transiently, and shows them in the log and on the status page.
+//!
+//! A failing call counts against its own table. Whether the whole server is down is for `runtime/monitor.rs` to ask.
 
 use crate::clickhouse::{Error, ErrorClass};
-use crate::status::Status;
+use crate::status::{Retry, Status};
 use backon::{ExponentialBuilder, Retryable};
 use std::time::Duration;
+use wasmhouse_core::problem::Problem;
 use wasmhouse_core::throttle::Throttle;
 
 const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
@@ -32,19 +35,21 @@ impl Outages {
     where
         F: Future<Output = Result<T, Error>>,
     {
-        let result = call
-            .retry(BACKOFF)
+        let mut retry = Retry::new(&self.status);
+        call.retry(BACKOFF)
             .when(|error: &Error| error.class == ErrorClass::Transient && !error.is_lag())
-            .notify(|error: &Error, _| self.report(error))
-            .await;
-        self.status.board().clickhouse = Ok(());
-        result
+            .notify(|error: &Error, _| {
+                self.log(&error.problem);
+                retry.failed(&error.problem);
+            })
+            .await
     }
 
-    fn report(&self, error: &Error) {
+    fn log(&self, problem: &Problem) {
         if self.log.allows("failed calls to ClickHouse") {
-            tracing::warn!("{}; trying again", error.problem.text);
+            let table = problem.table.as_ref().map(tracing::field::display);
+            let code = problem.code.as_deref();
+            tracing::warn!(table, code, "{}; trying again", problem.text);
         }
-        self.status.board().clickhouse = Err(error.problem.clone());
     }
 }

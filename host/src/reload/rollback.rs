@@ -119,6 +119,10 @@ impl Supervisor {
             "{generation} keeps trapping on records that passed before: {}; {consequence}",
             first.problem.text
         );
+        if outcome == SwapOutcome::RolledBack {
+            let problem = first.problem.reworded(&text, &first.problem.help);
+            self.status.board().chain.refused_plugins = Some(problem);
+        }
         announce(&self.status, outcome, text, "");
     }
 

@@ -63,12 +63,21 @@ impl Swapper {
     }
 
     fn reread_config(&mut self, trigger: Trigger) {
-        if let Err(Usage(problem)) = self.wanted.reread(&self.live.current(), trigger) {
-            let text = format!(
-                "refused the changed config, and the plugins keep their settings: {}",
-                problem.text
-            );
-            announce(&self.status, SwapOutcome::Refused, text, &problem.help);
+        match self.wanted.reread(&self.live.current(), trigger) {
+            Ok(()) if self.wanted.is_as_on_disk() => {
+                self.status.board().chain.refused_config = None
+            }
+            // The file is still the one that was refused.
+            Ok(()) => {}
+            Err(Usage(problem)) => {
+                let text = format!(
+                    "refused the changed config, and the plugins keep their settings: {}",
+                    problem.text
+                );
+                self.status.board().chain.refused_config =
+                    Some(problem.reworded(&text, &problem.help));
+                announce(&self.status, SwapOutcome::Refused, text, &problem.help);
+            }
         }
     }
 
@@ -82,6 +91,8 @@ impl Swapper {
                     "refused the swap, and generation {:016x} keeps running: {}",
                     old.id, problem.text
                 );
+                self.status.board().chain.refused_plugins =
+                    Some(problem.reworded(&text, &problem.help));
                 announce(&self.status, SwapOutcome::Refused, text, &problem.help);
                 false
             }
@@ -97,6 +108,7 @@ impl Swapper {
             Some(old),
         )?);
         if new.is_same_as(old) {
+            self.status.board().chain.refused_plugins = None;
             return Ok(false);
         }
         if self.live.is_rejected(&new) && trigger != Trigger::Sighup {
@@ -106,6 +118,8 @@ impl Swapper {
             ));
         }
         let tried = trial::run(&mut self.worker, self.recent.chunks(), old, &new)?;
+        // Before the swap, since a rollback may follow it at once.
+        self.status.board().chain.refused_plugins = None;
         self.live.swap(new.clone());
         let took = started.elapsed().as_millis();
         let text = format!("swapped to {new} in {took} ms, after a trial on {tried} records");

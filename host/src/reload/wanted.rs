@@ -40,6 +40,11 @@ impl WantedChain {
         &self.specs
     }
 
+    /// False if the config file was refused when it was last read.
+    pub(super) fn is_as_on_disk(&self) -> bool {
+        self.seen_text == self.accepted_text
+    }
+
     /// The plugins' files and the config's.
     pub(super) fn files(&self) -> Vec<PathBuf> {
         let mut files = Vec::new();

@@ -412,6 +412,9 @@ impl<'a> Driver<'a> {
             let partitions = self.chunker.buffers.iter().count();
             self.reporter
                 .publish(&self.ledger, &live, partitions, self.stop_by.is_some());
+            let assigned = self.chunker.buffers.iter().map(|(partition, _)| partition);
+            self.reporter
+                .publish_partitions(&self.ledger, assigned, now);
         }
     }
 

@@ -82,7 +82,10 @@ impl Pipeline {
             return Ok(None);
         };
         let kafka = reads_kafka.then_some(&config.kafka);
-        monitor::start(listen.0, kafka, &self.stages.status, &self.runtime).map(Some)
+        let status = &self.stages.status;
+        // Rows that wait for their batch to fill are not stalled.
+        status.board().stalled_after = config.http.stalled_after.0 + config.batch.max_wait.0;
+        monitor::start(listen.0, kafka, &self.client, status, &self.runtime).map(Some)
     }
 
     /// With `overwrite`, it also writes to tables in which an old row can replace a newer one.

@@ -9,9 +9,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use wasmhouse_core::delivery::{Ledger, Totals};
 use wasmhouse_core::problem::Problem;
+use wasmhouse_core::record::Partition;
 use wasmhouse_wasm::Generation;
 
 const REPORT_EVERY: Duration = Duration::from_millis(50);
+/// There can be thousands of partitions, so they are reported less often.
+const REPORT_PARTITIONS_EVERY: Duration = Duration::from_millis(500);
 
 #[derive(Debug)]
 pub struct Summary {
@@ -33,10 +36,12 @@ pub struct Reporter {
     paused_topics: BTreeMap<Arc<str>, Problem>,
     started: Instant,
     next_report: Instant,
+    next_partitions_report: Instant,
 }
 
 impl Reporter {
     pub fn new(status: Status, notices: Arc<Notices>, has_end: bool) -> Self {
+        status.board().has_end = has_end;
         Self {
             status,
             notices,
@@ -44,6 +49,7 @@ impl Reporter {
             paused_topics: BTreeMap::new(),
             started: Instant::now(),
             next_report: Instant::now(),
+            next_partitions_report: Instant::now(),
         }
     }
 
@@ -58,7 +64,7 @@ impl Reporter {
                 .paused_topics
                 .extract_if(.., |topic, _| !paused.contains_key(topic))
             {
-                tracing::info!("the topic {topic} is no longer paused");
+                tracing::info!(%topic, "the topic {topic} is no longer paused");
             }
         }
         for (topic, problem) in paused {
@@ -67,7 +73,9 @@ impl Reporter {
                 None => true,
             };
             if is_news {
-                tracing::error!("the topic {topic} is paused: {problem}");
+                let table = problem.table.as_ref().map(tracing::field::display);
+                let code = problem.code.as_deref();
+                tracing::error!(%topic, table, code, "the topic {topic} is paused: {problem}");
                 self.paused_topics.insert(topic, problem.clone());
             }
         }
@@ -100,6 +108,22 @@ impl Reporter {
             live.id,
             live.steps.iter().map(|step| (&step.name, &step.meter)),
         );
+    }
+
+    /// Tells the board which partitions are ours and what each waits for, so that it can see a stall.
+    pub fn publish_partitions<'a>(
+        &mut self,
+        ledger: &'a Ledger<EncodedRows>,
+        assigned: impl Iterator<Item = &'a Partition>,
+        now: Instant,
+    ) {
+        if now < self.next_partitions_report {
+            return;
+        }
+        self.next_partitions_report = now + REPORT_PARTITIONS_EVERY;
+        let mut board = self.status.board();
+        board.is_over_budget = ledger.is_over_budget();
+        board.holding(assigned, ledger.oldest_chunks(), now);
     }
 
     pub fn summary(self, totals: Totals, failure: Option<anyhow::Error>) -> Summary {

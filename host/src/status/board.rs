@@ -1,14 +1,16 @@
 //! The board: every figure that the status page, the metrics and the probes show.
 
-use super::causes::Causes;
 use super::chain::Chain;
-use super::topic::Topic;
+use super::failing_calls::FailingCalls;
+use super::partition_lag::{Measurement, PartitionLag};
+use super::topic::{Held, Topic};
 use jiff::Timestamp;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
-use wasmhouse_core::delivery::Counts;
+use wasmhouse_core::config::Http;
+use wasmhouse_core::delivery::{Counts, OldestChunk};
 use wasmhouse_core::problem::Problem;
 use wasmhouse_core::record::{DeadLetter, Partition, TableName};
 
@@ -37,6 +39,13 @@ pub struct Progress {
     pub is_stopping: bool,
 }
 
+/// What ClickHouse has acknowledged for one table.
+#[derive(Debug, Default)]
+pub struct Inserted {
+    pub rows: u64,
+    pub latest: Timestamp,
+}
+
 #[derive(Debug)]
 pub struct Board {
     pub started: Timestamp,
@@ -44,14 +53,21 @@ pub struct Board {
     pub(super) last_report: Option<Instant>,
     pub progress: Progress,
     pub topics: BTreeMap<Arc<str>, Topic>,
-    /// How many rows ClickHouse has acknowledged for each table.
-    pub rows: BTreeMap<TableName, u64>,
+    pub tables: BTreeMap<TableName, Inserted>,
+    pub failing_calls: FailingCalls,
+    /// How long a topic or a table may make no progress before it is unhealthy.
+    pub stalled_after: Duration,
+    /// Whether the run stops at what the topics held at its start. Later records are lag that it will never store.
+    pub has_end: bool,
+    /// Whether reading has stopped because `in_flight` is used up.
+    pub is_over_budget: bool,
     pub insert_seconds: Histogram,
     pub chain: Chain,
-    pub causes: Causes,
-    /// The result of the latest request for the lag. None before the first, and for a file.
+    /// When the lag was last measured.
+    pub(super) last_measured: Option<Instant>,
+    /// An error if no broker answers. None before the first request for the lag, and for a file.
     pub kafka: Option<Result<(), Problem>>,
-    /// An error if ClickHouse did not answer its latest request.
+    /// An error if calls to ClickHouse fail or hang, and it does not answer `SELECT 1` either.
     pub clickhouse: Result<(), Problem>,
 }
 
@@ -62,11 +78,15 @@ impl Default for Board {
             last_report: None,
             progress: Progress::default(),
             topics: BTreeMap::new(),
-            rows: BTreeMap::new(),
+            tables: BTreeMap::new(),
+            failing_calls: FailingCalls::default(),
+            stalled_after: Http::default().stalled_after.0,
+            has_end: false,
+            is_over_budget: false,
             // From 5 ms to 41 s.
             insert_seconds: Histogram::new(exponential_buckets(0.005, 2.0, 14)),
             chain: Chain::default(),
-            causes: Causes::default(),
+            last_measured: None,
             kafka: None,
             clickhouse: Ok(()),
         }
@@ -91,38 +111,72 @@ impl Board {
         self.last_report = Some(Instant::now());
     }
 
-    /// Takes each partition's consumer lag, or the reason why Kafka did not give it.
-    pub fn measured(&mut self, lags: Result<Vec<(Partition, u64)>, Problem>) {
-        // If Kafka is down, an old lag would look as if all were well.
-        for topic in self.topics.values_mut() {
-            topic.lags.clear();
+    /// Takes the partitions that this process reads, and the oldest chunk in flight of each.
+    pub fn holding<'a>(
+        &mut self,
+        assigned: impl IntoIterator<Item = &'a Partition>,
+        oldest: impl IntoIterator<Item = (&'a Partition, OldestChunk)>,
+        now: Instant,
+    ) {
+        let mut before = BTreeMap::new();
+        for (name, topic) in &mut self.topics {
+            topic.assigned.clear();
+            before.insert(name.clone(), std::mem::take(&mut topic.held));
         }
-        match lags {
-            Ok(lags) => {
-                for (partition, lag) in lags {
-                    self.topic(&partition.topic)
-                        .lags
-                        .insert(partition.index, lag);
-                }
-                self.kafka = Some(Ok(()));
+        for Partition { topic, index } in assigned {
+            self.topic(topic).assigned.insert(*index);
+        }
+        for (Partition { topic, index }, chunk) in oldest {
+            let since = match before.get(topic).and_then(|held| held.get(index)) {
+                Some(held) if held.chunk.end == chunk.end => held.since,
+                _ => now,
+            };
+            self.topic(topic).held.insert(*index, Held { chunk, since });
+        }
+    }
+
+    /// Takes what Kafka said of each partition, or the reason why no broker answered.
+    pub fn measured(
+        &mut self,
+        answer: Result<Vec<(Partition, Measurement)>, Problem>,
+        now: Instant,
+    ) {
+        // All lags are taken out first: if Kafka is down, an old one would look as if all were well.
+        let mut before = BTreeMap::new();
+        for (name, topic) in &mut self.topics {
+            before.insert(name.clone(), std::mem::take(&mut topic.lags));
+        }
+        let measurements = match answer {
+            Ok(measurements) => measurements,
+            Err(problem) => {
+                self.kafka = Some(Err(problem));
+                return;
             }
-            Err(problem) => self.kafka = Some(Err(problem)),
+        };
+        for (Partition { topic, index }, measurement) in measurements {
+            let earlier = before.get_mut(&topic).and_then(|lags| lags.remove(&index));
+            let lag = PartitionLag::after(earlier, measurement, now);
+            self.topic(&topic).lags.insert(index, lag);
         }
+        self.kafka = Some(Ok(()));
+        self.last_measured = Some(now);
     }
 
     /// Counts an insert that ClickHouse has acknowledged.
     pub fn inserted(&mut self, table: &TableName, rows: usize, took: Duration) {
-        *self.rows.entry(table.clone()).or_default() += rows as u64;
+        let inserted = self.tables.entry(table.clone()).or_default();
+        inserted.rows += rows as u64;
+        inserted.latest = Timestamp::now();
         self.insert_seconds.observe(took.as_secs_f64());
     }
 
     /// Counts a dead letter, by its stage and by its cause.
     pub fn dead_letter(&mut self, letter: &DeadLetter) {
-        let topic = &letter.chunk.partition.topic;
+        let topic = self.topic(&letter.chunk.partition.topic);
         let stage = letter.cause.stage.name();
-        *self.topic(topic).dead_letters.entry(stage).or_default() += 1;
+        *topic.dead_letters.entry(stage).or_default() += 1;
         let position = letter.chunk.position(letter.index);
-        self.causes.add(topic, &letter.cause, position);
+        topic.causes.add(&letter.cause, position);
     }
 
     fn topic(&mut self, name: &Arc<str>) -> &mut Topic {

@@ -1,29 +1,30 @@
-//! Groups dead letters by cause, for the status page. Messages that differ only in a value, such as
-//! the number that did not fit a column, count as one cause.
+//! Groups dead letters by their cause's code, for the status page. `dead-letters list` groups them the same way.
 
 use jiff::Timestamp;
-use regex::Regex;
 use std::collections::BTreeMap;
-use std::sync::{Arc, LazyLock};
-use wasmhouse_core::problem::{self, Problem, excerpt};
+use std::sync::Arc;
+use wasmhouse_core::problem::{Problem, excerpt};
 use wasmhouse_core::record::Cause;
 
-/// A plugin may give a new reason for every record. Past this many groups, new causes are grouped
-/// by topic and stage alone.
-const MAX_GROUPS: usize = 200;
+/// A code can name a column, and a topic can have any number of those. Past this many groups, a topic's new causes are
+/// grouped by stage alone. Each topic has its own limit, so none can hide another's causes.
+const MAX_GROUPS_OF_TOPIC: usize = 20;
 /// The characters that are kept of a message.
 const MAX_TEXT: usize = 1000;
 
-static VALUES: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(problem::VALUES).expect("the pattern is valid"));
-
-/// What the dead letters of a group have in common.
+/// What the dead letters of a group have in common, besides their topic.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct GroupKey {
-    pub topic: Arc<str>,
     pub stage: &'static str,
-    /// The message without its values. None for the mixed group that takes causes past the limit.
-    pub template: Option<String>,
+    /// None for the mixed group that takes causes past the limit.
+    pub kind: Option<Kind>,
+}
+
+/// One code can have several fixes: a column may be too narrow for one record, and not Nullable for another.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Kind {
+    code: Option<Arc<str>>,
+    help: String,
 }
 
 /// How many dead letters a group has, and the time, position and message of its latest.
@@ -35,6 +36,7 @@ pub struct Group {
     pub problem: Problem,
 }
 
+/// One topic's groups.
 #[derive(Debug, Default)]
 pub struct Causes {
     pub groups: BTreeMap<GroupKey, Group>,
@@ -42,22 +44,24 @@ pub struct Causes {
 
 impl Causes {
     /// Counts the dead letter at `position`, which reads like `orders[3]@1042`.
-    pub fn add(&mut self, topic: &Arc<str>, cause: &Cause, position: String) {
-        let Problem { text, help, .. } = &cause.problem;
+    pub fn add(&mut self, cause: &Cause, position: String) {
+        let problem = &cause.problem;
         let mut key = GroupKey {
-            topic: topic.clone(),
             stage: cause.stage.name(),
-            template: Some(excerpt(&VALUES.replace_all(text, " "), MAX_TEXT)),
+            kind: Some(Kind {
+                code: problem.code.clone(),
+                help: problem.help.clone(),
+            }),
         };
-        if self.groups.len() >= MAX_GROUPS && !self.groups.contains_key(&key) {
-            key.template = None;
+        if self.groups.len() >= MAX_GROUPS_OF_TOPIC && !self.groups.contains_key(&key) {
+            key.kind = None;
         }
         let count_before = self.groups.get(&key).map_or(0, |group| group.count);
         let group = Group {
             count: count_before + 1,
             time: Timestamp::now(),
             position,
-            problem: Problem::new(excerpt(text, MAX_TEXT), help),
+            problem: problem.reworded(excerpt(&problem.text, MAX_TEXT), &problem.help),
         };
         self.groups.insert(key, group);
     }
@@ -66,12 +70,11 @@ impl Causes {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use wasmhouse_core::encode::not_an_object;
     use wasmhouse_core::record::Stage;
 
-    fn add(causes: &mut Causes, topic: &str, offset: usize, stage: Stage, text: &str) {
-        let problem = Problem::new(text, "");
-        let position = format!("{topic}[0]@{offset}");
-        causes.add(&topic.into(), &Cause { stage, problem }, position);
+    fn add(causes: &mut Causes, offset: usize, stage: Stage, problem: Problem) {
+        causes.add(&Cause { stage, problem }, format!("t[0]@{offset}"));
     }
 
     /// A line for each group: its count, its stage and its latest letter.
@@ -84,75 +87,63 @@ mod tests {
     }
 
     #[test]
-    fn letters_that_differ_only_in_a_value_are_one_cause_that_shows_the_latest() {
+    fn letters_with_one_code_are_one_cause_whatever_they_quote() {
         let mut causes = Causes::default();
-        let texts = [
-            r#""a1" is 300, which does not fit UInt8 in db.t"#,
-            r#""a1" is "x", which does not fit UInt8 in db.t"#,
-            r#""a2" is 300, which does not fit UInt8 in db.t"#,
-            r#""a2" is 300, which does not fit Int8 in db.t"#,
-            "constraint c is violated at row 1. Column values: name = 'a'",
-            "constraint c is violated at row 27. Column values: name = 'b'",
-        ];
-        for (offset, text) in texts.into_iter().enumerate() {
-            add(&mut causes, "t", offset, Stage::Encode, text);
+        for number in 1..=300 {
+            let problem = not_an_object(&format!(r#"[{number},"v{number}"]"#));
+            add(&mut causes, number, Stage::Encode, problem);
         }
-        insta::assert_snapshot!(listed(&causes), @r#"
-        2 encode t[0]@1: "a1" is "x", which does not fit UInt8 in db.t
-        1 encode t[0]@3: "a2" is 300, which does not fit Int8 in db.t
-        1 encode t[0]@2: "a2" is 300, which does not fit UInt8 in db.t
-        2 encode t[0]@5: constraint c is violated at row 27. Column values: name = 'b'
-        "#);
+        insta::assert_snapshot!(
+            listed(&causes),
+            @r#"300 encode t[0]@300: the value [300,"v300"] is not a JSON object, so it is no row"#
+        );
     }
 
     #[test]
-    fn one_message_is_a_separate_cause_in_each_topic_and_stage() {
+    fn another_stage_code_or_fix_is_another_cause() {
         let mut causes = Causes::default();
-        add(&mut causes, "a", 0, Stage::Decode, "bad");
-        add(&mut causes, "a", 1, Stage::Insert, "bad");
-        add(&mut causes, "b", 2, Stage::Decode, "bad");
+        let letters = [
+            (Stage::Encode, "bad-value:a", "widen it"),
+            (Stage::Encode, "bad-value:a", "make it Nullable"),
+            (Stage::Encode, "bad-value:b", "widen it"),
+            (Stage::Insert, "bad-value:b", "widen it"),
+            (Stage::Encode, "bad-value:a", "widen it"),
+        ];
+        for (offset, (stage, code, help)) in letters.into_iter().enumerate() {
+            let problem = Problem::new("bad", help).with_code(code);
+            add(&mut causes, offset, stage, problem);
+        }
         insta::assert_snapshot!(listed(&causes), @r"
-        1 decode a[0]@0: bad
-        1 insert a[0]@1: bad
-        1 decode b[0]@2: bad
+        1 encode t[0]@1: bad
+        2 encode t[0]@4: bad
+        1 encode t[0]@2: bad
+        1 insert t[0]@3: bad
         ");
     }
 
     #[test]
     fn past_the_limit_new_causes_share_a_group_and_known_ones_keep_theirs() {
         let mut causes = Causes::default();
-        for offset in 0..1000 {
-            add(
-                &mut causes,
-                "t",
-                offset,
-                Stage::Encode,
-                &format!("reason{offset}"),
-            );
+        for column in (0..1000).chain([7]) {
+            let problem = Problem::new("bad", "").with_code(format!("bad-value:c{column}"));
+            add(&mut causes, column, Stage::Encode, problem);
         }
-        add(&mut causes, "t", 1000, Stage::Encode, "reason7");
-
-        let count = |template: Option<&str>| {
-            let key = GroupKey {
-                topic: "t".into(),
-                stage: "encode",
-                template: template.map(String::from),
-            };
-            causes.groups[&key].count
-        };
-        assert_eq!(causes.groups.len(), MAX_GROUPS + 1);
-        assert_eq!(count(None), 800);
-        assert_eq!(count(Some("reason7")), 2);
-        assert_eq!(
-            causes.groups.values().map(|group| group.count).sum::<u64>(),
-            1001
-        );
+        let counts: Vec<_> = causes.groups.values().map(|group| group.count).collect();
+        assert_eq!(counts.len(), MAX_GROUPS_OF_TOPIC + 1);
+        // The mixed group sorts first.
+        assert_eq!(counts[0], 980);
+        assert_eq!(counts.iter().sum::<u64>(), 1001);
     }
 
     #[test]
     fn a_long_message_is_cut_and_says_its_size() {
         let mut causes = Causes::default();
-        add(&mut causes, "t", 0, Stage::Decode, &"é".repeat(5000));
+        add(
+            &mut causes,
+            0,
+            Stage::Decode,
+            Problem::new("é".repeat(5000), ""),
+        );
         let kept = "é".repeat(MAX_TEXT);
         assert_eq!(
             listed(&causes),

@@ -61,6 +61,10 @@ pub struct Chain {
     /// The most recent swaps, latest first.
     pub swaps: VecDeque<Swap>,
     pub swap_counts: BTreeMap<SwapOutcome, u64>,
+    /// Why the config on disk is not the one that runs.
+    pub refused_config: Option<Problem>,
+    /// Why the plugins on disk are not those that run.
+    pub refused_plugins: Option<Problem>,
 }
 
 impl Chain {
@@ -92,6 +96,11 @@ impl Chain {
             self.plugins.push(plugin);
         }
         self.generation = generation;
+    }
+
+    /// What is wrong with the files that a restart would load.
+    pub fn refusals(&self) -> impl Iterator<Item = &Problem> {
+        self.refused_config.iter().chain(&self.refused_plugins)
     }
 
     /// Records an attempt to change the chain.

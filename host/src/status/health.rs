@@ -3,8 +3,11 @@
 //! Each includes the one before: a stuck run is unready, and an unready one is unhealthy.
 
 use super::board::Board;
-use std::time::Duration;
+use super::conditions::{Condition, Conditions};
+use std::fmt::Display;
+use std::time::{Duration, Instant};
 use wasmhouse_core::problem::Problem;
+use wasmhouse_core::text::counted;
 
 /// The driver never waits this long for anything, so if it has not reported, it is stuck.
 const MAX_SILENCE: Duration = Duration::from_secs(120);
@@ -48,7 +51,32 @@ pub fn unhealthy(board: &Board) -> Vec<String> {
     for (topic, problem) in &board.progress.paused {
         reasons.push(format!("the topic {topic} is paused: {}", problem.text));
     }
+    reasons.extend(stalls(board, Instant::now()));
     reasons
+}
+
+/// The topics and tables that have made no progress for too long.
+pub fn stalls(board: &Board, now: Instant) -> Vec<String> {
+    let conditions = Conditions::new(board, now);
+    let mut reasons = Vec::new();
+    for (name, _, condition) in conditions.topics() {
+        reasons.extend(stall("topic", name, &condition));
+    }
+    for (name, condition) in conditions.tables() {
+        reasons.extend(stall("table", name, &condition));
+    }
+    reasons
+}
+
+fn stall(noun: &str, name: impl Display, condition: &Condition) -> Option<String> {
+    let Condition::Stalled { cause, duration } = condition else {
+        return None;
+    };
+    let seconds = counted(duration.as_secs(), "second");
+    Some(format!(
+        "the {noun} {name} has been stalled for {seconds}: {}",
+        cause.text
+    ))
 }
 
 pub fn outages(board: &Board) -> Vec<Outage<'_>> {
@@ -72,7 +100,6 @@ pub fn outages(board: &Board) -> Vec<Outage<'_>> {
 mod tests {
     use super::*;
     use crate::status::board::Progress;
-    use std::time::Instant;
 
     #[test]
     fn a_silent_pipeline_is_stuck_and_one_that_has_not_begun_is_only_unready() {
@@ -102,7 +129,7 @@ mod tests {
         assert!(unready(&board).is_empty());
         assert_eq!(unhealthy(&board), ["the topic orders is paused: no table"]);
 
-        board.measured(Err(Problem::new("no broker", "")));
+        board.measured(Err(Problem::new("no broker", "")), Instant::now());
         board.clickhouse = Err(Problem::new("no server", ""));
         assert_eq!(unready(&board), ["no broker", "no server"]);
         assert!(stuck(&board).is_empty());

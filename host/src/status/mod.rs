@@ -5,11 +5,20 @@
 mod board;
 mod causes;
 mod chain;
+mod conditions;
+#[cfg(test)]
+mod conditions_tests;
+mod failing_calls;
 mod health;
 pub mod http;
 pub mod notices;
+mod partition_lag;
+mod retry;
 mod topic;
 
 pub use board::{Progress, Status};
 pub use chain::SwapOutcome;
+pub use conditions::{Condition, Conditions};
+pub use partition_lag::{Backlog, Measurement};
+pub use retry::Retry;
 pub use topic::SAMPLE_EVERY;

@@ -1,8 +1,10 @@
 //! One topic's counts and lag, and their recent history for the status page's charts.
 
-use std::collections::{BTreeMap, VecDeque};
+use super::causes::Causes;
+use super::partition_lag::PartitionLag;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
-use wasmhouse_core::delivery::Counts;
+use wasmhouse_core::delivery::{Counts, OldestChunk};
 
 pub const SAMPLE_EVERY: Duration = Duration::from_secs(2);
 /// How many samples are kept: five minutes' worth.
@@ -13,12 +15,25 @@ pub struct Topic {
     pub counts: Counts,
     /// The number of dead letters from each stage.
     pub dead_letters: BTreeMap<&'static str, u64>,
-    /// The consumer lag of each partition. Empty while it is not known.
-    pub lags: BTreeMap<i32, u64>,
+    pub causes: Causes,
+    /// The consumer lag of each partition. Empty while Kafka does not answer.
+    pub lags: BTreeMap<i32, PartitionLag>,
+    /// The partitions that this process reads.
+    pub assigned: BTreeSet<i32>,
+    /// For those of them that have records in flight.
+    pub held: BTreeMap<i32, Held>,
     /// The oldest sample is first.
     pub history: VecDeque<Sample>,
     last_sampled: Option<Instant>,
     records_at_last_sample: u64,
+}
+
+/// A partition's oldest chunk that is read and not stored.
+#[derive(Debug)]
+pub struct Held {
+    pub chunk: OldestChunk,
+    /// When it was first seen as the oldest.
+    pub since: Instant,
 }
 
 #[derive(Debug)]
@@ -28,12 +43,10 @@ pub struct Sample {
 }
 
 impl Topic {
-    /// The lag of all partitions together, if it is known.
+    /// The lag of all partitions for which it is known. None if it is known for none.
     pub fn lag(&self) -> Option<u64> {
-        if self.lags.is_empty() {
-            return None;
-        }
-        Some(self.lags.values().sum())
+        let known = self.lags.values().filter_map(PartitionLag::records);
+        known.reduce(|sum, records| sum + records)
     }
 
     /// Adds a sample to the history. Call it every [`SAMPLE_EVERY`].

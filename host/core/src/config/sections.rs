@@ -281,11 +281,22 @@ impl Default for Limits {
     }
 }
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, default)]
 pub struct Http {
     /// None serves nothing.
     pub listen: Option<Listen>,
+    /// How long a topic with lag may store nothing, beyond `max_wait`, before it is unhealthy.
+    pub stalled_after: Seconds,
+}
+
+impl Default for Http {
+    fn default() -> Self {
+        Self {
+            listen: None,
+            stalled_after: Seconds(Duration::from_secs(30)),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Deserialize)]

@@ -1,6 +1,6 @@
 //! What the ledger hands out. `P` is a chunk's encoded rows, which the ledger never looks into.
 
-use crate::record::{BatchName, DeadLetter, Partition};
+use crate::record::{BatchName, DeadLetter, Partition, TableName};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ChunkId {
@@ -14,6 +14,16 @@ pub(super) struct Place {
     pub serial: u64,
     /// How often the chunk with that serial had been split when this became its rest.
     pub splits: u32,
+}
+
+/// A partition's first chunk that is not wholly stored. While it stays the same, the partition makes no progress.
+#[derive(Debug)]
+pub struct OldestChunk {
+    /// The offset after its last record.
+    pub end: i64,
+    pub is_with_workers: bool,
+    /// Where its rows go. Empty while it is with the workers, and for a batch that is being recovered.
+    pub tables: Vec<TableName>,
 }
 
 /// Identifies a batch or a transaction within this process.

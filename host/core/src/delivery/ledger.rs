@@ -3,7 +3,7 @@
 //! Workers finish chunks in any order. The ledger releases them to ClickHouse in the order of their partition, and
 //! moves a partition's commit only over chunks that are wholly stored.
 
-use super::batch::{Batch, BatchId, ChunkId, Payload, Place, Transaction};
+use super::batch::{Batch, BatchId, ChunkId, OldestChunk, Payload, Place, Transaction};
 use super::outcome::{Counts, Finished, Halt, Totals};
 use super::policy::{Policy, SLOW_AFTER, Size};
 use super::queue::{TableQueue, Waiting};
@@ -20,6 +20,8 @@ struct Slot<P> {
     place: Place,
     end: Cursor,
     bytes: usize,
+    /// The tables that its rows go to, once it is released.
+    tables: Vec<TableName>,
     state: State<P>,
 }
 
@@ -167,6 +169,7 @@ impl<P> Ledger<P> {
             place,
             end,
             bytes,
+            tables: Vec::new(),
             state,
         });
         ChunkId {
@@ -243,6 +246,8 @@ impl<P> Ledger<P> {
 
     /// Puts a chunk's rows and dead letters in their queues, or all together in the queue of transactions.
     fn enqueue(&mut self, chunk: ChunkId, finished: Finished<P>, now: Instant) {
+        let tables = finished.table_rows.iter().map(|rows| rows.table.clone());
+        let tables = tables.collect();
         let mut outputs = Vec::new();
         for rows in finished.table_rows {
             outputs.push((
@@ -264,6 +269,7 @@ impl<P> Ledger<P> {
         };
         let unstored = if is_transactional { 1 } else { outputs.len() };
         slot.state = State::Released { unstored };
+        slot.tables = tables;
         let Slot { end, bytes, .. } = *slot;
 
         if is_transactional {
@@ -305,6 +311,7 @@ impl<P> Ledger<P> {
                 place: rest.place,
                 end,
                 bytes,
+                tables: Vec::new(),
                 state: State::Working,
             },
         );
@@ -620,6 +627,19 @@ impl<P> Ledger<P> {
     pub fn is_settled(&self) -> bool {
         let is_paused = |chunk: &ChunkId| self.paused_topics().contains_key(&chunk.partition.topic);
         self.is_drained() && self.deferred.iter().all(is_paused)
+    }
+
+    /// For each partition that has chunks in flight, the one that its commit waits for.
+    pub fn oldest_chunks(&self) -> impl Iterator<Item = (&Partition, OldestChunk)> {
+        self.partitions.iter().filter_map(|(partition, slots)| {
+            let slot = slots.front()?;
+            let oldest = OldestChunk {
+                end: slot.end.offset,
+                is_with_workers: matches!(slot.state, State::Working),
+                tables: slot.tables.clone(),
+            };
+            Some((partition, oldest))
+        })
     }
 
     pub fn bytes_in_flight(&self) -> usize {

@@ -18,7 +18,7 @@ mod tests;
 mod transactions;
 pub mod verify;
 
-pub use batch::{Batch, BatchId, ChunkId, Payload, Transaction};
+pub use batch::{Batch, BatchId, ChunkId, OldestChunk, Payload, Transaction};
 pub use handback::{Handback, Released};
 pub use ledger::{Acknowledged, Ledger};
 pub use outcome::{Counts, Finished, Halt, TableRows, Totals};

@@ -7,7 +7,7 @@ use super::topic_ids;
 use crossbeam_channel::{RecvTimeoutError, Sender};
 use rdkafka::consumer::Consumer as _;
 use rdkafka::error::KafkaResult;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 use wasmhouse_core::config::TopicMatch;
@@ -27,19 +27,27 @@ pub fn partitions(
     wanted: &[TopicMatch],
     timeout: Duration,
 ) -> KafkaResult<Vec<Partition>> {
+    Ok(leaders(consumer, wanted, timeout)?.into_keys().collect())
+}
+
+/// Like [`partitions`], with the ID of each one's leader. That is -1 if it has none.
+pub fn leaders(
+    consumer: &Consumer,
+    wanted: &[TopicMatch],
+    timeout: Duration,
+) -> KafkaResult<BTreeMap<Partition, i32>> {
     let metadata = consumer.fetch_metadata(None, timeout)?;
     topic_ids::detect_controller(consumer, &metadata);
-    let mut found = Vec::new();
+    let mut found = BTreeMap::new();
     for topic in metadata.topics() {
         let name = topic.name();
         if INTERNAL.contains(&name) || !wanted.iter().any(|wanted| wanted.matches(name)) {
             continue;
         }
         for partition in topic.partitions() {
-            found.push(Partition::new(name, partition.id()));
+            found.insert(Partition::new(name, partition.id()), partition.leader());
         }
     }
-    found.sort();
     Ok(found)
 }
 

@@ -3,6 +3,7 @@
 
 use crate::status::board::{Board, Status};
 use crate::status::chain::{Chain, SwapOutcome};
+use crate::status::conditions::{Condition, Conditions};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric, MetricEncoder};
 use prometheus_client::metrics::MetricType;
@@ -10,6 +11,7 @@ use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 use std::fmt;
+use std::time::Instant;
 use wasmhouse_core::record::Stage;
 use wasmhouse_core::text::printable;
 
@@ -31,6 +33,7 @@ impl Collector for Status {
         process(&board, &mut out)?;
         topics(&board, &mut out)?;
         tables(&board, &mut out)?;
+        progress(&Conditions::new(&board, Instant::now()), &mut out)?;
         chain(&board.chain, &mut out)
     }
 }
@@ -51,11 +54,8 @@ fn process(board: &Board, out: &mut Output<'_>) -> fmt::Result {
     if let Some(answer) = &board.kafka {
         kafka_up.set(&[], answer.is_ok().into())?;
     }
-    out.gauge(
-        "wasmhouse_clickhouse_up",
-        "Whether ClickHouse answered its latest request.",
-    )?
-    .set(&[], board.clickhouse.is_ok().into())?;
+    out.gauge("wasmhouse_clickhouse_up", "Whether ClickHouse answers.")?
+        .set(&[], board.clickhouse.is_ok().into())?;
 
     out.gauge(
         "wasmhouse_assigned_partitions",
@@ -101,8 +101,13 @@ fn topics(board: &Board, out: &mut Output<'_>) -> fmt::Result {
     )?;
     for (name, topic) in &board.topics {
         for (partition, lag) in &topic.lags {
-            let partition = partition.to_string();
-            lags.set(&[("topic", name), ("partition", &partition)], *lag as i64)?;
+            if let Some(records) = lag.records() {
+                let partition = partition.to_string();
+                lags.set(
+                    &[("topic", name), ("partition", &partition)],
+                    records as i64,
+                )?;
+            }
         }
     }
 
@@ -119,10 +124,10 @@ fn topics(board: &Board, out: &mut Output<'_>) -> fmt::Result {
 
 fn tables(board: &Board, out: &mut Output<'_>) -> fmt::Result {
     let mut rows = out.counter("wasmhouse_rows", "Rows that ClickHouse has acknowledged.")?;
-    for (name, count) in &board.rows {
+    for (name, inserted) in &board.tables {
         rows.count(
             &[("database", &name.database), ("table", &name.table)],
-            *count,
+            inserted.rows,
         )?;
     }
     out.counter(
@@ -142,6 +147,32 @@ fn tables(board: &Board, out: &mut Output<'_>) -> fmt::Result {
         MetricType::Histogram,
     )?;
     board.insert_seconds.encode(durations.0)
+}
+
+fn progress(conditions: &Conditions<'_>, out: &mut Output<'_>) -> fmt::Result {
+    let mut stalled = out.gauge(
+        "wasmhouse_topic_stalled",
+        "Whether the topic has records to store and has stored none for stalled_after.",
+    )?;
+    for (name, _, condition) in conditions.topics() {
+        stalled.set(&[("topic", name)], condition.is_stalled().into())?;
+    }
+
+    let mut failing = out.gauge(
+        "wasmhouse_table_failing",
+        "Whether an insert into the table fails and is being tried again.",
+    )?;
+    for (name, condition) in conditions.tables() {
+        let is_failing = matches!(
+            condition,
+            Condition::Retrying(_) | Condition::Stalled { .. }
+        );
+        failing.set(
+            &[("database", &name.database), ("table", &name.table)],
+            is_failing.into(),
+        )?;
+    }
+    Ok(())
 }
 
 fn chain(chain: &Chain, out: &mut Output<'_>) -> fmt::Result {
@@ -171,7 +202,12 @@ fn chain(chain: &Chain, out: &mut Output<'_>) -> fmt::Result {
         let count = chain.swap_counts.get(&outcome).copied().unwrap_or(0);
         swaps.count(&[("outcome", outcome.name())], count)?;
     }
-    Ok(())
+
+    out.gauge(
+        "wasmhouse_refused_file",
+        "Whether a restart would load a plugin or a config that was refused or rolled back.",
+    )?
+    .set(&[], chain.refusals().next().is_some().into())
 }
 
 /// Starts each metric family, by writing its name, help and type.
@@ -225,6 +261,7 @@ impl Family<'_> {
 mod tests {
     use super::*;
     use crate::status::board::Progress;
+    use crate::status::partition_lag::{Backlog, Measurement};
     use std::sync::Arc;
     use std::time::Duration;
     use wasmhouse_core::delivery::Counts;
@@ -237,6 +274,18 @@ mod tests {
         let text = text(status);
         let lines = text.lines().filter(|line| line.starts_with(prefix));
         lines.map(String::from).collect()
+    }
+
+    /// Gives the partitions of a topic these lags.
+    fn measure(board: &mut Board, topic: &str, lags: &[i64]) {
+        let measurements = (0..).zip(lags).map(|(index, &end)| {
+            let measurement = Measurement {
+                committed: None,
+                backlog: Ok(Backlog { next: 0, end }),
+            };
+            (Partition::new(topic, index), measurement)
+        });
+        board.measured(Ok(measurements.collect()), Instant::now());
     }
 
     #[test]
@@ -259,10 +308,7 @@ mod tests {
             dropped: 7,
         };
         board.report(progress, [(&orders, &counts)]);
-        board.measured(Ok(vec![
-            (Partition::new("orders", 0), 11),
-            (Partition::new("orders", 1), 0),
-        ]));
+        measure(&mut board, "orders", &[11, 0]);
         board
             .topics
             .get_mut(&orders)
@@ -298,7 +344,7 @@ mod tests {
         # HELP wasmhouse_kafka_up Whether Kafka answers.
         # TYPE wasmhouse_kafka_up gauge
         wasmhouse_kafka_up 1
-        # HELP wasmhouse_clickhouse_up Whether ClickHouse answered its latest request.
+        # HELP wasmhouse_clickhouse_up Whether ClickHouse answers.
         # TYPE wasmhouse_clickhouse_up gauge
         wasmhouse_clickhouse_up 1
         # HELP wasmhouse_assigned_partitions Partitions that this process reads.
@@ -363,6 +409,13 @@ mod tests {
         wasmhouse_insert_duration_seconds_bucket{le="20.48"} 1
         wasmhouse_insert_duration_seconds_bucket{le="40.96"} 1
         wasmhouse_insert_duration_seconds_bucket{le="+Inf"} 1
+        # HELP wasmhouse_topic_stalled Whether the topic has records to store and has stored none for stalled_after.
+        # TYPE wasmhouse_topic_stalled gauge
+        wasmhouse_topic_stalled{topic="audit"} 0
+        wasmhouse_topic_stalled{topic="orders"} 0
+        # HELP wasmhouse_table_failing Whether an insert into the table fails and is being tried again.
+        # TYPE wasmhouse_table_failing gauge
+        wasmhouse_table_failing{database="shop",table="orders"} 0
         # HELP wasmhouse_generation_info The live generation of the chain, as a label.
         # TYPE wasmhouse_generation_info gauge
         wasmhouse_generation_info{generation="0000000000000abc"} 1
@@ -378,6 +431,9 @@ mod tests {
         wasmhouse_swaps_total{outcome="refused"} 0
         wasmhouse_swaps_total{outcome="rolled_back"} 1
         wasmhouse_swaps_total{outcome="halted"} 0
+        # HELP wasmhouse_refused_file Whether a restart would load a plugin or a config that was refused or rolled back.
+        # TYPE wasmhouse_refused_file gauge
+        wasmhouse_refused_file 0
         # EOF
         "#);
     }
@@ -387,15 +443,15 @@ mod tests {
         let status = Status::default();
         assert!(series(&status, "wasmhouse_kafka_up").is_empty());
 
-        status
-            .board()
-            .measured(Ok(vec![(Partition::new("t", 0), 9)]));
+        measure(&mut status.board(), "t", &[9]);
         assert_eq!(
             series(&status, "wasmhouse_lag"),
             [r#"wasmhouse_lag_records{topic="t",partition="0"} 9"#]
         );
 
-        status.board().measured(Err(Problem::new("no broker", "")));
+        status
+            .board()
+            .measured(Err(Problem::new("no broker", "")), Instant::now());
         assert!(series(&status, "wasmhouse_lag").is_empty());
         assert_eq!(
             series(&status, "wasmhouse_kafka_up"),

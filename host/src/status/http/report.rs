@@ -1,12 +1,15 @@
-//! `/status.json`, which the status page draws. `page/page.js` declares the same types.
+//! `/status.json`, which the status page draws. `page/report.d.ts` declares the same types.
 
-use crate::status::board::{Board, Status};
+use crate::status::board::{Board, Inserted, Status};
 use crate::status::causes::{Group, GroupKey};
 use crate::status::chain::{Plugin, Swap};
+use crate::status::conditions::{Condition, Conditions};
 use crate::status::health::{self, Outage};
 use crate::status::topic::{SAMPLE_EVERY, SAMPLES, Topic};
 use serde_json::{Value, json};
+use std::time::Instant;
 use wasmhouse_core::problem::Problem;
+use wasmhouse_core::record::TableName;
 
 pub fn json(status: &Status) -> String {
     // A statement of its own, so that the board is unlocked before the text is written.
@@ -15,24 +18,33 @@ pub fn json(status: &Status) -> String {
 }
 
 fn report(board: &Board) -> Value {
-    let topics = board
-        .topics
-        .iter()
-        .map(|(name, figures)| topic(name, figures, board.progress.paused.get(name)));
-    let causes = board
-        .causes
-        .groups
-        .iter()
-        .map(|(key, group)| cause(key, group));
+    let now = Instant::now();
+    let conditions = Conditions::new(board, now);
+    let topics = conditions
+        .topics()
+        .map(|(name, figures, condition)| topic(name, figures, &condition));
+    let tables = conditions
+        .tables()
+        .into_iter()
+        .map(|(name, condition)| table(name, board.tables.get(name), &condition));
+    let seconds_since = |then: Option<Instant>| then.map(|then| (now - then).as_secs());
+    let causes = board.topics.iter().flat_map(|(name, topic)| {
+        let groups = topic.causes.groups.iter();
+        groups.map(|(key, group)| cause(name, key, group))
+    });
     json!({
         "version": env!("CARGO_PKG_VERSION"),
         "started": board.started.to_string(),
         "unhealthy": health::unhealthy(board),
         "outages": Value::from_iter(health::outages(board).iter().map(outage)),
-        "rows": board.rows.values().sum::<u64>(),
+        "refusals": Value::from_iter(board.chain.refusals().map(problem)),
+        "counts_age_seconds": seconds_since(board.last_report),
+        "lag_age_seconds": seconds_since(board.last_measured),
+        "rows": board.tables.values().map(|inserted| inserted.rows).sum::<u64>(),
         "samples": SAMPLES,
         "sample_seconds": SAMPLE_EVERY.as_secs(),
         "topics": Value::from_iter(topics),
+        "tables": Value::from_iter(tables),
         "generation": generation(board.chain.generation),
         "plugins": Value::from_iter(board.chain.plugins.iter().map(plugin)),
         "swaps": Value::from_iter(board.chain.swaps.iter().map(swap)),
@@ -40,7 +52,7 @@ fn report(board: &Board) -> Value {
     })
 }
 
-fn topic(name: &str, topic: &Topic, paused: Option<&Problem>) -> Value {
+fn topic(name: &str, topic: &Topic, condition: &Condition) -> Value {
     let rates = topic
         .history
         .iter()
@@ -52,9 +64,21 @@ fn topic(name: &str, topic: &Topic, paused: Option<&Problem>) -> Value {
         "dropped": topic.counts.dropped,
         "dead_letters": topic.dead_letters.values().sum::<u64>(),
         "lag": topic.lag(),
-        "paused": paused.map(problem),
+        "is_lag_partial": topic.lags.values().any(|lag| lag.backlog.is_err()),
+        "condition": condition.name(),
+        "cause": condition.cause().map(problem),
         "rates": rates.collect::<Vec<_>>(),
         "lags": lags.collect::<Vec<_>>(),
+    })
+}
+
+fn table(name: &TableName, inserted: Option<&Inserted>, condition: &Condition) -> Value {
+    json!({
+        "name": name.to_string(),
+        "rows": inserted.map_or(0, |inserted| inserted.rows),
+        "latest": inserted.map(|inserted| inserted.latest.to_string()),
+        "condition": condition.name(),
+        "cause": condition.cause().map(problem),
     })
 }
 
@@ -76,11 +100,11 @@ fn swap(swap: &Swap) -> Value {
     })
 }
 
-fn cause(key: &GroupKey, group: &Group) -> Value {
+fn cause(topic: &str, key: &GroupKey, group: &Group) -> Value {
     json!({
-        "topic": *key.topic,
+        "topic": topic,
         "stage": key.stage,
-        "mixed": key.template.is_none(),
+        "mixed": key.kind.is_none(),
         "count": group.count,
         "time": group.time.to_string(),
         "position": group.position,
@@ -93,7 +117,12 @@ fn outage(outage: &Outage<'_>) -> Value {
 }
 
 fn problem(problem: &Problem) -> Value {
-    json!({"text": problem.text, "help": problem.help})
+    json!({
+        "text": problem.text,
+        "help": problem.help,
+        "code": problem.code.as_deref(),
+        "table": problem.table.as_ref().map(ToString::to_string),
+    })
 }
 
 fn generation(id: u64) -> String {

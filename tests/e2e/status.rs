@@ -1,6 +1,12 @@
 //! What a run says of itself: the page, the metrics, the probes and the log.
 
+mod blocked;
+mod health;
+mod many_topics;
+
 use serde_json::json;
+use std::path::Path;
+use wasmhouse_tests::browser::Screen;
 use wasmhouse_tests::case::Case;
 use wasmhouse_tests::cdc::{Event, json_lines};
 use wasmhouse_tests::clickhouse::ClickHouse;
@@ -105,13 +111,17 @@ fn the_page_shows_in_a_browser_what_is_wrong_and_keeps_records_as_text() {
         };
         has(0, "lags") && has(1, "rates")
     });
-    let document = run.page.rendered();
+    let mut browser = run.page.open(Screen::DESKTOP);
+    let document = browser.eval("document.documentElement.outerHTML");
+    let document = document.as_str().unwrap();
+    browser.screenshot(&Path::new(env!("CARGO_TARGET_TMPDIR")).join("status.png"));
+    assert!(browser.console.is_empty(), "{:?}", browser.console);
     let report = run.page.report();
     let generation = run
         .case
         .sql("SELECT DISTINCT generation FROM wasmhouse_dead_letters");
     assert_mentions(
-        &document,
+        document,
         &[
             "<title>1 topic paused · wasmhouse</title>",
             &format!("{} is paused</h3>", run.paused),
@@ -119,16 +129,17 @@ fn the_page_shows_in_a_browser_what_is_wrong_and_keeps_records_as_text() {
             "<dt>Rows stored</dt><dd>30</dd>",
             "<dt>Dropped on purpose</dt><dd>1</dd>",
             "aria-label=\"lag over time, at most 7\"><path class=\"area\" d=\"M",
-            &format!(">unwrap</span></td><td><code title=\"{generation}\">"),
+            &format!(">unwrap</span></td><td class=\"wide\"><code title=\"{generation}\">"),
             &format!(
-                ">&lt;b&gt;\"probe.wasm</span></td><td><code title={}>",
+                ">&lt;b&gt;\"probe.wasm</span></td><td class=\"wide\"><code title={}>",
                 report["generation"]
             ),
             ">refused</span>",
             "told to fail",
+            "<code>bad-value:id</code>",
             ">swapped</span>",
-            "<td class=\"number\">2</td><td>encode</td>",
-            "<td class=\"number\">1</td><td>plugin</td>",
+            "<td class=\"number\">2</td><td class=\"wide\">encode</td>",
+            "<td class=\"number\">1</td><td class=\"wide\">plugin</td>",
             &MARKUP.replace('<', "&lt;").replace('>', "&gt;"),
         ],
     );
@@ -146,6 +157,28 @@ fn the_page_shows_in_a_browser_what_is_wrong_and_keeps_records_as_text() {
     for method in ["POST", "PUT", "DELETE"] {
         assert_eq!(run.page.ask(method, "/status.json").0, 405);
     }
+}
+
+#[test]
+fn the_page_warns_of_a_refused_plugin_until_its_file_is_put_back() {
+    let case = Case::with_table(TABLE);
+    let topic = case.topic("t", 1);
+    case.write("probe.wasm", probe("0000"));
+    case.configure_kafka("http.listen = '127.0.0.1:0'\n[[plugin]]\nuse = 'probe.wasm'");
+    kafka::produce(&topic, [Event::numbered(1)]);
+    let running = case.start(&["run"]);
+    let page = Page::of(&running);
+    let mut browser = page.open(Screen::DESKTOP);
+    browser.wait_for_text("#health", "Healthy");
+
+    case.write("probe.wasm", "no plugin");
+    browser.wait_for_text("#health", "A refused file is on disk");
+    browser.wait_for_text("#troubles", "refused the swap");
+    assert_eq!(page.metric("wasmhouse_refused_file"), Some(1.0));
+
+    case.write("probe.wasm", probe("0000"));
+    browser.wait_for_text("#health", "Healthy");
+    assert_eq!(page.metric("wasmhouse_refused_file"), Some(0.0));
 }
 
 #[test]
@@ -332,4 +365,13 @@ fn every_line_of_a_json_log_is_an_object_and_so_is_the_last_error() {
             && said("ERROR", "could not be read to the end"),
         "{lines:?}"
     );
+    for (topic, code) in [("t", "bad-value:id"), ("missing", "no-table")] {
+        let line = lines.iter().find(|line| line["code"] == code);
+        let line = line.unwrap_or_else(|| panic!("no line has {code}: {lines:?}"));
+        assert_eq!(line["topic"], topic);
+        assert_eq!(line["table"], format!("{}.{topic}", case.name));
+    }
+    let text_log = case.run(&["run", "--input", input]).with_status(1).log;
+    assert_mentions(&text_log, &["the topic missing is paused"]);
+    assert!(!text_log.contains("topic="), "{text_log}");
 }

@@ -3,6 +3,7 @@
 //! Most tests start from a [`case::Case`], which has a database, topics and a config of its own.
 
 pub mod broker;
+pub mod browser;
 pub mod case;
 pub mod cdc;
 pub mod chaos;

@@ -1,8 +1,8 @@
 //! A run's HTTP address, as a script and as a real browser see it.
 
+use crate::browser::{Browser, Screen};
 use crate::process::Running;
 use serde_json::Value;
-use std::process::Command;
 
 pub struct Page {
     /// With no slash at its end.
@@ -63,41 +63,11 @@ impl Page {
         Some(value.parse().unwrap())
     }
 
-    /// The document as Chromium has it once the page's script has run. No name can be resolved meanwhile.
+    /// Opens the page in Chromium, and blocks until it has drawn its first report.
     #[track_caller]
-    pub fn rendered(&self) -> String {
-        let profile = tempfile::tempdir().unwrap();
-        let mut browser =
-            Command::new(std::env::var_os("WASMHOUSE_TEST_CHROMIUM").unwrap_or("chromium".into()));
-        browser.args([
-            "--headless",
-            "--disable-gpu",
-            "--disable-quic",
-            "--no-first-run",
-            "--no-proxy-server",
-        ]);
-        browser.args([
-            "--disable-background-networking",
-            "--disable-component-update",
-            "--disable-sync",
-        ]);
-        browser.arg("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1");
-        if crate::process::is_root() {
-            browser.arg("--no-sandbox");
-        }
-        browser.arg(format!("--user-data-dir={}", profile.path().display()));
-        browser.args([
-            "--enable-logging=stderr",
-            "--virtual-time-budget=3000",
-            "--dump-dom",
-            &self.url,
-        ]);
-        let ended = Running::start(&mut browser).wait().ok();
-        assert!(
-            !ended.log.contains(":CONSOLE"),
-            "the page's console is not empty:\n{}",
-            ended.log
-        );
-        ended.out
+    pub fn open(&self, screen: Screen) -> Browser {
+        let mut browser = Browser::open(&self.url, screen);
+        browser.wait_for_text("#about", "running since");
+        browser
     }
 }

@@ -15,7 +15,15 @@ use wasmhouse_core::problem::Problem;
 
 const HTML: &str = include_str!("page/index.html");
 const CSS: &str = include_str!("page/page.css");
-const SCRIPT: &str = include_str!("page/page.js");
+const SCRIPTS: [(&str, &str); 7] = [
+    ("/chain.js", include_str!("page/chain.js")),
+    ("/elements.js", include_str!("page/elements.js")),
+    ("/lists.js", include_str!("page/lists.js")),
+    ("/notices.js", include_str!("page/notices.js")),
+    ("/page.js", include_str!("page/page.js")),
+    ("/show.js", include_str!("page/show.js")),
+    ("/view.js", include_str!("page/view.js")),
+];
 
 /// The page shows records' data, so it may run only its own code, and load nothing from elsewhere.
 const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
@@ -38,10 +46,13 @@ pub fn serve(listen: SocketAddr, status: Status, runtime: &Handle) -> Result<Soc
 }
 
 fn routes(status: Status) -> Router {
-    Router::new()
+    let mut router = Router::new();
+    for (path, script) in SCRIPTS {
+        router = router.route(path, file("text/javascript; charset=utf-8", script));
+    }
+    router
         .route("/", file("text/html; charset=utf-8", HTML))
         .route("/page.css", file("text/css; charset=utf-8", CSS))
-        .route("/page.js", file("text/javascript; charset=utf-8", SCRIPT))
         .route("/status.json", view("application/json", report::json))
         .route("/metrics", view(metrics::CONTENT_TYPE, metrics::text))
         .route("/livez", probe(health::stuck))

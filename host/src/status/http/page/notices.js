@@ -1,0 +1,108 @@
+// Draws the verdict in the header, and the notices below it. Troubles of one kind share a notice.
+
+/** @import {Condition, Problem, Report} from "./report.js" */
+
+import { counted, element, pill, problem } from "./elements.js";
+import { show } from "./show.js";
+
+/**
+ * A topic or a table that is not doing well.
+ * @typedef {{noun: string, name: string, condition: Condition, cause: Problem}} Trouble
+ */
+
+/** @type {Condition[]} */
+const WORST_FIRST = ["paused", "stalled", "retrying"];
+
+/** @type {(condition: Condition) => string} */
+const moodOf = (condition) => (condition === "retrying" ? "warn" : "bad");
+
+/** @type {(mood: string, text: string) => void} */
+export const showVerdict = (mood, text) => {
+  // Not through `show`: a selection must never keep an old verdict on the page.
+  const place = document.getElementById("health");
+  if (place?.textContent !== text) place?.replaceChildren(pill(mood, text));
+  document.title = `${text} · wasmhouse`;
+};
+
+/**
+ * A table is left out if a topic's trouble already names it.
+ * @type {(report: Report) => Trouble[]}
+ */
+const troublesOf = ({ topics, tables }) => {
+  const named = new Set(topics.map((topic) => topic.cause?.table));
+  const subjects = [
+    ...topics.map((topic) => ({ ...topic, noun: "topic" })),
+    ...tables.filter(({ name }) => !named.has(name)).map((table) => ({ ...table, noun: "table" })),
+  ];
+  return subjects
+    .flatMap(({ noun, name, condition, cause }) => (cause ? [{ noun, name, condition, cause }] : []))
+    .sort((first, second) => WORST_FIRST.indexOf(first.condition) - WORST_FIRST.indexOf(second.condition));
+};
+
+/** @type {(troubles: Trouble[], keyOf: (trouble: Trouble) => string) => [Trouble, ...Trouble[]][]} */
+const grouped = (troubles, keyOf) => {
+  /** @type {Map<string, [Trouble, ...Trouble[]]>} */
+  const groups = new Map();
+  for (const trouble of troubles) {
+    const group = groups.get(keyOf(trouble));
+    if (group) group.push(trouble);
+    else groups.set(keyOf(trouble), [trouble]);
+  }
+  return [...groups.values()];
+};
+
+/** @type {(trouble: Trouble) => string} */
+const kindOf = ({ noun, condition, cause }) => `${noun}-${condition}-${cause.code ?? ""}`;
+
+/** @type {(mood: string, title: string, cause: Problem) => HTMLElement} */
+const notice = (mood, title, cause) =>
+  element("div", `trouble ${mood}`, element("h3", "", title), problem(cause));
+
+/**
+ * Shows the first trouble of the group, and folds the others away.
+ * @type {(group: [Trouble, ...Trouble[]]) => HTMLElement}
+ */
+const groupNotice = ([first, ...others]) => {
+  const { noun, name, condition, cause } = first;
+  if (others.length === 0) return notice(moodOf(condition), `${name} is ${condition}`, cause);
+  const title = `${counted(others.length + 1, noun)} are ${condition}, such as ${name}`;
+  const summary = element("summary", "", `The other ${others.length === 1 ? "one" : others.length}`);
+  const details = element("details", "", summary);
+  details.id = kindOf(first);
+  summary.id = `${details.id}-summary`;
+  for (const other of others) details.append(element("h4", "", other.name), problem(other.cause));
+  const made = notice(moodOf(condition), title, cause);
+  made.append(details);
+  return made;
+};
+
+/** @type {(report: Report, troubles: Trouble[]) => [mood: string, text: string]} */
+const verdict = ({ outages, unhealthy, refusals, topics }, troubles) => {
+  const counts = grouped(troubles, ({ noun, condition }) => noun + condition)
+    .map((group) => `${counted(group.length, group[0].noun)} ${group[0].condition}`)
+    .join(", ");
+  const behind = topics.filter((topic) => topic.condition === "behind").length;
+  if (outages[0]) return ["bad", `${outages[0].server} does not answer`];
+  if (troubles[0] && moodOf(troubles[0].condition) === "bad") return ["bad", counts];
+  if (unhealthy[0]) return ["warn", unhealthy[0].charAt(0).toUpperCase() + unhealthy[0].slice(1)];
+  if (troubles[0]) return ["warn", counts];
+  if (refusals[0]) return ["warn", "A refused file is on disk"];
+  if (behind > 0) return ["warn", `${counted(behind, "topic")} behind`];
+  return ["good", "Healthy"];
+};
+
+/** @type {(report: Report) => void} */
+export const drawVerdict = (report) => showVerdict(...verdict(report, troublesOf(report)));
+
+/** @type {(report: Report) => void} */
+export const drawNotices = (report) => {
+  // An outage's own notice says all there is to say of what waits for that server.
+  const outageCodes = report.outages.flatMap((outage) => outage.problem.code ?? []);
+  const unexplained = troublesOf(report).filter(({ cause }) => !outageCodes.includes(cause.code ?? ""));
+  show(
+    "troubles",
+    ...report.outages.map((outage) => notice("bad", `${outage.server} does not answer`, outage.problem)),
+    ...grouped(unexplained, kindOf).map(groupNotice),
+    ...report.refusals.map((refusal) => notice("warn", "A restart would load a refused file", refusal)),
+  );
+};

@@ -89,7 +89,7 @@ impl Identity {
             .get()
             .is_some_and(|filled| filled.is_resumed(topic));
         if is_resumed && !sample.is_from_plugin {
-            self.notices.warn_once(format!(
+            self.notices.warn_once_about(Some(topic), Some(&sample.shape.table), format!(
                 "{} is created after the group has read part of {topic}, so it has no rows of earlier records; if \
                  there were any, stop wasmhouse and reset the group's offsets",
                 sample.shape.table
@@ -159,8 +159,11 @@ impl Identity {
                 .map(Arc::from),
         };
         if let Some(other) = other {
-            self.notices
-                .warn_once(topics::warning(name, sample.topic, &other));
+            self.notices.warn_once_about(
+                Some(sample.topic),
+                Some(name),
+                topics::warning(name, sample.topic, &other),
+            );
         }
         Ok(())
     }

@@ -120,7 +120,7 @@ async fn run(catalog: Arc<Catalog>, table: TableName, steps: Vec<Step>) -> Resul
             );
             return Err(error.problem.reworded(text, help.trim()).in_table(&table));
         }
-        tracing::info!("{}", step.statement);
+        tracing::info!(%table, "{}", step.statement);
     }
     Ok(())
 }

@@ -119,7 +119,8 @@ impl Requirements {
             );
         }
         for warning in &check.warnings {
-            self.notices.warn_once(warning.clone());
+            self.notices
+                .warn_once_about(None, Some(&table.name), warning.clone());
         }
         match check.refusal(&table.name) {
             Some(problem) => Err(problem),

@@ -163,7 +163,8 @@ impl Tables {
         };
         self.requirements.require_safe(name)?;
         for warning in advice::warnings(&table, sample) {
-            self.notices.warn_once(warning);
+            self.notices
+                .warn_once_about(Some(sample.topic), Some(name), warning);
         }
         if self.ready.len() == MAX_READY {
             self.ready.clear();

@@ -43,7 +43,8 @@ impl Supervisor {
                 }
             }
         };
-        self.notices.take(std::mem::take(&mut attempt.notes));
+        self.notices
+            .take(&chunk.partition.topic, std::mem::take(&mut attempt.notes));
         Processed {
             rest: attempt.rest.map(|origin| chunk.tail(origin)),
             finished: attempt.into_finished(chunk, &generation),

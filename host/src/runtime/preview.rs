@@ -181,7 +181,9 @@ impl Preview {
         for statement in self.shown.ddl.take_statements() {
             show(Previewed::Statement(&statement))?;
         }
-        self.stages.notices.take(std::mem::take(&mut attempt.notes));
+        self.stages
+            .notices
+            .take(&chunk.partition.topic, std::mem::take(&mut attempt.notes));
         if let Some(halt) = &attempt.halt {
             show(Previewed::Pause {
                 topic: &chunk.partition.topic,

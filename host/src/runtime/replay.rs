@@ -130,7 +130,8 @@ impl Replay<'_> {
                 transformed.stop = Some(risk);
                 break;
             }
-            self.notices.take(std::mem::take(&mut attempt.notes));
+            self.notices
+                .take(&chunk.partition.topic, std::mem::take(&mut attempt.notes));
             let finished = attempt.into_finished(chunk, &self.generation);
             self.totals.add(&finished);
             transformed.letters += finished.records();

@@ -35,7 +35,8 @@ impl<'a> LostRows<'a> {
         {
             Ok(answer) => str::from_utf8(&answer).ok()?.trim().parse().ok(),
             Err(error) => {
-                tracing::warn!("cannot look for rows in {}: {error}", self.table.name);
+                let table = &self.table.name;
+                tracing::warn!(%table, "cannot look for rows in {table}: {error}");
                 None
             }
         }

@@ -73,7 +73,7 @@ impl Truncates {
         let topic = &truncate.partition.topic;
         let has_several_partitions = self.routes.has_several_partitions(topic);
         if has_several_partitions {
-            store.notices.warn_once(format!(
+            store.notices.warn_once_about(Some(topic), Some(&table.name), format!(
                 "{topic} was truncated and has several partitions, which Kafka does not order: rows of the truncate's own \
                  millisecond stay, and so do older ones that another instance or a later run stores"
             ));

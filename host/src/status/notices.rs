@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use wasmhouse_core::encode::Notes;
-use wasmhouse_core::record::DeadLetter;
+use wasmhouse_core::record::{DeadLetter, TableName};
 use wasmhouse_core::text::printable;
 use wasmhouse_core::throttle::Throttle;
 
@@ -23,17 +23,23 @@ pub struct Notices {
 impl Notices {
     /// Logs a warning, unless the same text has been logged before.
     pub fn warn_once(&self, warning: String) {
+        self.warn_once_about(None, None, warning);
+    }
+
+    /// Like [`Self::warn_once`]. The topic and the table become fields of the JSON log.
+    pub fn warn_once_about(&self, topic: Option<&str>, table: Option<&TableName>, warning: String) {
         let mut logged = self.logged.lock().unwrap();
         if logged.len() < MAX_WARNINGS && !logged.contains(&warning) {
-            tracing::warn!("{}", printable(&warning));
+            let table = table.map(tracing::field::display);
+            tracing::warn!(topic, table, "{}", printable(&warning));
             logged.insert(warning);
         }
     }
 
-    /// Logs and counts what the encoder noticed.
-    pub fn take(&self, notes: Notes) {
+    /// Logs and counts what the encoder noticed in a chunk of this topic.
+    pub fn take(&self, topic: &str, notes: Notes) {
         for warning in notes.warnings {
-            self.warn_once(warning);
+            self.warn_once_about(Some(topic), None, warning);
         }
         self.fields_without_column
             .fetch_add(notes.fields_without_column, Relaxed);

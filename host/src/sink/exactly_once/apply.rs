@@ -132,7 +132,7 @@ impl Destination for Applier<'_> {
             Err(refusal) => return Answer::Refused(refusal),
         };
         if piece.altered(acknowledged.table.as_deref()).is_some() {
-            store.notices.warn_once(format!(
+            store.notices.warn_once_about(None, Some(name), format!(
                 "{name} was altered after a batch was committed, so those rows are converted as its stored rows were"
             ));
         }

@@ -63,6 +63,7 @@ async fn insert_missing(context: &BatchContext, table: &Table, piece: &StagedPie
             return true;
         }
         tracing::warn!(
+            table = %table.name,
             "{} acknowledged {missing} rows that it did not store; inserting them",
             table.name
         );
@@ -105,6 +106,7 @@ fn report_doubt(tables: &str, piece: &StagedPiece) {
         ));
     }
     tracing::error!(
+        table = %piece.insert.table,
         "ClickHouse or its disk failed during an insert, and whether {tables} got its rows once cannot be checked\n  \
          help: look there for the rows of {}; replicated tables do not have this doubt",
         ranges.join(", ")

@@ -25,6 +25,8 @@ pub async fn store(context: &BatchContext, prepared: Prepared, is_sending: &watc
         is_sending,
         dead: prepared.dead,
     };
+    // First, so that a replay which cannot write them stops before it has stored rows that it would store again.
+    direct.store_dead_letters().await;
     for rows in prepared.inserts {
         isolate::store(&mut direct, Piece::new(rows, context.store.purpose)).await;
     }

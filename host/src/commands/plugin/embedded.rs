@@ -87,7 +87,7 @@ fn outside_the_workspace(file: File) -> Cow<'static, str> {
             format!("{SDK_MANIFEST}{bindgen}\n").into()
         }
         "values/Cargo.toml" => VALUES_MANIFEST.into(),
-        "src/bindings.rs" => file.text.replace("../../../../wit/0.1.0", "../wit").into(),
+        "src/bindings.rs" => file.text.replace("../../../wit/0.1.0", "../wit").into(),
         _ => file.text,
     }
 }

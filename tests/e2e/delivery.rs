@@ -34,15 +34,15 @@ fn kill_nine_at_any_moment_loses_nothing() {
             if round % 4 != 0 {
                 running.wait_for_log("partitions assigned");
             }
+            // On a busy machine every kill could come before the first commit, and then none could lose anything.
+            if round == 5 {
+                running.wait_until("a commit", || case.committed(&topic, 4) > 0);
+            }
             std::thread::sleep(Duration::from_millis(random.u64(0..500)));
             running.signal(Signal::KILL);
             assert_eq!(running.wait().status, None);
         }
     });
-    assert!(
-        case.committed(&topic, 4) > 0,
-        "every kill came before the first commit"
-    );
     case.run(&["run", "--until-end"]).ok();
     assert_eq!(case.count("(SELECT DISTINCT id FROM t)"), sent - sent / 100);
     assert_eq!(case.count("wasmhouse_dead_letters FINAL"), sent / 100);

@@ -24,7 +24,8 @@ static void prefetch(const rd_kafka_op_t *next) {
 }
 
 /* What rd_kafka_queue_poll would give if that is a record, and else NULL. It saves two readings of the clock and an
- * entry in a histogram, so it does not count as a poll for max.poll.interval.ms. */
+ * entry in a histogram, so it does not count as a poll for max.poll.interval.ms.
+ * Without it, plain JSON takes 11% more CPU; docs/performance.md has the method. */
 rd_kafka_event_t *wasmhouse_next_record(rd_kafka_queue_t *handle) {
     rd_kafka_q_t *queue = handle->rkqu_q;
     mtx_lock(&queue->rkq_lock);
@@ -42,7 +43,8 @@ rd_kafka_event_t *wasmhouse_next_record(rd_kafka_queue_t *handle) {
     return op;
 }
 
-/* A fetched record's headers as Kafka sent them. rd_kafka_message_headers would allocate each. */
+/* A fetched record's headers as Kafka sent them. rd_kafka_message_headers would allocate each,
+ * which takes 10% more CPU on plain JSON with Debezium's four headers. */
 const void *wasmhouse_packed_headers(const rd_kafka_message_t *message, size_t *length) {
     const rd_kafkap_bytes_t *headers = &rd_kafka_message2msg((rd_kafka_message_t *)message)->rkm_u.consumer.binhdrs;
     *length = (size_t)RD_KAFKAP_BYTES_LEN(headers);

@@ -1,4 +1,4 @@
-//! Compiles the one C file, and lists the SDKs and the templates to embed, so that `plugin new` needs nothing else.
+//! Compiles the C files, and lists the SDKs and the templates to embed, so that `plugin new` needs nothing else.
 
 use std::fmt::Write;
 use std::path::Path;
@@ -6,13 +6,29 @@ use std::path::Path;
 const FOLDERS: [&str; 3] = ["plugins/sdk", "plugins/templates", "wit"];
 /// What tools leave behind.
 const LEFTOVERS: [&str; 4] = ["__pycache__", "node_modules", "target", "plugin.wasm"];
+/// The calls inside librdkafka that go through `fetches.c`.
+const WRAPPED: [&str; 3] = [
+    "rd_kafka_broker_fetch_toppars",
+    "rd_kafka_msgset_parse",
+    "rd_kafka_op_new_fetch_msg",
+];
 
 fn main() -> std::io::Result<()> {
-    compile("src/source/kafka/records.c");
+    c_file("src/source/kafka/records.c").compile("records");
+    // Apple's linker has no `--wrap`.
+    if std::env::var("CARGO_CFG_TARGET_OS").as_deref() == Ok("linux") {
+        // Only librdkafka refers to it, and that comes later on the linker's command line.
+        c_file("src/source/kafka/fetches.c")
+            .link_lib_modifier("+whole-archive")
+            .compile("fetches");
+        for function in WRAPPED {
+            println!("cargo::rustc-link-arg=-Wl,--wrap={function}");
+        }
+    }
     embed()
 }
 
-fn compile(file: &str) {
+fn c_file(file: &str) -> cc::Build {
     println!("cargo::rerun-if-changed={file}");
     let folder = |name: &str| {
         std::env::var(name).unwrap_or_else(|_| panic!("a dependency's build sets {name}"))
@@ -25,7 +41,8 @@ fn compile(file: &str) {
     ] {
         build.flag("-isystem").flag(headers);
     }
-    build.file(file).compile("records");
+    build.file(file);
+    build
 }
 
 fn embed() -> std::io::Result<()> {

@@ -4,6 +4,7 @@ mod avro;
 mod awkward;
 mod chaos;
 mod chart;
+mod compression;
 mod connect;
 mod engine;
 mod growth;
@@ -33,6 +34,7 @@ fn main() {
             "awkward" => awkward::measure(&server),
             "swaps" => swaps::measure(&server),
             "languages" => languages::measure(&server, options.records, options.runs),
+            "compression" => compression::measure(&server, options.baseline.as_deref()),
             "stall" => stall::measure(&server),
             "chaos" => chaos::measure(options.faults),
             "cluster-chaos" => chaos::measure_cluster(options.faults),

@@ -60,6 +60,10 @@ impl Template {
 }
 
 pub fn produce(topic: &str, form: Form, records: usize) -> Produced {
+    produce_compressed(topic, form, records, "none")
+}
+
+pub fn produce_compressed(topic: &str, form: Form, records: usize, codec: &str) -> Produced {
     let events = cdc::events(&format!(
         "orders/events.{}.jsonl",
         if form == Form::Schema {
@@ -73,7 +77,11 @@ pub fn produce(topic: &str, form: Form, records: usize) -> Produced {
         .iter()
         .map(|event| [&event.key, &event.value].map(|bytes| Template::new(bytes.as_deref())))
         .collect();
-    let producer = Producer::new(&[("linger.ms", "20"), ("queue.buffering.max.kbytes", "65536")]);
+    let producer = Producer::new(&[
+        ("linger.ms", "20"),
+        ("queue.buffering.max.kbytes", "65536"),
+        ("compression.type", codec),
+    ]);
     let mut random = fastrand::Rng::with_seed(1);
     let mut produced = Produced::default();
     let mut alive = HashMap::new();

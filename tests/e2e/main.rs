@@ -6,6 +6,7 @@ mod changes;
 mod chaos;
 mod clusters;
 mod column_types;
+mod compression;
 mod dead_letters;
 mod delivery;
 mod demo;

@@ -115,6 +115,7 @@ fn kafka_is_read_over_tls_with_each_way_to_sign_in() {
     let listeners = [(); 2].map(|()| format!("127.0.0.1:{}", free_port()));
     let token = signed_token(folder.path());
     let at = folder.path().display();
+    std::fs::write(folder.path().join("renewed"), format!("{token}\n")).unwrap();
     let issuer = http::serve(move |request| match request.header("authorization") {
         Some(given)
             if given == format!("Basic {}", BASE64_STANDARD.encode(format!("sink:{SECRET}"))) =>
@@ -143,6 +144,7 @@ fn kafka_is_read_over_tls_with_each_way_to_sign_in() {
     let oidc = format!(
         "sasl.oauthbearer = {{ method = 'oidc', client.id = 'sink', client.secret = '{SECRET}', token.endpoint.url = '{issuer}' }}"
     );
+    let token_file = |name: &str| format!("sasl.oauthbearer.token.file = '{at}/{name}'");
     let client = format!(
         "ssl.certificate.location = '{at}/client.pem'\nssl.key.location = '{at}/client.key'"
     );
@@ -152,6 +154,7 @@ fn kafka_is_read_over_tls_with_each_way_to_sign_in() {
         (1, sasl("SCRAM-SHA-256", &password)),
         (1, sasl("SCRAM-SHA-512", &password)),
         (1, sasl("OAUTHBEARER", &oidc)),
+        (1, sasl("OAUTHBEARER", &token_file("renewed"))),
     ];
     for (id, (listener, properties)) in ways.iter().enumerate() {
         kafka::produce(&topic, [Event::numbered(id)]);
@@ -173,11 +176,28 @@ fn kafka_is_read_over_tls_with_each_way_to_sign_in() {
             start(&listeners[1], &wrong(&ways[4].1)),
             "cannot get a token",
         ),
+        (
+            start(&listeners[1], &sasl("OAUTHBEARER", &token_file(SECRET))),
+            "its file cannot be read",
+        ),
     ];
     for (running, reason) in refused {
         let ended = discreet(running.wait()).with_status(1);
         assert_mentions(&ended.log, &[reason, "under [kafka]"]);
     }
+    let without_tokens = start(&listeners[1], &sasl("OAUTHBEARER", "")).wait();
+    assert_mentions(
+        &without_tokens.with_status(2).log,
+        &["sasl.oauthbearer.token.file"],
+    );
+
+    // The file is read again and again, so a run notices what becomes of it.
+    case.configure_kafka(&format!("[kafka.properties]\n{}", ways[5].1));
+    let running = case.start(&["run", "--brokers", &listeners[1]]);
+    running.wait_for_log("partitions assigned");
+    std::fs::write(folder.path().join("renewed"), "").unwrap();
+    running.wait_for_log("its file is empty");
+    discreet(running.stop()).ok();
 }
 
 /// `grants` limit the user `sink`.

@@ -1,7 +1,8 @@
 //! Creates and closes a librdkafka consumer.
 
 use super::consumer::{Consumer, Context};
-use super::{oauth, settings};
+use super::oauth::{self, TokenSource};
+use super::settings;
 use crate::allocator;
 use crate::source::traits::Wake;
 use rdkafka::error::KafkaError;
@@ -15,12 +16,15 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// A consumer that calls `wake` whenever its empty queue gets an event. With OAuth, this blocks for the first token.
 pub fn connect(config: &config::Kafka, wake: Option<Wake>) -> anyhow::Result<Arc<Consumer>> {
+    let token_source = TokenSource::of(config)?;
     let mut consumer = create(config)?;
     if let Some(wake) = wake {
         consumer.set_nonempty_callback(move || wake());
     }
     let consumer = Arc::new(consumer);
-    oauth::sign_in(&consumer, config)?;
+    if let Some(source) = token_source {
+        oauth::sign_in(&consumer, config, source)?;
+    }
     Ok(consumer)
 }
 

@@ -14,6 +14,7 @@ mod lag;
 mod oauth;
 mod offsets;
 mod positions;
+mod properties;
 mod read_position;
 mod rebalance;
 mod records;

@@ -1,8 +1,10 @@
-//! Gets OAUTHBEARER tokens by OAuth's client credentials grant, under librdkafka's own property names. librdkafka
-//! can do that only when it is built against the system's libcurl.
+//! Gives librdkafka its OAUTHBEARER tokens. They come from a file that something else renews, or by OAuth's client
+//! credentials grant, under librdkafka's own property names. librdkafka can do the latter only when it is built
+//! against the system's libcurl.
 
 use super::consumer::{Consumer, TIMEOUT};
-use anyhow::{Context, Result, bail};
+use super::properties::Properties;
+use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::*;
 use rdkafka::bindings as native;
 use rdkafka::consumer::Consumer as _;
@@ -12,7 +14,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 use ureq::tls::{PemItem, RootCerts, TlsConfig, TlsProvider};
 use wasmhouse_core::config;
-use wasmhouse_core::problem::Problem;
+use wasmhouse_core::problem::{Problem, Usage};
 
 const METHOD: &str = "sasl.oauthbearer.method";
 const URL: &str = "sasl.oauthbearer.token.endpoint.url";
@@ -21,11 +23,74 @@ const SECRET: &str = "sasl.oauthbearer.client.secret";
 const SCOPE: &str = "sasl.oauthbearer.scope";
 const EXTENSIONS: &str = "sasl.oauthbearer.extensions";
 const CA: &str = "https.ca.location";
+/// librdkafka has no such property.
+const FILE: &str = "sasl.oauthbearer.token.file";
 
 /// These are not passed on to librdkafka.
-pub const PROPERTIES: [&str; 7] = [METHOD, URL, ID, SECRET, SCOPE, EXTENSIONS, CA];
+pub const PROPERTIES: [&str; 8] = [METHOD, URL, ID, SECRET, SCOPE, EXTENSIONS, CA, FILE];
 
 const RETRY_AFTER: Duration = Duration::from_secs(10);
+const READ_FILE_EVERY: Duration = Duration::from_secs(2);
+/// What librdkafka is told of a token from a file that does not say when it expires. The broker knows better.
+const ASSUMED_LIFE_SECONDS: i64 = 900;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum TokenSource {
+    Endpoint,
+    File,
+}
+
+impl TokenSource {
+    /// None if wasmhouse has no tokens to supply. Fails if the client would wait for one that never comes.
+    pub fn of(config: &config::Kafka) -> Result<Option<Self>, Usage> {
+        let properties = Properties::of(config)?;
+        let method = properties.text(METHOD).unwrap_or_default();
+        let has_file = properties.text(FILE).is_some();
+        match (method.eq_ignore_ascii_case("oidc"), has_file) {
+            (true, true) => Err(Usage::new(
+                format!("tokens cannot come both from {METHOD} = \"oidc\" and from {FILE}"),
+                "remove one of them from `properties` under [kafka]",
+            )),
+            (true, false) => Ok(Some(Self::Endpoint)),
+            (false, true) => Ok(Some(Self::File)),
+            (false, false) if needs_tokens(&properties) => Err(Usage::new(
+                "sasl.mechanism is OAUTHBEARER, but nothing says where its tokens come from",
+                format!(
+                    "in `properties` under [kafka], set {METHOD} = \"oidc\" to get them from an OAuth provider,\nor \
+                     {FILE} to read them from a file that something else renews, as for Amazon MSK's IAM"
+                ),
+            )),
+            (false, false) => Ok(None),
+        }
+    }
+
+    /// Gives the consumer a new token, and says when to do so again.
+    fn renew(self, consumer: &Consumer, config: &config::Kafka) -> Result<Duration, Problem> {
+        let renewed = match self {
+            Self::Endpoint => renew_from_endpoint(consumer, config),
+            Self::File => renew_from_file(consumer, config),
+        };
+        renewed.map_err(|error| {
+            let help = match self {
+                Self::Endpoint => {
+                    format!("check {URL}, {ID} and {SECRET} in `properties` under [kafka]")
+                }
+                Self::File => {
+                    format!("check {FILE} in `properties` under [kafka], and what renews that file")
+                }
+            };
+            Problem::new(format!("cannot get a token for Kafka: {error:#}"), help)
+        })
+    }
+}
+
+fn needs_tokens(properties: &Properties<'_>) -> bool {
+    let uses_sasl = properties.is("security.protocol", "sasl_ssl")
+        || properties.is("security.protocol", "sasl_plaintext");
+    // With this, librdkafka makes unsigned tokens itself.
+    let makes_its_own = properties.is("enable.sasl.oauthbearer.unsecure.jwt", "true");
+    uses_sasl && properties.is("sasl.mechanism", "OAUTHBEARER") && !makes_its_own
+}
 
 /// The token endpoint's answer.
 #[derive(Deserialize)]
@@ -52,67 +117,80 @@ fn jwt_expiry(token: &str) -> Option<i64> {
     Some(claims.exp)
 }
 
-fn property<'a>(config: &'a config::Kafka, name: &str) -> Option<&'a str> {
-    config.properties.get(name).map(|value| value.expose())
-}
-
-/// If the config asks for OIDC, blocks until the consumer has a token, and starts a thread that renews it.
-pub fn sign_in(consumer: &Arc<Consumer>, config: &config::Kafka) -> Result<()> {
-    if !property(config, METHOD).is_some_and(|method| method.eq_ignore_ascii_case("oidc")) {
-        return Ok(());
-    }
-    let wait = renew(consumer, config).map_err(problem)?;
+/// Blocks until the consumer has a token, and starts a thread that renews it.
+pub fn sign_in(
+    consumer: &Arc<Consumer>,
+    config: &config::Kafka,
+    source: TokenSource,
+) -> Result<()> {
+    let wait = source.renew(consumer, config)?;
     let consumer = Arc::downgrade(consumer);
     let config = config.clone();
     std::thread::Builder::new()
         .name("oauth".into())
-        .spawn(move || keep_renewing(&consumer, &config, wait))?;
+        .spawn(move || keep_renewing(&consumer, &config, source, wait))?;
     Ok(())
 }
 
 /// Returns once the consumer is gone.
-fn keep_renewing(consumer: &Weak<Consumer>, config: &config::Kafka, mut wait: Duration) {
+fn keep_renewing(
+    consumer: &Weak<Consumer>,
+    config: &config::Kafka,
+    source: TokenSource,
+    mut wait: Duration,
+) {
     loop {
         std::thread::sleep(wait);
         let Some(consumer) = consumer.upgrade() else {
             return;
         };
-        wait = match renew(&consumer, config) {
+        wait = match source.renew(&consumer, config) {
             Ok(wait) => wait,
-            Err(error) => {
-                tracing::warn!("{}; trying again", problem(error).text);
+            Err(problem) => {
+                tracing::warn!("{}; trying again", problem.text);
                 RETRY_AFTER
             }
         };
     }
 }
 
-fn problem(error: anyhow::Error) -> Problem {
-    Problem::new(
-        format!("cannot get a token for Kafka: {error:#}"),
-        format!("check {URL}, {ID} and {SECRET} in `properties` under [kafka]"),
-    )
+fn renew_from_file(consumer: &Consumer, config: &config::Kafka) -> Result<Duration> {
+    let properties = Properties::of(config)?;
+    let path = properties.text(FILE).unwrap_or_default();
+    // The path is left out of the message, since a token may have been put in its place.
+    let text = std::fs::read_to_string(path).context("its file cannot be read")?;
+    let token = text.trim();
+    ensure!(!token.is_empty(), "its file is empty");
+    let now = jiff::Timestamp::now().as_second();
+    let expiry = jwt_expiry(token).unwrap_or(now + ASSUMED_LIFE_SECONDS);
+    ensure!(expiry > now, "the one in its file has expired");
+    install(consumer, &properties, token, expiry)?;
+    Ok(READ_FILE_EVERY)
 }
 
-/// Gives the consumer a new token, and says when to renew that: after four fifths of its life.
-fn renew(consumer: &Consumer, config: &config::Kafka) -> Result<Duration> {
-    let grant = fetch(config)?;
+/// The next renewal is due after four fifths of the token's life.
+fn renew_from_endpoint(consumer: &Consumer, config: &config::Kafka) -> Result<Duration> {
+    let properties = Properties::of(config)?;
+    let grant = fetch(&properties)?;
     let now = jiff::Timestamp::now().as_second();
     let expiry = grant
         .expiry(now)
         .context("it does not say when it expires")?;
-    install(consumer, config, &grant.access_token, expiry)?;
+    install(consumer, &properties, &grant.access_token, expiry)?;
     let seconds = (expiry.saturating_sub(now) / 5).saturating_mul(4);
     Ok(Duration::from_secs(seconds.max(1).unsigned_abs()))
 }
 
-fn fetch(config: &config::Kafka) -> Result<Grant> {
-    let required =
-        |name: &str| property(config, name).with_context(|| format!("{name} is not set"));
-    let agent = agent(config)?;
+fn fetch(properties: &Properties<'_>) -> Result<Grant> {
+    let required = |name: &str| {
+        properties
+            .text(name)
+            .with_context(|| format!("{name} is not set"))
+    };
+    let agent = agent(properties)?;
     let credentials = BASE64_STANDARD.encode(format!("{}:{}", required(ID)?, required(SECRET)?));
     let mut form = vec![("grant_type", "client_credentials")];
-    if let Some(scope) = property(config, SCOPE) {
+    if let Some(scope) = properties.text(SCOPE) {
         form.push(("scope", scope));
     }
     let url = url::Url::parse(required(URL)?).context("its address is no URL")?;
@@ -127,9 +205,9 @@ fn fetch(config: &config::Kafka) -> Result<Grant> {
 }
 
 /// Trusts only the authorities in `https.ca.location` if that is set, and else the system's.
-fn agent(config: &config::Kafka) -> Result<ureq::Agent> {
+fn agent(properties: &Properties<'_>) -> Result<ureq::Agent> {
     let mut roots = RootCerts::PlatformVerifier;
-    if let Some(path) = property(config, CA) {
+    if let Some(path) = properties.text(CA) {
         let pem = std::fs::read(path).with_context(|| format!("cannot read {CA}"))?;
         let certificates = ureq::tls::parse_pem(&pem).filter_map(|item| match item {
             Ok(PemItem::Certificate(certificate)) => Some(certificate),
@@ -150,14 +228,19 @@ fn agent(config: &config::Kafka) -> Result<ureq::Agent> {
 }
 
 /// Hands the token to librdkafka.
-fn install(consumer: &Consumer, config: &config::Kafka, token: &str, expiry: i64) -> Result<()> {
+fn install(
+    consumer: &Consumer,
+    properties: &Properties<'_>,
+    token: &str,
+    expiry: i64,
+) -> Result<()> {
     // The error would hold the text, which may be the token.
     let c_string = |text: &str| CString::new(text).ok().context("it holds a zero byte");
     let token = c_string(token)?;
-    let principal = c_string(property(config, ID).unwrap_or_default())?;
+    let principal = c_string(properties.text(ID).unwrap_or("wasmhouse"))?;
     // The property is like `name=value,name=value`, and librdkafka takes names and values in one flat array.
     let mut extensions = Vec::new();
-    for pair in property(config, EXTENSIONS).unwrap_or_default().split(',') {
+    for pair in properties.text(EXTENSIONS).unwrap_or_default().split(',') {
         if let Some((name, value)) = pair.split_once('=') {
             extensions.push(c_string(name.trim())?);
             extensions.push(c_string(value.trim())?);
@@ -188,6 +271,30 @@ fn install(consumer: &Consumer, config: &config::Kafka, token: &str, expiry: i64
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn source(more: &str) -> Result<Option<TokenSource>, Usage> {
+        let bearer = "security.protocol = 'SASL_SSL'\nsasl.mechanisms = 'OAUTHBEARER'";
+        TokenSource::of(&toml::from_str(&format!("[properties]\n{bearer}\n{more}")).unwrap())
+    }
+
+    #[test]
+    fn oauthbearer_needs_one_source_of_tokens() {
+        let oidc = "sasl.oauthbearer.method = 'OIDC'\n";
+        let file = "sasl.oauthbearer.token.file = '/run/token'\n";
+        assert_eq!(source(oidc).unwrap(), Some(TokenSource::Endpoint));
+        assert_eq!(source(file).unwrap(), Some(TokenSource::File));
+        let unsigned = "enable.sasl.oauthbearer.unsecure.jwt = true";
+        assert_eq!(source(unsigned).unwrap(), None);
+        insta::assert_snapshot!(source("").unwrap_err(), @r#"
+        sasl.mechanism is OAUTHBEARER, but nothing says where its tokens come from
+          help: in `properties` under [kafka], set sasl.oauthbearer.method = "oidc" to get them from an OAuth provider,
+                or sasl.oauthbearer.token.file to read them from a file that something else renews, as for Amazon MSK's IAM
+        "#);
+        insta::assert_snapshot!(source(&[oidc, file].concat()).unwrap_err(), @r#"
+        tokens cannot come both from sasl.oauthbearer.method = "oidc" and from sasl.oauthbearer.token.file
+          help: remove one of them from `properties` under [kafka]
+        "#);
+    }
 
     #[test]
     fn a_token_s_own_expiry_wins_over_the_endpoint_s() {

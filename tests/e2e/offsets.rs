@@ -88,7 +88,7 @@ fn a_group_that_is_rewound_gets_its_records_again() {
 fn offsets_that_have_aged_out_are_reported_and_the_rest_is_read() {
     for (config, start) in [
         (ONCE, 50),
-        ("kafka.properties = { 'auto.offset.reset' = 'latest' }", 50),
+        ("kafka.properties = { 'auto.offset.reset' = 'LATEST' }", 50),
         ("", 60),
     ] {
         let (case, topic) = case(config);

@@ -102,6 +102,12 @@ impl Broker {
         broker
     }
 
+    /// The file that holds the first records of a topic's first partition.
+    pub fn segment(&self, topic: &str) -> PathBuf {
+        self.folder
+            .join(&format!("data/{topic}-0/00000000000000000000.log"))
+    }
+
     /// Kills it first, if it runs. Returns when it answers.
     pub fn restart(&mut self) {
         self.server = None;

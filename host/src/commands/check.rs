@@ -174,6 +174,9 @@ impl Check<'_> {
                 let partitions = counted(kafka.partitions().len() as u64, "partition");
                 self.report
                     .ok("Kafka", format!("{partitions} at {}", settings.brokers));
+                if let Err(error) = kafka.check_group(&settings.group) {
+                    self.report.fail("the group", format!("{error:#}"));
+                }
                 Ok(Some(kafka))
             }
             Err(error) if error.is::<Usage>() => Err(error),

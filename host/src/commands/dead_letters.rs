@@ -75,7 +75,7 @@ async fn kinds(config: &Config) -> Result<Vec<Kind>> {
     client.connect().await?;
     // This learns whether there are replicas to ask, should the first not have the table yet.
     client.topology(database).await?;
-    match StoredLetters::open(&client, database, &config.kafka.group, i64::MAX).await? {
+    match StoredLetters::open(&client, database, &config.kafka, i64::MAX).await? {
         Some(letters) => letters.kinds().await,
         None => Ok(Vec::new()),
     }

@@ -1,7 +1,7 @@
 //! The flags that name a config, or stand in for one.
 
 use crate::config_file;
-use crate::source::kafka::{Kafka, Reading};
+use crate::source::kafka::{self, Kafka, Reading};
 use crate::source::{EventsFile, Source, Wake};
 use anyhow::{Result, bail};
 use std::path::{Path, PathBuf};
@@ -47,6 +47,11 @@ impl Options {
         }
         if let Some(group) = &self.group {
             config.kafka.group.clone_from(group);
+        }
+        let group = kafka::group_id(&config.kafka)?;
+        if group != config.kafka.group {
+            let former = std::mem::replace(&mut config.kafka.group, group);
+            config.kafka.former_group = Some(former);
         }
         if let Some(url) = &self.clickhouse {
             // Parsed here because clap's message would show a password in it.

@@ -183,7 +183,7 @@ impl<'a> Driver<'a> {
         if is_settled && !self.settings.has_end {
             return Ok(true);
         }
-        if is_settled || deadline <= now {
+        if is_settled || deadline <= now || self.source.is_batch_stuck() {
             bail!(Problem::new(
                 "stopped before all records were stored",
                 "nothing is lost: the rest was not committed, and will be read again",
@@ -249,9 +249,16 @@ impl<'a> Driver<'a> {
         for (partition, to) in self.ledger.take_rewinds() {
             self.chunker.rewind(&partition, to);
         }
-        self.reporter
-            .update_paused_topics(self.ledger.paused_topics());
-        let held = self.ledger.topics_to_hold(Instant::now());
+        let mut paused = self.ledger.paused_topics();
+        let mut held = self.ledger.topics_to_hold(Instant::now());
+        let paused_at_source = self.source.paused_topics();
+        for (topic, at_source) in &paused_at_source {
+            paused.entry(topic.clone()).or_insert(&at_source.problem);
+            if at_source.should_hold {
+                held.insert(topic.clone());
+            }
+        }
+        self.reporter.update_paused_topics(paused);
         let is_over_budget = self.ledger.is_over_budget();
         let mut pause = Vec::new();
         let mut resume = Vec::new();
@@ -418,10 +425,11 @@ impl<'a> Driver<'a> {
         }
     }
 
-    /// Gives up revoked partitions, once what was read of them is committed or time is up.
+    /// Gives up revoked partitions, once what was read of them is committed, or cannot be, or time is up.
     fn hand_over(&mut self, now: Instant) -> Result<()> {
-        let is_ready =
-            |revoking: &mut Revoking| self.ledger.is_settled() || revoking.deadline <= now;
+        let is_ready = |revoking: &mut Revoking| {
+            self.ledger.is_settled() || revoking.deadline <= now || self.source.is_batch_stuck()
+        };
         let Some(Revoking {
             partitions: revoked,
             deadline,

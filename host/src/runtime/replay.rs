@@ -61,7 +61,7 @@ pub fn run(stages: &Stages, client: &Client, overwrite: bool) -> Result<Replayed
     let started_ms = jiff::Timestamp::now().as_millisecond();
     let workers = stages.workers(true);
     let sink = stages.sink(client, Purpose::Replay, workers.clone(), None)?;
-    let opened = StoredLetters::open(client, config.database(), &config.kafka.group, started_ms);
+    let opened = StoredLetters::open(client, config.database(), &config.kafka, started_ms);
     let Some(letters) = catalog.block_on(opened)? else {
         return Ok(Replayed::default());
     };

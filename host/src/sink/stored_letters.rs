@@ -2,6 +2,7 @@
 
 use crate::clickhouse::{Barrier, Client};
 use anyhow::{Context, Result};
+use wasmhouse_core::config;
 use wasmhouse_core::formats::dead_letters::Layout;
 use wasmhouse_core::formats::letters::{Kind, LetterId, Letters, Page, Place};
 use wasmhouse_core::formats::{dead_letters, table_format};
@@ -20,7 +21,7 @@ impl<'a> StoredLetters<'a> {
     pub async fn open(
         client: &'a Client,
         database: &str,
-        group: &str,
+        kafka: &config::Kafka,
         before_ms: i64,
     ) -> Result<Option<Self>> {
         let table = dead_letters::name(database);
@@ -31,7 +32,7 @@ impl<'a> StoredLetters<'a> {
         let Some(barrier) = client.barrier_on_all_shards(&table).await? else {
             return Ok(None);
         };
-        let queries = Letters::new(&barrier.source, group, before_ms);
+        let queries = Letters::new(&barrier.source, kafka, before_ms);
         Ok(Some(Self {
             client,
             barrier,

@@ -1,8 +1,10 @@
 //! What the runtime needs from a source of records, which is Kafka or a file of events.
 
 use anyhow::Result;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
+use wasmhouse_core::problem::Problem;
 use wasmhouse_core::record::{BatchName, Chunk, Commit, Cursor, Partition, Record};
 use wasmhouse_core::schema::identity::filled::FilledTables;
 
@@ -27,6 +29,13 @@ pub enum Polled {
     Passed(Partition, i64),
 }
 
+/// A topic that the source cannot read, or cannot commit, until an operator acts.
+pub struct PausedTopic {
+    pub problem: Problem,
+    /// Whether its records still come, and should not be taken since they could not be committed.
+    pub should_hold: bool,
+}
+
 pub trait Source {
     /// Lends records to `take` until that returns false or none is ready. It never waits for records, but may block on
     /// a broker during a rebalance.
@@ -38,6 +47,11 @@ pub trait Source {
     }
 
     fn pause(&mut self, partitions: &[Partition]) -> Result<()>;
+
+    /// The source tries each of these again by itself. It is cheap to call.
+    fn paused_topics(&self) -> BTreeMap<Arc<str>, PausedTopic> {
+        BTreeMap::new()
+    }
 
     /// Resumes each partition where it was paused, or at the offset given.
     fn resume(&mut self, partitions: &[(Partition, Option<i64>)]) -> Result<()>;
@@ -59,6 +73,11 @@ pub trait Source {
     /// Whether every commit so far for these partitions has been acknowledged.
     fn is_committed(&self, _partitions: &[Partition]) -> bool {
         true
+    }
+
+    /// Whether a commit that names a batch will not be acknowledged, however long one waits for it.
+    fn is_batch_stuck(&self) -> bool {
+        false
     }
 
     /// Blocks until every commit so far is acknowledged. Fails if one is not by the deadline.
@@ -93,6 +112,9 @@ pub trait SourceHistory: Send + Sync {
 
     /// Whether the commit of any of these partitions names the batch.
     fn names(&self, batch: BatchName, partitions: &[Partition]) -> Result<bool>;
+
+    /// Whether the commit of any of these partitions is a copy of one that was made on another cluster.
+    fn is_mirrored(&self, partitions: &[Partition]) -> Result<bool>;
 
     /// Reads the record at this cursor again, into a chunk of its own.
     fn read(&self, partition: &Partition, at: Cursor) -> Result<Arc<Chunk>>;

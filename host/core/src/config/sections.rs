@@ -115,6 +115,9 @@ pub struct Kafka {
     pub brokers: String,
     pub topics: Vec<TopicMatch>,
     pub group: String,
+    /// What `group` said, if the property `group.id` has taken its place. The first release filed dead letters under it.
+    #[serde(skip)]
+    pub former_group: Option<String>,
     pub format: Format,
     #[serde(deserialize_with = "forms::settings")]
     pub properties: BTreeMap<String, Setting>,
@@ -126,6 +129,7 @@ impl Default for Kafka {
             brokers: "localhost:9092".into(),
             topics: Vec::new(),
             group: "wasmhouse".into(),
+            former_group: None,
             format: Format::Auto,
             properties: BTreeMap::new(),
         }

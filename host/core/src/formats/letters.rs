@@ -1,6 +1,7 @@
 //! The queries that read the dead-letter table: counts by cause for a list, and pages of records for a replay.
 
 use super::dead_letters::{CODE, HASH, Layout};
+use crate::config;
 use crate::encode::binary::Reader;
 use crate::record::{Chunk, Headers, Partition, Record};
 use crate::schema::source::Source;
@@ -54,11 +55,13 @@ pub struct Page {
 }
 
 impl Letters {
-    pub fn new(source: &Source, group: &str, before_ms: i64) -> Self {
-        let condition = format!(
-            "`group` = {} AND toUnixTimestamp64Milli(time) < {before_ms}",
-            sql::text(group)
-        );
+    pub fn new(source: &Source, kafka: &config::Kafka, before_ms: i64) -> Self {
+        let group = sql::text(&kafka.group);
+        let is_ours = match &kafka.former_group {
+            Some(former) => format!("`group` IN ({group}, {})", sql::text(former)),
+            None => format!("`group` = {group}"),
+        };
+        let condition = format!("{is_ours} AND toUnixTimestamp64Milli(time) < {before_ms}");
         Self {
             source: source.clone(),
             condition,

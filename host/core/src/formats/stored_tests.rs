@@ -98,7 +98,7 @@ fn json_lines(bytes: &[u8]) -> Vec<Value> {
 fn batch_named_in(offsets: &[u8]) -> BatchName {
     let commit = json_lines(offsets).remove(0);
     let metadata = OffsetMetadata::read(commit["metadata"].as_str().unwrap());
-    metadata.unwrap().batch.unwrap()
+    metadata.unwrap().unwrap().batch.unwrap()
 }
 
 #[test]
@@ -144,8 +144,8 @@ fn stored_offset_metadata_is_read_and_written_back_unchanged() {
     ] {
         for commit in json_lines(lines) {
             let text = commit["metadata"].as_str().unwrap();
-            let metadata = OffsetMetadata::read(text).unwrap();
-            assert_eq!(metadata.topic_id.as_deref(), commit["topic_id"].as_str());
+            let metadata = OffsetMetadata::read(text).unwrap().unwrap();
+            assert_eq!(metadata.log.topic.as_deref(), commit["topic_id"].as_str());
             assert_eq!(metadata.batch.is_some(), names_a_batch);
             assert_eq!(metadata.write(), text);
         }

@@ -177,6 +177,13 @@ impl OutboxTable {
                 .await;
             let problem = match found.staged {
                 Some(staged) if !staged.partitions.is_empty() => return staged,
+                Some(staged) if found.is_certain && self.is_mirrored(context).await => {
+                    tracing::warn!(
+                        "offsets that were copied from another cluster name the batch {name}, which is no longer in \
+                         {table}; it counts as stored"
+                    );
+                    return staged;
+                }
                 Some(_) => absent("which is not there"),
                 None => absent("which is damaged"),
             };
@@ -185,6 +192,14 @@ impl OutboxTable {
             }
             context.pause_and_wait(problem).await;
         }
+    }
+
+    /// A copy of a commit lags behind the original, so it can name a batch that has been applied and removed since.
+    async fn is_mirrored(&self, context: &BatchContext) -> bool {
+        let history = self.history.clone();
+        let partitions = context.partitions.clone();
+        let answer = spawn_blocking(move || history.is_mirrored(&partitions)).await;
+        matches!(answer, Ok(Ok(true)))
     }
 
     /// A chunk of the one record at this cursor, from the source.

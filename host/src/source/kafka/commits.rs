@@ -2,15 +2,17 @@
 //! thread watches for topics that are deleted and created again, for which the old offsets must not be committed.
 
 use super::consumer::Consumer;
-use super::topic_ids::TopicIds;
-use super::{offsets, topic_ids};
+use super::offsets::{self, Ids};
+use super::pending_commits::{CommitSet, Metadata, PendingCommits, has_batch};
+use super::{rights, topic_ids};
 use crate::source::traits::Wake;
-use rdkafka::error::KafkaResult;
+use anyhow::{Result, bail};
+use rdkafka::error::{KafkaResult, RDKafkaErrorCode as Code};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 use wasmhouse_core::problem::Problem;
-use wasmhouse_core::record::{Commit, Partition};
+use wasmhouse_core::record::Partition;
 use wasmhouse_core::schema::identity::filled::FilledTables;
 
 const RETRY_AFTER: Duration = Duration::from_millis(250);
@@ -18,37 +20,14 @@ const WATCH_EVERY: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 struct State {
-    /// What Kafka has not acknowledged yet.
-    pending: BTreeMap<Partition, Commit>,
+    pending: PendingCommits,
     /// Whether a commit is in flight.
     is_sending: bool,
     /// Why the last round failed, if it did.
     failure: Option<String>,
     /// The ids of the topics that are read, as they were when reading began.
-    ids: TopicIds,
-    /// Those of them that have another id now.
-    recreated: BTreeSet<Arc<str>>,
+    ids: Ids,
     is_closed: bool,
-}
-
-impl State {
-    /// Whether a pending commit names a staged batch, as under exactly-once.
-    fn has_batch(&self) -> bool {
-        self.pending.values().any(|commit| commit.batch.is_some())
-    }
-
-    /// The pending commits that may be sent.
-    fn sendable(&self) -> BTreeMap<Partition, Commit> {
-        // A batch is committed for all its partitions or for none.
-        if !self.recreated.is_empty() && self.has_batch() {
-            return BTreeMap::new();
-        }
-        self.pending
-            .iter()
-            .filter(|(partition, _)| !self.recreated.contains(&partition.topic))
-            .map(|(partition, commit)| (partition.clone(), *commit))
-            .collect()
-    }
 }
 
 #[derive(Default)]
@@ -62,38 +41,24 @@ impl Shared {
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap()
     }
+}
 
-    /// The thread's loop. It returns once [`Commits`] is dropped.
-    fn run(&self, consumer: &Consumer, wake: &Wake) {
-        let mut watched_at = Instant::now();
-        loop {
-            let is_idle = |state: &mut State| state.sendable().is_empty() && !state.is_closed;
-            let (state, _) = self
-                .changed
-                .wait_timeout_while(self.state(), WATCH_EVERY, is_idle)
-                .unwrap();
-            if state.is_closed {
-                return;
-            }
-            let has_batch = state.has_batch();
-            drop(state);
+/// The thread. All of its methods block.
+struct Committer {
+    shared: Arc<Shared>,
+    consumer: Arc<Consumer>,
+    group: String,
+    watched_at: Instant,
+}
 
-            // A batch is committed only right after a check of the ids. If its topic was created again, it may hold
-            // records of the new topic, which would be stored a second time when that is read from its start.
-            let mut may_send = true;
-            if has_batch || watched_at.elapsed() >= WATCH_EVERY {
-                let has_answered = self.find_recreated(consumer);
-                watched_at = Instant::now();
-                may_send = has_answered || !has_batch;
-            }
-            let failure = if may_send {
-                self.send(consumer).err().map(|error| error.to_string())
-            } else {
-                Some("no broker answers".into())
-            };
+impl Committer {
+    /// Returns once [`Commits`] is dropped.
+    fn run(mut self, wake: &Wake) {
+        while let Some(due) = self.wait_for_work() {
+            let failure = self.round(due).err().map(|error| error.to_string());
             let has_failed = failure.is_some();
             self.set_failure(failure);
-            self.changed.notify_all();
+            self.shared.changed.notify_all();
             wake();
             if has_failed {
                 std::thread::sleep(RETRY_AFTER);
@@ -101,27 +66,111 @@ impl Shared {
         }
     }
 
+    /// The commits to send, which are none if it is only time to check the ids. None once it is closed.
+    fn wait_for_work(&self) -> Option<CommitSet> {
+        let is_idle = |state: &mut State| state.pending.sendable().is_empty() && !state.is_closed;
+        let (state, _) = self
+            .shared
+            .changed
+            .wait_timeout_while(self.shared.state(), WATCH_EVERY, is_idle)
+            .unwrap();
+        (!state.is_closed).then(|| state.pending.sendable())
+    }
+
+    fn round(&mut self, mut due: CommitSet) -> Result<()> {
+        // A batch is committed only right after a check of the ids. If its topic was created again, it may hold
+        // records of the new topic, which would be stored a second time when that is read from its start.
+        if has_batch(&due) || self.watched_at.elapsed() >= WATCH_EVERY {
+            let has_answered = self.find_recreated();
+            self.watched_at = Instant::now();
+            if has_batch(&due) && !has_answered {
+                bail!("no broker answers");
+            }
+        }
+        let refused = self.shared.state().pending.take_refused(&mut due);
+        let sent = self.send_and_diagnose(&due);
+        let sent_again = self.send_and_diagnose(&refused);
+        Ok(sent.and(sent_again)?)
+    }
+
     /// Marks the topics whose id has changed. False if Kafka does not answer.
-    fn find_recreated(&self, consumer: &Consumer) -> bool {
-        let before = self.state().ids.clone();
-        let Some(now) = topic_ids::fetch(consumer, before.keys()) else {
+    fn find_recreated(&self) -> bool {
+        let before = self.shared.state().ids.topics.clone();
+        let Some(now) = topic_ids::describe(&self.consumer, before.keys()) else {
             return false;
         };
-        let mut state = self.state();
-        for (topic, id) in now {
+        let mut state = self.shared.state();
+        for (topic, id) in now.ids {
             // The topic may have been restarted under its new id while Kafka was asked.
-            let is_still_watched = state.ids.get(&topic) == before.get(&topic);
+            let is_still_watched = state.ids.topics.get(&topic) == before.get(&topic);
             if is_still_watched && before.get(&topic) != Some(&id) {
-                state.recreated.insert(topic);
+                state.pending.recreated.insert(topic);
             }
         }
         true
     }
 
-    /// Commits what may be sent, and blocks until Kafka answers.
-    fn send(&self, consumer: &Consumer) -> KafkaResult<()> {
-        let mut state = self.state();
-        let sent = state.sendable();
+    /// If Kafka refuses, finds out which topics it refuses. librdkafka gives one error for all of a request.
+    fn send_and_diagnose(&self, due: &CommitSet) -> KafkaResult<()> {
+        let Err(error) = self.send(due) else {
+            return Ok(());
+        };
+        let refusal = match error.rdkafka_error_code() {
+            Some(Code::UnknownTopicOrPartition) if self.drop_deleted(due) => return self.send(due),
+            Some(Code::TopicAuthorizationFailed) => return self.send_by_topic(due),
+            Some(Code::GroupAuthorizationFailed) => rights::group_denied(&self.group),
+            Some(Code::OffsetMetadataTooLarge) => Problem::new(
+                "Kafka refuses the metadata of the group's commits as too large",
+                "raise offset.metadata.max.bytes on the brokers to at least 1024",
+            )
+            .with_code("commit-refused"),
+            _ => return Err(error),
+        };
+        self.shared.state().pending.refuse(due, &refusal);
+        Err(error)
+    }
+
+    /// Counts the commits of deleted topics as done: their offsets are gone, and nobody can read their records again.
+    /// Call it only after the group's coordinator has missed a topic too. False if no topic was deleted.
+    fn drop_deleted(&self, due: &CommitSet) -> bool {
+        let topics: BTreeSet<_> = due.keys().map(|partition| &partition.topic).collect();
+        let described = topic_ids::describe(&self.consumer, topics).unwrap_or_default();
+        for topic in &described.missing {
+            tracing::warn!("the topic {topic} was deleted, so its offsets are not committed");
+        }
+        self.shared.state().pending.remove(|partition, outgoing| {
+            described.missing.contains(&partition.topic) && due.get(partition) == Some(outgoing)
+        });
+        !described.missing.is_empty()
+    }
+
+    /// Sends each topic's commits again by themselves, to see which topics the user may not read.
+    fn send_by_topic(&self, due: &CommitSet) -> KafkaResult<()> {
+        let mut by_topic = BTreeMap::<&str, CommitSet>::new();
+        for (partition, outgoing) in due {
+            let commits = by_topic.entry(&partition.topic).or_default();
+            commits.insert(partition.clone(), *outgoing);
+        }
+        let mut outcome = Ok(());
+        for (topic, commits) in by_topic {
+            let Err(error) = self.send(&commits) else {
+                continue;
+            };
+            if error.rdkafka_error_code() != Some(Code::TopicAuthorizationFailed) {
+                return Err(error);
+            }
+            let refusal = rights::topic_denied(topic);
+            self.shared.state().pending.refuse(&commits, &refusal);
+            outcome = Err(error);
+        }
+        outcome
+    }
+
+    /// Commits those of `due` that are still pending and may be sent.
+    fn send(&self, due: &CommitSet) -> KafkaResult<()> {
+        let mut state = self.shared.state();
+        let mut sent = state.pending.sendable();
+        sent.retain(|partition, outgoing| due.get(partition) == Some(outgoing));
         if sent.is_empty() {
             return Ok(());
         }
@@ -129,20 +178,43 @@ impl Shared {
         state.is_sending = true;
         drop(state);
 
-        let answer = offsets::commit(consumer, &sent, &ids, &self.filled);
-        let mut state = self.state();
+        let answer = offsets::commit(&self.consumer, &sent, &ids, &self.shared.filled);
+        let mut state = self.shared.state();
         state.is_sending = false;
         answer?;
-        // A commit that was added meanwhile stays pending.
-        state
-            .pending
-            .retain(|partition, commit| sent.get(partition) != Some(commit));
+        state.pending.acknowledge(&sent);
+        let is_untried = state.pending.metadata == Metadata::Untried;
+        drop(state);
+        if is_untried {
+            self.read_back(&sent);
+        }
         Ok(())
+    }
+
+    /// Learns whether Kafka has kept the metadata of what it just acknowledged. If it cannot tell, the next commit does.
+    fn read_back(&self, sent: &CommitSet) {
+        let stored = offsets::committed(&self.consumer, sent.keys().take(1)).unwrap_or_default();
+        let Some((partition, stored)) = stored.first_key_value() else {
+            return;
+        };
+        let offset = sent.get(partition).map(|sent| sent.commit.cursor.offset);
+        if offset != Some(stored.commit.cursor.offset) {
+            return;
+        }
+        let mut metadata = Metadata::Kept;
+        if !matches!(stored.metadata, Ok(Some(_))) {
+            metadata = Metadata::Dropped;
+            tracing::warn!(
+                "this Kafka does not keep the metadata of committed offsets, so exactly-once cannot be used, and \
+                 after a restart a change can lose to an older one whose timestamp is later"
+            );
+        }
+        self.shared.state().pending.metadata = metadata;
     }
 
     /// Only the first failure in a row is logged.
     fn set_failure(&self, failure: Option<String>) {
-        let previous = std::mem::replace(&mut self.state().failure, failure.clone());
+        let previous = std::mem::replace(&mut self.shared.state().failure, failure.clone());
         if previous.is_none()
             && let Some(failure) = failure
         {
@@ -156,12 +228,17 @@ pub struct Commits(Arc<Shared>);
 
 impl Commits {
     /// The thread calls `wake` after each round.
-    pub fn start(consumer: Arc<Consumer>, wake: Wake) -> std::io::Result<Self> {
+    pub fn start(consumer: Arc<Consumer>, group: &str, wake: Wake) -> std::io::Result<Self> {
         let shared = Arc::<Shared>::default();
-        let for_thread = shared.clone();
+        let committer = Committer {
+            shared: shared.clone(),
+            consumer,
+            group: group.to_owned(),
+            watched_at: Instant::now(),
+        };
         std::thread::Builder::new()
             .name("commits".into())
-            .spawn(move || for_thread.run(&consumer, &wake))?;
+            .spawn(move || committer.run(&wake))?;
         Ok(Self(shared))
     }
 
@@ -171,8 +248,8 @@ impl Commits {
     }
 
     /// Queues commits, each in place of any pending one for its partition. They are retried until Kafka takes them.
-    pub fn add(&self, commits: Vec<(Partition, Commit)>) {
-        self.0.state().pending.extend(commits);
+    pub fn add(&self, commits: CommitSet) {
+        self.0.state().pending.add(commits);
         self.0.changed.notify_all();
     }
 
@@ -180,7 +257,7 @@ impl Commits {
         let state = self.0.state();
         !partitions
             .iter()
-            .any(|partition| state.pending.contains_key(partition))
+            .any(|partition| state.pending.has(partition))
     }
 
     /// Drops the pending commits of partitions that are given up. False, with nothing dropped, while one is in flight.
@@ -193,39 +270,54 @@ impl Commits {
         }
         state
             .pending
-            .retain(|partition, _| !partitions.contains(partition));
+            .remove(|partition, _| partitions.contains(partition));
         true
     }
 
     /// Forgets the topics for which `is_read` is false, and then watches those in `ids` that are not watched yet.
-    pub fn watch(&self, ids: TopicIds, is_read: impl Fn(&str) -> bool) {
+    pub fn watch(&self, ids: Ids, is_read: impl Fn(&str) -> bool) {
         let mut state = self.0.state();
-        state.ids.retain(|topic, _| is_read(topic));
-        state.recreated.retain(|topic| is_read(topic));
-        for (topic, id) in ids {
-            state.ids.entry(topic).or_insert(id);
+        state.ids.topics.retain(|topic, _| is_read(topic));
+        state.pending.recreated.retain(|topic| is_read(topic));
+        state.ids.cluster = ids.cluster;
+        for (topic, id) in ids.topics {
+            state.ids.topics.entry(topic).or_insert(id);
         }
         self.0.changed.notify_all();
     }
 
     pub fn recreated(&self) -> BTreeSet<Arc<str>> {
-        self.0.state().recreated.clone()
+        self.0.state().pending.recreated.clone()
+    }
+
+    pub fn refused_topics(&self) -> BTreeMap<Arc<str>, Problem> {
+        self.0.state().pending.refused_topics()
+    }
+
+    pub fn refused_batch(&self) -> Option<Problem> {
+        self.0.state().pending.refused_batch()
+    }
+
+    pub fn is_batch_stuck(&self) -> bool {
+        self.0.state().pending.is_batch_stuck()
     }
 
     /// Blocks until all that can be committed is, or until the deadline. Fails if any commit is left.
     pub fn wait(&self, deadline: Instant) -> Result<(), Problem> {
         let time = deadline.saturating_duration_since(Instant::now());
+        let is_busy = |state: &mut State| !state.pending.sendable().is_empty();
         let (state, _) = self
             .0
             .changed
-            .wait_timeout_while(self.0.state(), time, |state| !state.sendable().is_empty())
+            .wait_timeout_while(self.0.state(), time, is_busy)
             .unwrap();
         if state.pending.is_empty() {
             return Ok(());
         }
-        let reason = match &state.failure {
-            Some(failure) => failure,
-            None if state.recreated.is_empty() => "Kafka did not answer",
+        let refusal = state.pending.refused_batch().map(|problem| problem.text);
+        let reason = match refusal.as_ref().or(state.failure.as_ref()) {
+            Some(reason) => reason,
+            None if state.pending.recreated.is_empty() => "Kafka did not answer",
             None => "their topic was created again",
         };
         Err(Problem::new(

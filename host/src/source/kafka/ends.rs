@@ -47,6 +47,7 @@ impl Ends {
             next: committed,
             end: Some(end),
             is_done,
+            ..ReadPosition::default()
         }
     }
 

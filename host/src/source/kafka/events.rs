@@ -5,7 +5,7 @@ use super::consumer::Consumer;
 use super::records;
 use rdkafka::bindings as native;
 use rdkafka::consumer::Consumer as _;
-use rdkafka::types::RDKafkaRespErr;
+use rdkafka::types::{RDKafkaErrorCode, RDKafkaRespErr};
 use std::ffi::{CStr, c_char, c_void};
 use std::ptr::{NonNull, null, null_mut};
 use std::sync::Arc;
@@ -21,16 +21,15 @@ pub struct Queue {
 pub struct Event(NonNull<native::rd_kafka_event_t>);
 
 pub enum ConsumerEvent<'a> {
-    Record(Record<'a>),
+    Record {
+        record: Record<'a>,
+        leader_epoch: Option<i32>,
+    },
     /// The partition's end was reached: every record below this offset has been delivered.
     End(Partition, i64),
     Assign(Vec<Partition>),
     Revoke(Vec<Partition>),
-    Error {
-        code: RDKafkaRespErr,
-        reason: String,
-        is_fatal: bool,
-    },
+    Error(ConsumerError),
     /// `level` is syslog's.
     Log {
         level: i32,
@@ -38,6 +37,14 @@ pub enum ConsumerEvent<'a> {
         text: String,
     },
     Other,
+}
+
+pub struct ConsumerError {
+    pub code: RDKafkaErrorCode,
+    pub reason: String,
+    /// None if it is not about one partition.
+    pub partition: Option<Partition>,
+    pub is_fatal: bool,
 }
 
 impl Queue {
@@ -112,12 +119,19 @@ impl Event {
         // SAFETY: the message belongs to the event, and an error's description is static.
         unsafe {
             match native::rd_kafka_event_message_next(self.0.as_ptr()).as_ref() {
-                Some(message) if message.err as i32 == 0 => ConsumerEvent::Record(record(message)),
-                Some(message) => ConsumerEvent::Error {
-                    code: message.err,
+                Some(message) if message.err as i32 == 0 => {
+                    let epoch = native::rd_kafka_message_leader_epoch(message);
+                    ConsumerEvent::Record {
+                        record: record(message),
+                        leader_epoch: (epoch >= 0).then_some(epoch),
+                    }
+                }
+                Some(message) => ConsumerEvent::Error(ConsumerError {
+                    code: message.err.into(),
                     reason: text(native::rd_kafka_err2str(message.err)),
+                    partition: None,
                     is_fatal: false,
-                },
+                }),
                 None => ConsumerEvent::Other,
             }
         }
@@ -152,20 +166,22 @@ impl Event {
         let event = self.0.as_ptr();
         // SAFETY: the text belongs to the event. The partition is a copy that we own, and is destroyed here.
         unsafe {
-            let code = native::rd_kafka_event_error(event);
-            if code != RDKafkaRespErr::RD_KAFKA_RESP_ERR__PARTITION_EOF {
-                return ConsumerEvent::Error {
+            let mut place = None;
+            if let Some(element) = native::rd_kafka_event_topic_partition(event).as_mut() {
+                place = Some((partition(element), element.offset));
+                native::rd_kafka_topic_partition_destroy(element);
+            }
+            match (native::rd_kafka_event_error(event).into(), place) {
+                (RDKafkaErrorCode::PartitionEOF, Some((partition, offset))) => {
+                    ConsumerEvent::End(partition, offset)
+                }
+                (code, place) => ConsumerEvent::Error(ConsumerError {
                     code,
                     reason: text(native::rd_kafka_event_error_string(event)),
+                    partition: place.map(|(partition, _)| partition),
                     is_fatal: native::rd_kafka_event_error_is_fatal(event) != 0,
-                };
+                }),
             }
-            let Some(element) = native::rd_kafka_event_topic_partition(event).as_mut() else {
-                return ConsumerEvent::Other;
-            };
-            let end = ConsumerEvent::End(partition(element), element.offset);
-            native::rd_kafka_topic_partition_destroy(element);
-            end
         }
     }
 

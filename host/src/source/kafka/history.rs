@@ -2,6 +2,7 @@
 
 use super::consumer::{Consumer, TIMEOUT};
 use super::events::{ConsumerEvent, Queue};
+use super::resume::ResumePoints;
 use super::{client, offsets};
 use crate::source::traits::SourceHistory;
 use anyhow::{Context, Result, bail};
@@ -10,6 +11,7 @@ use rdkafka::{Offset, TopicPartitionList};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 use wasmhouse_core::config;
+use wasmhouse_core::formats::offset_metadata::Origin;
 use wasmhouse_core::record::{BatchName, Chunk, Cursor, Partition};
 
 pub struct KafkaHistory {
@@ -33,6 +35,10 @@ impl KafkaHistory {
             owner: format!("{cluster}/{}", config.group),
         }
     }
+
+    fn member(&self) -> Result<Arc<Consumer>> {
+        self.member.upgrade().context("the run has ended")
+    }
 }
 
 impl SourceHistory for KafkaHistory {
@@ -41,14 +47,31 @@ impl SourceHistory for KafkaHistory {
     }
 
     fn names(&self, batch: BatchName, partitions: &[Partition]) -> Result<bool> {
-        let member = self.member.upgrade().context("the run has ended")?;
-        let committed = offsets::committed(&member, partitions)?;
-        Ok(committed
-            .values()
-            .any(|stored| stored.commit.batch == Some(batch)))
+        let mut is_named = false;
+        for (partition, stored) in offsets::committed(&*self.member()?, partitions)? {
+            // Metadata that cannot be read may name it.
+            stored.readable_metadata(&partition)?;
+            is_named |= stored.commit.batch == Some(batch);
+        }
+        Ok(is_named)
+    }
+
+    fn is_mirrored(&self, partitions: &[Partition]) -> Result<bool> {
+        let starts = ResumePoints::fetch(&*self.member()?, partitions)?;
+        let mut origins = starts.points.values().map(|point| point.origin);
+        Ok(origins.any(|origin| origin == Origin::OtherCluster))
     }
 
     fn read(&self, partition: &Partition, at: Cursor) -> Result<Arc<Chunk>> {
+        let starts = ResumePoints::fetch(&*self.member()?, std::slice::from_ref(partition))?;
+        if let Some(point) = starts.points.get(partition)
+            && point.origin != Origin::ThisTopic
+        {
+            bail!(
+                "{partition}@{} was in another topic of that name",
+                at.offset
+            );
+        }
         // This uses a consumer of its own, which must not claim the member's static identity.
         let mut config = self.config.clone();
         config.properties.remove("group.instance.id");
@@ -63,12 +86,12 @@ impl SourceHistory for KafkaHistory {
                 continue;
             };
             match event.read() {
-                ConsumerEvent::Record(record) if record.offset == at.offset => {
+                ConsumerEvent::Record { record, .. } if record.offset == at.offset => {
                     let mut chunk = Chunk::new(partition.clone(), 0);
                     chunk.push(&record, at.high_mark_ms, [None, None]);
                     return Ok(chunk.seal());
                 }
-                ConsumerEvent::Record(_) | ConsumerEvent::End(..) => {
+                ConsumerEvent::Record { .. } | ConsumerEvent::End(..) => {
                     bail!("Kafka no longer has {partition}@{}", at.offset)
                 }
                 _ => {}

@@ -1,9 +1,8 @@
 //! Reads and writes a group's committed offsets, with what wasmhouse keeps in their metadata. All of it blocks.
 
 use super::consumer::{Consumer, TIMEOUT, partition_list};
-use super::topic_ids::{self, TopicIds};
-use super::topics;
-use anyhow::{Context, Result};
+use super::epochs;
+use super::topic_ids::TopicIds;
 use backon::{BlockingRetryable, ConstantBuilder};
 use rdkafka::consumer::{CommitMode, Consumer as _};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
@@ -12,7 +11,8 @@ use rdkafka::{Offset, TopicPartitionList};
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
-use wasmhouse_core::formats::offset_metadata::OffsetMetadata;
+use wasmhouse_core::formats::offset_metadata::{LogId, OffsetMetadata, Unreadable};
+use wasmhouse_core::problem::Problem;
 use wasmhouse_core::record::{Commit, Cursor, Partition};
 use wasmhouse_core::schema::identity::filled::FilledTables;
 
@@ -26,63 +26,80 @@ const RETRY_AFTER: Duration = Duration::from_millis(100);
 
 /// A commit as Kafka has it.
 pub struct Stored {
+    /// If its metadata is not ours or cannot be read, it has no high mark and no batch.
     pub commit: Commit,
-    /// The id that its topic had when it was committed.
-    topic_id: Option<String>,
-    tables: Vec<String>,
+    pub leader_epoch: Option<i32>,
+    /// None if another program committed it.
+    pub metadata: Result<Option<OffsetMetadata>, Unreadable>,
 }
 
-/// Where the group goes on reading.
-pub struct ResumePoints {
-    /// For those partitions that have a commit.
-    pub commits: BTreeMap<Partition, Commit>,
-    /// The ids that their topics have now.
-    pub topic_ids: TopicIds,
+impl Stored {
+    /// Empty if another program committed it. Fails if it is ours and cannot be read.
+    pub fn readable_metadata(&self, partition: &Partition) -> Result<OffsetMetadata, Problem> {
+        let unreadable = match &self.metadata {
+            Ok(metadata) => return Ok(metadata.clone().unwrap_or_default()),
+            Err(unreadable) => unreadable,
+        };
+        let help = match unreadable {
+            Unreadable::OtherFormat(_) => "run the release that committed it, or a later one",
+            Unreadable::Damaged => {
+                "stop the group, and reset that offset to before any rows that are missing"
+            }
+        };
+        Err(Problem::new(
+            format!("the metadata of the group's offset for {partition} {unreadable}"),
+            help,
+        ))
+    }
 }
 
-/// Waits for Kafka's answer, with no time limit.
+/// A commit on its way to Kafka.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Outgoing {
+    pub commit: Commit,
+    pub leader_epoch: Option<i32>,
+}
+
+/// The ids of a cluster and of some of its topics.
+#[derive(Clone, Default)]
+pub struct Ids {
+    pub cluster: Option<String>,
+    pub topics: TopicIds,
+}
+
+impl Ids {
+    pub fn log(&self, topic: &str) -> LogId {
+        LogId {
+            cluster: self.cluster.clone(),
+            topic: self.topics.get(topic).cloned(),
+        }
+    }
+}
+
+/// Waits for Kafka's answer, with no time limit. Kafka may have accepted some of the commits even if this fails.
 pub fn commit(
     consumer: &Consumer,
-    commits: &BTreeMap<Partition, Commit>,
-    ids: &TopicIds,
+    commits: &BTreeMap<Partition, Outgoing>,
+    ids: &Ids,
     filled: &FilledTables,
 ) -> KafkaResult<()> {
     let mut list = TopicPartitionList::new();
-    for (partition, Commit { cursor, batch }) in commits {
+    for (partition, outgoing) in commits {
+        let Commit { cursor, batch } = outgoing.commit;
         let mut element = list.add_partition(&partition.topic, partition.index);
         element.set_offset(Offset::Offset(cursor.offset))?;
         let metadata = OffsetMetadata {
             high_mark_ms: cursor.high_mark_ms,
-            topic_id: ids.get(&partition.topic).cloned(),
-            batch: *batch,
+            log: ids.log(&partition.topic),
+            batch,
             tables: filled.to_commit(partition),
         };
         element.set_metadata(metadata.write());
+        if let Some(epoch) = outgoing.leader_epoch {
+            epochs::set_on_last(&mut list, epoch);
+        }
     }
     consumer.commit(&list, CommitMode::Sync)
-}
-
-/// Like [`committed`], but a topic that was deleted and created again since its commit starts from offset 0. It also
-/// tells `filled` the tables that the commits name.
-pub fn resume_points(
-    consumer: &Consumer,
-    partitions: &[Partition],
-    filled: &FilledTables,
-) -> Result<ResumePoints> {
-    let names = topics::names(partitions);
-    let topic_ids = topic_ids::fetch(consumer, &names).context("no broker answers")?;
-    let mut commits = BTreeMap::new();
-    for (partition, stored) in committed(consumer, partitions)? {
-        let mut commit = stored.commit;
-        if let (Some(then), Some(now)) = (&stored.topic_id, topic_ids.get(&partition.topic))
-            && then != now
-        {
-            commit.cursor.offset = 0;
-        }
-        filled.resume(&partition, commit.cursor.offset, &stored.tables);
-        commits.insert(partition, commit);
-    }
-    Ok(ResumePoints { commits, topic_ids })
 }
 
 /// The commits of those of `partitions` that have one.
@@ -95,7 +112,8 @@ pub fn committed<'a>(
     if list.count() == 0 {
         return Ok(found);
     }
-    for element in fetch(consumer, &list)?.elements() {
+    let fetched = fetch(consumer, &list)?;
+    for (index, element) in fetched.elements().iter().enumerate() {
         // Treating an error as "no commit" would skip a staged batch. Only a topic that is gone really has none.
         if let Err(error) = element.error()
             && error.rdkafka_error_code() != Some(Code::UnknownTopicOrPartition)
@@ -104,7 +122,8 @@ pub fn committed<'a>(
         }
         if let Offset::Offset(offset) = element.offset() {
             let partition = Partition::new(element.topic(), element.partition());
-            found.insert(partition, stored(offset, &element));
+            let leader_epoch = epochs::of_element(&fetched, index);
+            found.insert(partition, stored(offset, leader_epoch, element));
         }
     }
     Ok(found)
@@ -126,20 +145,21 @@ fn fetch(consumer: &Consumer, list: &TopicPartitionList) -> KafkaResult<TopicPar
         .call()
 }
 
-fn stored(offset: i64, element: &TopicPartitionListElem<'_>) -> Stored {
+fn stored(offset: i64, leader_epoch: Option<i32>, element: &TopicPartitionListElem<'_>) -> Stored {
     // Another program's metadata may not be UTF-8, on which rdkafka panics.
     let read = AssertUnwindSafe(|| OffsetMetadata::read(element.metadata()));
-    let metadata = catch_unwind(read).ok().flatten().unwrap_or_default();
-    let cursor = Cursor {
+    let metadata = catch_unwind(read).unwrap_or(Ok(None));
+    let mut commit = Commit::from(Cursor {
         offset,
-        high_mark_ms: metadata.high_mark_ms,
-    };
+        high_mark_ms: 0,
+    });
+    if let Ok(Some(metadata)) = &metadata {
+        commit.cursor.high_mark_ms = metadata.high_mark_ms;
+        commit.batch = metadata.batch;
+    }
     Stored {
-        commit: Commit {
-            cursor,
-            batch: metadata.batch,
-        },
-        topic_id: metadata.topic_id,
-        tables: metadata.tables,
+        commit,
+        leader_epoch,
+        metadata,
     }
 }

@@ -5,8 +5,10 @@
 
 use super::commits::Commits;
 use super::consumer::{Consumer, TIMEOUT, partition_list};
-use super::offsets::{self, ResumePoints};
+use super::epochs::{Epochs, Position};
+use super::pending_commits::CommitSet;
 use super::positions::Positions;
+use super::resume::{ResumePoint, ResumePoints};
 use super::{topics, watermarks};
 use crate::source::traits::Polled;
 use anyhow::Result;
@@ -16,6 +18,7 @@ use rdkafka::{Offset, TopicPartitionList};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use wasmhouse_core::problem::Problem;
 use wasmhouse_core::record::{Commit, Cursor, Partition};
 
 /// Partitions that we keep but reload wait this long for the next assignment. That starts a new generation of the
@@ -34,15 +37,10 @@ struct Reload {
     deadline: Instant,
 }
 
-/// Where newly assigned partitions start.
-struct Starts {
-    points: ResumePoints,
-    /// For those that start at their end for lack of a commit. These are in `points` too.
-    first_commits: Vec<(Partition, Commit)>,
-}
-
 pub struct Member {
     pub commits: Commits,
+    /// Why the group could not be joined, until it has been.
+    pub join_problem: Option<Problem>,
     consumer: Arc<Consumer>,
     /// Whether a partition with no commit is read from its end.
     starts_at_end: bool,
@@ -58,6 +56,7 @@ impl Member {
     pub fn new(consumer: Arc<Consumer>, commits: Commits, starts_at_end: bool) -> Self {
         Self {
             commits,
+            join_problem: None,
             consumer,
             starts_at_end,
             awaits_first_assignment: false,
@@ -100,7 +99,7 @@ impl Member {
             return None;
         }
         for topic in &recreated {
-            tracing::warn!("the topic {topic} was created again, and is read from its start");
+            tracing::warn!("the topic {topic} has a new ID, so its partitions start again");
         }
         let partitions = positions
             .partitions()
@@ -125,18 +124,27 @@ impl Member {
         if let Some(reload) = &self.reload {
             partitions.extend_from_slice(&reload.partitions);
         }
+        self.join_problem = None;
         // Reading cannot start without the commits: a record's version depends on the high mark in them.
         let starts = match self.find_starts(&partitions) {
             Ok(starts) => starts,
             Err(error) => {
-                tracing::warn!("cannot read the group's offsets: {error}; trying again");
                 self.unanswered = granted.map(Rebalance::Assign);
+                if error.is::<Problem>() {
+                    return Err(error);
+                }
+                tracing::warn!("cannot read the group's offsets: {error}; trying again");
                 return Ok(Polled::Idle);
             }
         };
-        let ResumePoints { commits, topic_ids } = starts.points;
-        let committed_offset =
-            |partition: &Partition| commits.get(partition).map(|commit| commit.cursor.offset);
+        starts.report_origins();
+        let first_commits = self.first_commits(&starts, &partitions);
+        let ResumePoints { points, ids } = starts;
+        let committed_offset = |partition: &Partition| {
+            points
+                .get(partition)
+                .map(|point| point.commit.cursor.offset)
+        };
 
         let mut granted_starts = TopicPartitionList::new();
         for partition in &partitions {
@@ -152,7 +160,7 @@ impl Member {
             }
         }
         // This comes before the new positions are added, so that a topic which starts now is watched under its new id.
-        self.commits.watch(topic_ids, |topic| {
+        self.commits.watch(ids, |topic| {
             positions
                 .partitions()
                 .any(|partition| *partition.topic == *topic)
@@ -160,18 +168,22 @@ impl Member {
         if granted.is_some() {
             self.answer_assign(&granted_starts)?;
         }
-        // Otherwise their next owner would start at a later end, past records that are not stored yet.
-        self.commits.add(starts.first_commits);
+        self.commits.add(first_commits);
 
         let mut assigned = Vec::new();
         let mut done = Vec::new();
         for partition in &partitions {
-            let position = positions.starting_at(partition, committed_offset(partition));
+            let point = points.get(partition);
+            let commit = point.map(|point| point.commit).unwrap_or_default();
+            let mut position = positions.starting_at(partition, committed_offset(partition));
+            if let Some(epoch) = point.and_then(|point| point.leader_epoch) {
+                let offset = commit.cursor.offset;
+                position.epochs = Epochs::from_commit(Position { offset, epoch });
+            }
             if position.is_done {
                 done.push(partition.clone());
             }
             positions.insert(partition, position);
-            let commit = commits.get(partition).copied().unwrap_or_default();
             assigned.push((partition.clone(), commit));
         }
         // In librdkafka a pause outlives a rebalance.
@@ -183,28 +195,41 @@ impl Member {
         Ok(Polled::Assigned(assigned))
     }
 
-    fn find_starts(&self, partitions: &[Partition]) -> Result<Starts> {
-        let mut points =
-            offsets::resume_points(&self.consumer, partitions, self.commits.filled_tables())?;
+    fn find_starts(&self, partitions: &[Partition]) -> Result<ResumePoints> {
+        let mut starts = ResumePoints::fetch(&self.consumer, partitions)?;
+        starts.resume_tables(self.commits.filled_tables());
         let starts_at_end = |partition: &&Partition| {
             self.starts_at_end
-                && !points.commits.contains_key(partition)
+                && !starts.points.contains_key(partition)
                 && !self.restarting.contains(&partition.topic)
         };
         let at_end: Vec<_> = partitions.iter().filter(starts_at_end).cloned().collect();
-        let mut first_commits = Vec::new();
         for (partition, extent) in watermarks::extents(&self.consumer, &at_end)? {
-            let commit = Commit::from(Cursor {
-                offset: extent.end,
-                high_mark_ms: 0,
-            });
-            points.commits.insert(partition.clone(), commit);
-            first_commits.push((partition, commit));
+            starts.points.insert(partition, first_point(extent.end));
         }
-        Ok(Starts {
-            points,
-            first_commits,
-        })
+        Ok(starts)
+    }
+
+    /// What to commit before any record is read. It blocks if no partition has a commit.
+    fn first_commits(&self, starts: &ResumePoints, partitions: &[Partition]) -> CommitSet {
+        let mut commits = CommitSet::new();
+        // Among these are the partitions that start at their end. Without a commit, their next owner would start at a
+        // later end, past records that are not stored yet.
+        for (partition, point) in &starts.points {
+            if let Some(renewal) = point.renewal() {
+                commits.insert(partition.clone(), renewal);
+            }
+        }
+        // A new group commits where one partition starts, which shows whether Kafka keeps the metadata of commits.
+        if starts.points.is_empty()
+            && let Some(first) = partitions.get(..1)
+            && let Ok(watermarks) = watermarks::fetch(&self.consumer, first)
+            && let Some((partition, start)) = watermarks.low.first_key_value()
+            && let Some(commit) = first_point(*start).renewal()
+        {
+            commits.insert(partition.clone(), commit);
+        }
+        commits
     }
 
     /// Notes that a rebalance takes these partitions. The group waits until [`Self::release`] is called.
@@ -277,6 +302,13 @@ impl Member {
             self.consumer.unassign()
         }
     }
+}
+
+fn first_point(offset: i64) -> ResumePoint {
+    ResumePoint::first(Commit::from(Cursor {
+        offset,
+        high_mark_ms: 0,
+    }))
 }
 
 impl Drop for Member {

@@ -4,15 +4,19 @@ use super::client::{self, CloseOnDrop};
 use super::commits::Commits;
 use super::consumer::{Consumer, TIMEOUT};
 use super::ends::Ends;
-use super::errors::ErrorLog;
-use super::events::{ConsumerEvent, Queue};
+use super::errors::{ErrorLog, Stopped};
+use super::events::{ConsumerError, ConsumerEvent, Queue};
 use super::history::KafkaHistory;
+use super::offsets::Outgoing;
+use super::pending_commits::CommitSet;
 use super::positions::Positions;
 use super::read_position::ReadPosition;
 use super::rebalance::Member;
-use super::topics::{self, TopicWatcher};
-use super::{offsets, settings, watermarks};
-use crate::source::traits::{Polled, Source, SourceHistory, Wake};
+use super::resume::ResumePoints;
+use super::settings::OffsetReset;
+use super::topic_watcher::TopicWatcher;
+use super::{rights, topics, watermarks};
+use crate::source::traits::{PausedTopic, Polled, Source, SourceHistory, Wake};
 use anyhow::{Context as _, Result, bail};
 use rdkafka::consumer::Consumer as _;
 use rdkafka::error::RDKafkaErrorCode as Code;
@@ -63,9 +67,9 @@ impl Kafka {
             partitions,
             member: None,
             history: None,
-            positions: Positions::new(consumer.clone(), None),
+            positions: Positions::new(consumer.clone(), OffsetReset::of(config)?),
             queue,
-            errors: ErrorLog::new(reading != Reading::Forever),
+            errors: ErrorLog::new(&config.group, reading != Reading::Forever),
             topic_watcher: None,
             connection,
         };
@@ -84,11 +88,19 @@ impl Kafka {
         self.positions.ends()?.of_topic(topic)
     }
 
+    /// Fails if a run could not join the group, or could not go on from its commits. It blocks.
+    pub fn check_group(&self, group: &str) -> Result<()> {
+        let consumer = self.connection.consumer();
+        rights::require_group(consumer, group)?;
+        ResumePoints::fetch(consumer, &self.partitions)?.report_origins();
+        Ok(())
+    }
+
     fn new_member(&mut self, config: &config::Kafka, wake: Wake) -> Result<Member> {
         let consumer = self.connection.consumer();
-        let commits = Commits::start(consumer.clone(), wake)?;
+        let commits = Commits::start(consumer.clone(), &config.group, wake)?;
         self.history = Some(Arc::new(KafkaHistory::new(config, consumer)));
-        let starts_at_end = settings::starts_at_end(config);
+        let starts_at_end = OffsetReset::of(config)? == OffsetReset::Latest;
         Ok(Member::new(consumer.clone(), commits, starts_at_end))
     }
 
@@ -105,16 +117,23 @@ impl Kafka {
     fn start_until_end(&mut self, config: &config::Kafka, wake: Wake) -> Result<()> {
         let mut member = self.new_member(config, wake)?;
         let consumer = self.connection.consumer();
-        let commits =
-            offsets::resume_points(consumer, &self.partitions, member.commits.filled_tables())?
-                .commits;
-        let ends = Ends::new(&watermarks::extents(consumer, &self.partitions)?, &commits);
+        let starts = match ResumePoints::fetch(consumer, &self.partitions) {
+            Ok(starts) => starts,
+            Err(error) => {
+                // Without a right on the group, the error says only that no answer came.
+                rights::require_group(consumer, &config.group)?;
+                return Err(error);
+            }
+        };
+        starts.resume_tables(member.commits.filled_tables());
+        let extents = watermarks::extents(consumer, &self.partitions)?;
+        let ends = Ends::new(&extents, &starts.commits());
         // With nothing to do, joining would only disturb the group's other members.
         if !ends.offsets.is_empty() {
             member.join(&topics::names(&self.partitions))?;
         }
         self.member = Some(member);
-        self.positions = Positions::new(consumer.clone(), Some(ends));
+        self.positions.end_at(ends);
         Ok(())
     }
 
@@ -123,7 +142,7 @@ impl Kafka {
         let consumer = self.connection.consumer();
         let extents = watermarks::extents(consumer, &self.partitions)?;
         let ends = Ends::new(&extents, &BTreeMap::new());
-        self.positions = Positions::new(consumer.clone(), Some(ends));
+        self.positions.end_at(ends);
         let mut starts = TopicPartitionList::new();
         for (partition, extent) in &extents {
             if extent.is_empty() {
@@ -148,10 +167,15 @@ impl Kafka {
         take: &mut dyn FnMut(&Record<'_>) -> bool,
     ) -> Result<Option<Polled>> {
         match event {
-            ConsumerEvent::Record(record) => self.handle_record(&record, take),
+            ConsumerEvent::Record {
+                record,
+                leader_epoch,
+            } => self.handle_record(&record, leader_epoch, take),
             ConsumerEvent::End(partition, offset) => {
                 let Partition { topic, index } = &partition;
-                let reached = self.positions.advance(topic, *index, offset..offset)?;
+                let reached = self
+                    .positions
+                    .advance(topic, *index, offset..offset, None)?;
                 Ok(reached.map(|offset| Polled::Passed(partition, offset)))
             }
             ConsumerEvent::Assign(partitions) => {
@@ -163,12 +187,8 @@ impl Kafka {
                 let member = self.member.as_mut().expect("only a member is rebalanced");
                 Ok(Some(member.revoke(partitions)))
             }
-            ConsumerEvent::Error {
-                code,
-                reason,
-                is_fatal,
-            } => {
-                self.errors.error(code.into(), &reason, is_fatal)?;
+            ConsumerEvent::Error(error) => {
+                self.handle_error(error)?;
                 Ok(None)
             }
             ConsumerEvent::Log {
@@ -183,16 +203,32 @@ impl Kafka {
         }
     }
 
+    fn handle_error(&mut self, error: ConsumerError) -> Result<()> {
+        let has_end = self.positions.ends().is_some();
+        match (self.errors.error(error)?, &mut self.member) {
+            // Outside the group it does not matter whether that can be joined.
+            (Stopped::Nothing, _) | (Stopped::Group(_), None) => {}
+            (Stopped::Group(problem), Some(_)) if has_end => bail!(problem),
+            (Stopped::Group(problem), Some(member)) => member.join_problem = Some(problem),
+            (Stopped::Partition(_, problem), None) => bail!(problem),
+            (Stopped::Partition(partition, problem), Some(_)) => {
+                self.positions.fetch_failed(partition, problem)?;
+            }
+        }
+        Ok(())
+    }
+
     #[inline]
     fn handle_record(
         &mut self,
         record: &Record<'_>,
+        leader_epoch: Option<i32>,
         take: &mut dyn FnMut(&Record<'_>) -> bool,
     ) -> Result<Option<Polled>> {
         let read = record.offset..record.offset + 1;
-        let Some(reached) = self
-            .positions
-            .advance(record.topic, record.partition, read)?
+        let Some(reached) =
+            self.positions
+                .advance(record.topic, record.partition, read, leader_epoch)?
         else {
             return Ok(None);
         };
@@ -213,6 +249,14 @@ impl Source for Kafka {
         {
             return Ok(polled);
         }
+        if self.positions.ends().is_some()
+            && let Some(member) = &self.member
+            && let Some(problem) = member.commits.refused_batch()
+        {
+            // A run that has an end must not wait for an operator.
+            bail!(problem);
+        }
+        self.positions.retry_stalled()?;
         // The first event is taken with a real poll, which counts for max.poll.interval.ms.
         let mut next = self.queue.next();
         while let Some(mut event) = next {
@@ -230,7 +274,48 @@ impl Source for Kafka {
     }
 
     fn pause(&mut self, partitions: &[Partition]) -> Result<()> {
-        self.positions.pause(partitions)
+        self.positions.hold(partitions)
+    }
+
+    fn paused_topics(&self) -> BTreeMap<Arc<str>, PausedTopic> {
+        let mut paused = BTreeMap::new();
+        let Some(member) = &self.member else {
+            return paused;
+        };
+        // A topic keeps the first of its causes.
+        let mut add = |topic: &Arc<str>, problem: &Problem, should_hold: bool| {
+            paused.entry(topic.clone()).or_insert_with(|| PausedTopic {
+                problem: problem.clone(),
+                should_hold,
+            });
+        };
+        for (topic, problem) in member.commits.refused_topics() {
+            add(&topic, &problem, true);
+        }
+        if let Some(mut problem) = member.commits.refused_batch() {
+            problem.text = format!("a batch cannot be committed: {}", problem.text);
+            for partition in self.positions.partitions() {
+                add(&partition.topic, &problem, true);
+            }
+        }
+        for (partition, problem) in self.positions.stalled() {
+            add(&partition.topic, problem, false);
+        }
+        let Some(watcher) = &self.topic_watcher else {
+            return paused;
+        };
+        for (topic, problem) in watcher.unavailable() {
+            add(&topic, &problem, false);
+        }
+        // A member that still has partitions is in the group, whatever error came meanwhile.
+        if let Some(problem) = &member.join_problem
+            && self.positions.partitions().next().is_none()
+        {
+            for topic in watcher.subscribed() {
+                add(&topic, problem, false);
+            }
+        }
+        paused
     }
 
     fn resume(&mut self, partitions: &[(Partition, Option<i64>)]) -> Result<()> {
@@ -253,9 +338,24 @@ impl Source for Kafka {
     }
 
     fn commit(&mut self, commits: Vec<(Partition, Commit)>) {
-        if let Some(member) = &self.member {
-            member.commits.add(commits);
+        let Some(member) = &self.member else { return };
+        let mut with_epochs = CommitSet::new();
+        for (partition, commit) in commits {
+            let outgoing = Outgoing {
+                commit,
+                leader_epoch: self
+                    .positions
+                    .epoch_before(&partition, commit.cursor.offset),
+            };
+            with_epochs.insert(partition, outgoing);
         }
+        member.commits.add(with_epochs);
+    }
+
+    fn is_batch_stuck(&self) -> bool {
+        self.member
+            .as_ref()
+            .is_some_and(|member| member.commits.is_batch_stuck())
     }
 
     fn is_committed(&self, partitions: &[Partition]) -> bool {
@@ -285,7 +385,8 @@ impl Source for Kafka {
         }
         // A peek needs no right on the group, and goes on without its commits.
         let filled = FilledTables::default();
-        offsets::resume_points(self.connection.consumer(), &self.partitions, &filled).ok()?;
+        let starts = ResumePoints::fetch(self.connection.consumer(), &self.partitions).ok()?;
+        starts.resume_tables(&filled);
         Some(Arc::new(filled))
     }
 
@@ -313,10 +414,10 @@ fn find_partitions(
 fn last_broker_error(queue: &Queue) -> Option<String> {
     let mut last = None;
     while let Some(mut event) = queue.next() {
-        if let ConsumerEvent::Error { code, reason, .. } = event.read()
-            && Code::from(code) != Code::AllBrokersDown
+        if let ConsumerEvent::Error(error) = event.read()
+            && error.code != Code::AllBrokersDown
         {
-            last = Some(reason);
+            last = Some(error.reason);
         }
     }
     last

@@ -1,11 +1,13 @@
 //! Fetches the ids of topics. A topic that is deleted and created again keeps its name, and librdkafka goes on reading
 //! it at the old offsets. Only its id shows the change.
 
-use super::consumer::{Consumer, TIMEOUT};
+use super::admin;
+use super::consumer::Consumer;
 use rdkafka::bindings as native;
 use rdkafka::consumer::Consumer as _;
+use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::metadata::Metadata;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CStr, CString};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,7 +15,17 @@ use std::sync::atomic::Ordering::Relaxed;
 /// Each topic's id, in hexadecimal, by its name.
 pub type TopicIds = BTreeMap<Arc<str>, String>;
 
-/// Notes whether the cluster has a controller, which librdkafka asks for ids. Until then [`fetch`] finds none.
+/// What Kafka says of some topics. One that it can say nothing of is in none of the fields.
+#[derive(Default)]
+pub struct Described {
+    /// Empty before Kafka 2.8.
+    pub ids: TopicIds,
+    pub missing: BTreeSet<Arc<str>>,
+    /// Those that this user has no right to see, whether they exist or not.
+    pub denied: BTreeSet<Arc<str>>,
+}
+
+/// Notes whether the cluster has a controller, which librdkafka asks for ids. Until then [`describe`] finds none.
 pub fn detect_controller(consumer: &Consumer, metadata: &Metadata) {
     // SAFETY: the client is alive.
     let controller = unsafe { native::rd_kafka_controllerid(consumer.client().native_ptr(), 1000) };
@@ -23,68 +35,60 @@ pub fn detect_controller(consumer: &Consumer, metadata: &Metadata) {
     }
 }
 
-/// Leaves out a topic that does not exist, and all of them before Kafka 2.8. None if no broker answers. It blocks.
-pub fn fetch<'a>(
+/// None if no broker answers. It blocks.
+pub fn describe<'a>(
     consumer: &Consumer,
     topics: impl IntoIterator<Item = &'a Arc<str>>,
-) -> Option<TopicIds> {
+) -> Option<Described> {
     let names: Vec<_> = topics
         .into_iter()
         .filter_map(|topic| CString::new(&**topic).ok())
         .collect();
     if names.is_empty() || !consumer.context().has_controller.load(Relaxed) {
-        return Some(TopicIds::new());
+        return Some(Described::default());
     }
     let mut pointers: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
-    let client = consumer.client().native_ptr();
-    // SAFETY: the client is alive, and the collection copies the names. The event, the collection and the queue are
-    // ours, and each is destroyed after its last use.
-    unsafe {
-        let queue = native::rd_kafka_queue_new(client);
+    // SAFETY: the collection copies the names, and the request copies the collection.
+    let send = |client, queue| unsafe {
         let collection =
             native::rd_kafka_TopicCollection_of_topic_names(pointers.as_mut_ptr(), pointers.len());
         native::rd_kafka_DescribeTopics(client, collection, std::ptr::null(), queue);
-        let event = native::rd_kafka_queue_poll(queue, TIMEOUT.as_millis() as i32);
-        let mut ids = None;
-        if !event.is_null() {
-            ids = read_ids(event);
-            native::rd_kafka_event_destroy(event);
-        }
         native::rd_kafka_TopicCollection_destroy(collection);
-        native::rd_kafka_queue_destroy(queue);
-        ids
-    }
+    };
+    // SAFETY: the event is the answer to that request.
+    let read = |event| unsafe { read_descriptions(event) };
+    admin::request(consumer, send, read)
 }
 
-/// None if the request failed.
-///
 /// # Safety
 /// `event` is a live answer to `rd_kafka_DescribeTopics`.
-unsafe fn read_ids(event: *mut native::rd_kafka_event_t) -> Option<TopicIds> {
+unsafe fn read_descriptions(event: *mut native::rd_kafka_event_t) -> Described {
+    let mut described = Described::default();
     // SAFETY: all that is read belongs to the event, and the array has `count` descriptions.
     unsafe {
-        if native::rd_kafka_event_error(event) as i32 != 0 {
-            return None;
-        }
         let result = native::rd_kafka_event_DescribeTopics_result(event);
         let mut count = 0;
         let descriptions = native::rd_kafka_DescribeTopics_result_topics(result, &mut count);
-        let mut ids = TopicIds::new();
         for index in 0..count {
             let topic = *descriptions.add(index);
-            let Some(id) = native::rd_kafka_TopicDescription_topic_id(topic).as_ref() else {
-                continue;
-            };
-            let high = native::rd_kafka_Uuid_most_significant_bits(id);
-            let low = native::rd_kafka_Uuid_least_significant_bits(id);
             let name = CStr::from_ptr(native::rd_kafka_TopicDescription_name(topic));
-            // An id of zero means that the topic has none.
-            if (high, low) != (0, 0)
-                && let Ok(name) = name.to_str()
-            {
-                ids.insert(name.into(), format!("{high:016x}{low:016x}"));
+            let name: Arc<str> = name.to_string_lossy().into();
+            // With no error this is null, whose code is "no error".
+            let error = native::rd_kafka_TopicDescription_error(topic);
+            let code = Code::from(native::rd_kafka_error_code(error));
+            if code == Code::UnknownTopicOrPartition {
+                described.missing.insert(name);
+            } else if code == Code::TopicAuthorizationFailed {
+                described.denied.insert(name);
+            } else if let Some(id) = native::rd_kafka_TopicDescription_topic_id(topic).as_ref() {
+                let high = native::rd_kafka_Uuid_most_significant_bits(id);
+                let low = native::rd_kafka_Uuid_least_significant_bits(id);
+                // An id of zero means that the topic has none.
+                if (high, low) != (0, 0) {
+                    described.ids.insert(name, format!("{high:016x}{low:016x}"));
+                }
             }
         }
-        Some(ids)
     }
+    described
 }

@@ -1,10 +1,9 @@
-//! Finds the topics that the config names, now and as they appear.
+//! Finds the topics that the config names.
 //!
 //! Patterns are matched here, not by librdkafka, whose dialect has no `\d` or `\w` and so differs from that of routes.
 
-use super::consumer::{Consumer, TIMEOUT};
+use super::consumer::Consumer;
 use super::topic_ids;
-use crossbeam_channel::{RecvTimeoutError, Sender};
 use rdkafka::consumer::Consumer as _;
 use rdkafka::error::KafkaResult;
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,7 +12,6 @@ use std::time::Duration;
 use wasmhouse_core::config::TopicMatch;
 use wasmhouse_core::record::Partition;
 
-const LIST_EVERY: Duration = Duration::from_secs(5);
 /// Kafka's own topics, which are never read.
 const INTERNAL: [&str; 3] = [
     "__consumer_offsets",
@@ -65,60 +63,4 @@ pub fn subscribe(consumer: &Consumer, topics: &BTreeSet<Arc<str>>) -> KafkaResul
     }
     let names: Vec<&str> = topics.iter().map(|topic| &**topic).collect();
     consumer.subscribe(&names)
-}
-
-/// A thread that subscribes to wanted topics as they are created, until this is dropped.
-pub struct TopicWatcher {
-    _stop_on_drop: Sender<()>,
-}
-
-impl TopicWatcher {
-    pub fn start(
-        consumer: Arc<Consumer>,
-        wanted: Vec<TopicMatch>,
-        mut subscribed: BTreeSet<Arc<str>>,
-    ) -> std::io::Result<Self> {
-        let (sender, stopped) = crossbeam_channel::bounded(0);
-        let watch = move || {
-            while may_grow(&wanted, &subscribed) {
-                if stopped.recv_timeout(LIST_EVERY) != Err(RecvTimeoutError::Timeout) {
-                    return;
-                }
-                // If Kafka does not answer, the next round tries again.
-                let _ = subscribe_to_new(&consumer, &wanted, &mut subscribed);
-            }
-        };
-        std::thread::Builder::new()
-            .name("topics".into())
-            .spawn(watch)?;
-        Ok(Self {
-            _stop_on_drop: sender,
-        })
-    }
-}
-
-/// Whether a topic that is created later could be wanted.
-fn may_grow(wanted: &[TopicMatch], subscribed: &BTreeSet<Arc<str>>) -> bool {
-    wanted.iter().any(|wanted| match wanted {
-        TopicMatch::Name(name) => !subscribed.contains(&**name),
-        TopicMatch::Pattern(_) => true,
-    })
-}
-
-fn subscribe_to_new(
-    consumer: &Consumer,
-    wanted: &[TopicMatch],
-    subscribed: &mut BTreeSet<Arc<str>>,
-) -> KafkaResult<()> {
-    let found = names(&partitions(consumer, wanted, TIMEOUT)?);
-    if found.is_subset(subscribed) {
-        return Ok(());
-    }
-    let all = subscribed.union(&found).cloned().collect();
-    subscribe(consumer, &all)?;
-    for topic in found.difference(subscribed) {
-        tracing::info!("found the topic {topic}");
-    }
-    *subscribed = all;
-    Ok(())
 }

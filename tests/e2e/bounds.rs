@@ -11,7 +11,8 @@ const MERGE_TREE: &str =
     "ENGINE = MergeTree ORDER BY id SETTINGS non_replicated_deduplication_window = 1000";
 const SHORT_SESSION: &str =
     "kafka.properties = { 'session.timeout.ms' = 2000, 'heartbeat.interval.ms' = 500 }";
-const INSERT: &str = ".t (id";
+/// In the URL of an insert of rows into `t`.
+const INSERT: &str = ".t %28id";
 
 /// 2,000 records, of which the table refuses every other one.
 fn half_refused() -> Case {
@@ -116,10 +117,10 @@ fn a_record_that_would_grow_past_the_limit_is_a_dead_letter() {
 fn small_records_whose_rows_exceed_the_whole_budget_are_all_stored_once() {
     for delivery in DELIVERIES {
         let case = Case::with_table(&format!(
-            "(id Int64, tags Array(FixedString(5000))) {MERGE_TREE}"
+            "(id Int64, tags Array(FixedString(250))) {MERGE_TREE}"
         ));
         let topic = case.topic("t", 3);
-        kafka::produce(&topic, (0..200).map(|id| empty_strings(id, 100).keyed(id)));
+        kafka::produce(&topic, (0..200).map(|id| empty_strings(id, 2000).keyed(id)));
         case.configure_kafka(&format!(
             "delivery = '{delivery}'\nlimits.in_flight = '64MiB'"
         ));
@@ -130,7 +131,7 @@ fn small_records_whose_rows_exceed_the_whole_budget_are_all_stored_once() {
         );
         assert_eq!(
             case.sql("SELECT count(), uniqExact(id), sum(tags.size0) FROM t"),
-            "200\t200\t20000"
+            "200\t200\t400000"
         );
         assert_eq!(case.committed(&topic, 3), 200);
     }
@@ -148,11 +149,7 @@ fn a_replay_keeps_to_max_rows() {
     case.run(&["dead-letters", "replay", "--clickhouse", &proxy.url])
         .ok();
     assert_eq!(case.sql("SELECT count(), uniqExact(id) FROM t"), "25\t25");
-    let statements = proxy.statements();
-    let pages = statements
-        .iter()
-        .filter(|sql| sql.contains(INSERT) && !sql.contains("SELECT"));
-    assert_eq!(pages.count(), 3, "{statements:#?}");
+    assert_eq!(proxy.count(INSERT), 3);
 }
 
 #[test]

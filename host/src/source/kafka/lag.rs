@@ -83,23 +83,23 @@ impl Lag {
         Ok(measurements)
     }
 
-    /// Fails if neither a leader nor the broker that is asked for the list of topics answers.
+    /// Fails if no leader answers, and two requests for the list of topics fail too.
     fn extents(&mut self) -> KafkaResult<Extents> {
         let is_listing_due = self.next_listing <= Instant::now() || self.by_leader.is_empty();
-        let listed = if is_listing_due { self.list() } else { Ok(()) };
+        let is_just_listed = is_listing_due && self.list().is_ok();
         let extents = self.ask_leaders();
         if extents.values().any(Result::is_err) {
             // A leader may have changed, or a topic may have been deleted.
             self.next_listing = Instant::now();
         }
-        if extents.values().any(Result::is_ok) {
+        if is_just_listed || extents.values().any(Result::is_ok) {
             return Ok(extents);
         }
-        if !is_listing_due {
+        // A request that went to a broker just as it died waits there until its timeout. The next goes to another.
+        if is_listing_due || self.list().is_err() {
             self.list()?;
-            return Ok(self.ask_leaders());
         }
-        listed.map(|()| extents)
+        Ok(self.ask_leaders())
     }
 
     /// After an error, the earlier list stays.

@@ -5,7 +5,6 @@ mod health;
 mod many_topics;
 
 use serde_json::json;
-use std::path::Path;
 use wasmhouse_tests::browser::Screen;
 use wasmhouse_tests::case::Case;
 use wasmhouse_tests::cdc::{Event, json_lines};
@@ -114,7 +113,6 @@ fn the_page_shows_in_a_browser_what_is_wrong_and_keeps_records_as_text() {
     let mut browser = run.page.open(Screen::DESKTOP);
     let document = browser.eval("document.documentElement.outerHTML");
     let document = document.as_str().unwrap();
-    browser.screenshot(&Path::new(env!("CARGO_TARGET_TMPDIR")).join("status.png"));
     assert!(browser.console.is_empty(), "{:?}", browser.console);
     let report = run.page.report();
     let generation = run

@@ -91,6 +91,9 @@ fn the_one_blocked_topic_among_200_is_found_on_a_phone() {
 }
 
 fn assert_worst_is_first_and_fits_the_screen(browser: &mut Browser) {
+    browser.resize(Screen::DESKTOP);
+    screenshot(browser, "status-desktop.png");
+    browser.resize(Screen::PHONE);
     screenshot(browser, "status-phone.png");
     assert_eq!(
         browser.texts("#topics tbody tr:first-child td"),
@@ -137,7 +140,7 @@ fn assert_like_notices_are_summed_up(browser: &mut Browser) {
         format!("{BLOCKED} is stalled"),
     ];
     assert_eq!(browser.texts("#troubles h3"), titles);
-    screenshot(browser, "status-desktop.png");
+    assert_eq!(browser.texts(NAMES)[0], BLOCKED, "it has the largest lag");
     browser.resize(Screen::PHONE);
     screenshot(browser, "status-phone-paused.png");
     assert!(browser.texts("#troubles h4").is_empty());

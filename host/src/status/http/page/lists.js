@@ -1,7 +1,7 @@
 // Draws the lists that can be long: topics, tables and causes of dead letters. Each has the worst first.
 
 /**
- * @import {Cause, Report, Table, Topic} from "./report.js"
+ * @import {Cause, Condition, Report, Table, Topic} from "./report.js"
  * @import {Column, Content} from "./elements.js"
  */
 
@@ -12,20 +12,23 @@ import { changeView, passesFilter, view } from "./view.js";
 /** A list is cut after this many rows, until the user asks for all. */
 const MAX_ROWS = { topics: 25, tables: 10, causes: 20 };
 
-/** Each state with its colour, from the worst to the best. */
+/** Each state's colour. */
 const MOODS = new Map([
   ["paused", "bad"],
   ["stalled", "bad"],
   ["retrying", "warn"],
   ["behind", "warn"],
-  ["waiting", "faint"],
   ["flowing", "good"],
   ["fine", "good"],
+  ["waiting", "faint"],
   ["idle", "faint"],
 ]);
 
-/** @type {(state: string) => number} */
-const rank = (state) => [...MOODS.keys()].indexOf(state);
+/**
+ * The worst is lowest. Paused and stalled topics both store nothing, so between them the lag decides.
+ * @type {Record<Condition, number>}
+ */
+const RANKS = { paused: 0, stalled: 0, retrying: 1, behind: 2, fine: 3 };
 
 /** @type {(state: string) => HTMLElement} */
 const statePill = (state) => pill(MOODS.get(state) ?? "", state);
@@ -59,7 +62,7 @@ const byLag = (first, second) => (second.lag ?? 0) - (first.lag ?? 0);
  * @type {Order}
  */
 const worstFirst = (first, second) =>
-  rank(first.condition) - rank(second.condition) || byLag(first, second) || second.dead_letters - first.dead_letters;
+  RANKS[first.condition] - RANKS[second.condition] || byLag(first, second) || second.dead_letters - first.dead_letters;
 
 /** @type {Map<string, Order>} */
 const ORDERS = new Map([
@@ -136,8 +139,9 @@ export const drawTopics = ({ topics, samples, sample_seconds }) => {
   const topLag = highest(items.map((topic) => topic.lags));
   const topRate = highest(items.map((topic) => topic.rates));
   const count = counted(topics.length, "topic");
+  const charts = element("span", "wide", `· charts show the last ${(samples * sample_seconds) / 60} minutes`);
   const listed = items.length === topics.length ? count : `${whole.format(items.length)} of ${count}`;
-  show("window", listed, element("span", "wide", `with the last ${(samples * sample_seconds) / 60} minutes`));
+  show("window", listed, charts);
   showList("topics", {
     items,
     columns: [
@@ -167,7 +171,7 @@ export const drawTopics = ({ topics, samples, sample_seconds }) => {
 /** @type {(report: Report) => void} */
 export const drawTables = ({ tables }) => {
   const items = tables.filter(({ name, condition }) => passesFilter(name, condition));
-  items.sort((first, second) => rank(first.condition) - rank(second.condition));
+  items.sort((first, second) => RANKS[first.condition] - RANKS[second.condition]);
   showList("tables", {
     items,
     columns: [

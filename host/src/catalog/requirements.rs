@@ -42,7 +42,9 @@ impl Requirements {
             return Err(Problem::new(
                 format!("{name} holds one shard's rows of another table"),
                 "send the topic to another table with a [[route]]",
-            ));
+            )
+            .with_code("shard-table")
+            .in_table(name));
         }
         if !self.are_strict() {
             return Ok(());
@@ -84,7 +86,8 @@ impl Requirements {
             return Err(Problem::new(
                 format!("the quorum is {quorum}, and {stored} is on {servers}"),
                 "add replicas, or lower `quorum` under [clickhouse]",
-            ));
+            )
+            .with_code("too-few-replicas"));
         }
         Ok(())
     }

@@ -156,10 +156,14 @@ impl Tables {
             table = self.migrate(sample, routed, ddl)?;
         }
         let Some(table) = table else {
-            return Err(Refusal::Pause(Problem::new(
-                format!("{name} was created, but cannot be seen"),
-                "grant the user SHOW TABLES on it",
-            )));
+            return Err(Refusal::Pause(
+                Problem::new(
+                    format!("{name} was created, but cannot be seen"),
+                    "grant the user SHOW TABLES on it",
+                )
+                .with_code("hidden-table")
+                .in_table(name),
+            ));
         };
         self.requirements.require_safe(name)?;
         for warning in advice::warnings(&table, sample) {
@@ -252,7 +256,9 @@ impl Tables {
                     "{name} cannot be created: its rows would go to {on_shards}, which is another table"
                 ),
                 "send the topic to a table of another name with a [[route]]",
-            ));
+            )
+            .with_code("cannot-create")
+            .in_table(name));
         }
         self.catalog
             .block_on(client.require_creatable(name, &topology))

@@ -77,7 +77,7 @@ pub async fn find_bad(
     }
     Some(BadRecords {
         indexes,
-        problem: Problem::new(text, &problem.help),
+        problem: problem.reworded(text, &problem.help),
     })
 }
 

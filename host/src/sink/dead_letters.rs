@@ -39,7 +39,8 @@ pub async fn insert(context: &BatchContext, letters: &StagedInsert) {
     let body = Body::new(&letters.rows_of(0..letters.items.len()), &RowOrder::Free);
     let insert = || async {
         let Some(body) = &body else {
-            let damaged = Problem::new("the letters in a staged batch are damaged", "");
+            let damaged = Problem::new("the letters in a staged batch are damaged", "")
+                .with_code("damaged-batch");
             return Err(Error::of_ours(damaged));
         };
         let insert = Insert {

@@ -244,6 +244,8 @@ fn too_large(table: &Table) -> Problem {
         ),
         "raise `in_flight` under [limits], use narrower types, or split the record in a plugin",
     )
+    .with_code("rows-too-large")
+    .in_table(&table.name)
 }
 
 /// Whether a row has no fields of the source but those of its key. Fields such as `__deleted` are added on the way.

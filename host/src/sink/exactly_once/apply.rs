@@ -192,10 +192,10 @@ impl Destination for Applier<'_> {
                 piece.insert.table, cause.problem.text
             );
             self.context
-                .pause_and_wait(Problem::new(
-                    text,
-                    "loosen the table until it takes the row",
-                ))
+                .pause_and_wait(
+                    Problem::new(text, "loosen the table until it takes the row")
+                        .with_code("refused-row"),
+                )
                 .await;
             if let Answer::Stored = self.insert(piece).await {
                 return Discarded::NotNeeded;

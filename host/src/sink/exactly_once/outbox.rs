@@ -163,6 +163,7 @@ impl OutboxTable {
                 "give every instance the same ClickHouse and database, or a replicated outbox. If it is gone for good, \
                  stop the group and reset its offsets to before the rows that are missing",
             )
+            .with_code("missing-batch")
         };
         let unreadable = |error: Error| {
             let mut problem = absent(&format!("which cannot be read: {}", error.problem.text));

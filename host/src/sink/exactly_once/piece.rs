@@ -130,10 +130,13 @@ impl StagedPiece {
             return Ok(Body::as_rows(&self.rows()));
         };
         Body::new(&self.rows(), order).ok_or_else(|| {
-            Error::of_ours(Problem::new(
-                format!("its rows in the batch {} are damaged", self.batch),
-                "stop the group and reset its offsets to before those rows",
-            ))
+            Error::of_ours(
+                Problem::new(
+                    format!("its rows in the batch {} are damaged", self.batch),
+                    "stop the group and reset its offsets to before those rows",
+                )
+                .with_code("damaged-batch"),
+            )
         })
     }
 

@@ -75,7 +75,7 @@ impl TableDefinition {
         let key = sample.key_fields();
         if let Some(reason) = reason_to_refuse(sample, schema, &key) {
             let text = format!("{name} cannot be created: {reason}");
-            return Err(Problem::new(text, "create it by hand"));
+            return Err(Problem::new(text, "create it by hand").with_code("cannot-create"));
         }
 
         let design = if key.is_empty() { &LOG } else { &MIRROR };

@@ -161,7 +161,11 @@ impl<'a> DedupCheck<'a> {
             "{table} cannot be written exactly once: {}",
             reasons.join("; ")
         );
-        Some(Problem::new(text, fixes.join(";\n")))
+        Some(
+            Problem::new(text, fixes.join(";\n"))
+                .with_code("no-deduplication")
+                .in_table(table),
+        )
     }
 }
 

@@ -3,7 +3,7 @@
 //! The test below runs each target on seeded mutations of its samples. The crate in `fuzz/` runs them under libFuzzer.
 
 use crate::config::{Format, OutOfRange};
-use crate::decode::{Decoder, Language, Lookup, Miss, Prefixes, Registered, SchemaId};
+use crate::decode::{Decoder, Language, Lookup, Miss, Prefixes, Registered, SchemaId, Subject};
 use crate::encode::native::{Body, RowOrder};
 use crate::encode::{RowEncoder, Rules, Stamp, binary};
 use crate::formats::letters;
@@ -232,9 +232,9 @@ pub const RECORD: Target = Target {
 };
 
 fn check_decoded(value: &[u8], registry: Option<Arc<dyn Lookup>>) {
-    let (flow, _) = Decoder::new(Format::Auto, 1 << 16, registry)
+    let decoded = Decoder::new(Format::Auto, 1 << 16, registry)
         .decode(&chunk_of(value), &TableName::new("a", "b"));
-    for group in flow.groups {
+    for group in decoded.flow.groups {
         assert!(json::validate(group.values.get(0)).is_ok(), "{group:?}");
         assert!(json::validate(group.keys.get(0)).is_ok(), "{group:?}");
     }
@@ -267,6 +267,7 @@ pub const FRAMED: Target = Target {
         texts(&[
             &format!("0{avro}|\x02\x02k\x02\x02\x02j\x04\x05\0\0"),
             "1syntax='proto3';message M{map<int32,M> a=1;repeated double b=2;}|\0\n\x04\x08\x01\x12\0",
+            "1edition='2023';option features={field_presence:IMPLICIT};message M{int32 a=1;M b=2[features.message_encoding=DELIMITED];}|\0\x13\x08\x01\x14",
             r##"2{"type":"object","properties":{"a":{"oneOf":[{"type":"null"},{"$ref":"#"}]}}}|{"a":null}"##,
         ])
     },
@@ -276,7 +277,7 @@ pub const FRAMED: Target = Target {
 struct OneSchema(Arc<Registered>);
 
 impl Lookup for OneSchema {
-    fn schema(&self, _: SchemaId) -> Result<Arc<Registered>, Miss> {
+    fn schema(&self, _: SchemaId, _: Subject<'_>) -> Result<Arc<Registered>, Miss> {
         Ok(self.0.clone())
     }
 }

@@ -1,6 +1,8 @@
 //! Sends a request to the registry's servers, and sorts the answer by what can be done about it.
 
 use super::agent;
+use super::failure::Failure;
+use super::oauth::Tokens;
 use crate::https;
 use base64::prelude::*;
 use secrecy::ExposeSecret;
@@ -8,7 +10,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use std::ops::RangeInclusive;
 use ureq::http::header::{ACCEPT, AUTHORIZATION};
-use ureq::http::{HeaderValue, StatusCode};
+use ureq::http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use wasmhouse_core::config;
 use wasmhouse_core::problem::{Problem, Usage};
 
@@ -17,26 +19,29 @@ const MAX_ANSWER_BYTES: u64 = 16 << 20;
 /// The registry's codes for a subject, a version and a schema that it does not have.
 const NOT_FOUND: RangeInclusive<u32> = 40401..=40403;
 
-#[derive(Debug)]
-pub enum Failure {
-    /// The registry itself says that it does not have what was asked for.
-    NotFound,
-    /// An outage, which may end by itself.
-    Down(String),
-    /// Asking again will not help: the credentials or the URL are wrong.
-    Refused(String),
-}
-
 pub struct Api {
     agent: ureq::Agent,
     urls: Vec<String>,
-    authorization: Option<HeaderValue>,
+    /// For every request.
+    headers: HeaderMap,
+    tokens: Option<Tokens>,
 }
 
 impl Api {
     pub fn new(config: &config::Registry) -> Result<Self, Usage> {
+        let mut headers = configured_headers(config)?;
+        if let Some(authorization) = authorization(config)? {
+            headers.insert(AUTHORIZATION, authorization);
+        }
+        if config.oauth.is_some() && headers.contains_key(AUTHORIZATION) {
+            return Err(Usage::new(
+                "[registry] has both `oauth` and other credentials",
+                "keep one of `oauth`, `token` and `user`",
+            ));
+        }
         Ok(Self {
-            authorization: authorization(config)?,
+            headers,
+            tokens: config.oauth.as_ref().map(Tokens::new).transpose()?,
             agent: agent::new(https::connector(&config.tls, "registry")?),
             urls: config.url.urls.clone(),
         })
@@ -49,9 +54,13 @@ impl Api {
 
     pub fn unusable(&self, reason: &str) -> Problem {
         let location = self.location();
+        let keys = match self.tokens {
+            Some(_) => "`url`, `oauth`, `headers` and `tls`",
+            None => "`url`, `user`, `password`, `token` and `tls`",
+        };
         Problem::new(
             format!("cannot use the schema registry at {location}: {reason}"),
-            "check that it is running, and `url`, `user`, `password`, `token` and `tls` under [registry]",
+            format!("check that it is running, and {keys} under [registry]"),
         )
         .with_code("registry-unusable")
     }
@@ -69,15 +78,54 @@ impl Api {
     }
 
     fn request<T: DeserializeOwned>(&self, url: &str) -> Result<T, Failure> {
-        let mut request = self.agent.get(url).header(ACCEPT, MEDIA_TYPES);
-        if let Some(authorization) = &self.authorization {
-            request = request.header(AUTHORIZATION, authorization);
+        let Some(tokens) = &self.tokens else {
+            return self.send(url, None);
+        };
+        if let Some(token) = tokens.last() {
+            match self.send(url, Some(token)) {
+                // The token may have expired.
+                Err(Failure::Refused(_)) => {}
+                answer => return answer,
+            }
         }
-        let mut response = request.call().map_err(failure)?;
+        self.send(url, Some(tokens.renew(&self.agent)?))
+    }
+
+    fn send<T: DeserializeOwned>(
+        &self,
+        url: &str,
+        token: Option<HeaderValue>,
+    ) -> Result<T, Failure> {
+        let mut request = self.agent.get(url).header(ACCEPT, MEDIA_TYPES);
+        for (name, value) in &self.headers {
+            request = request.header(name, value);
+        }
+        if let Some(token) = token {
+            request = request.header(AUTHORIZATION, token);
+        }
+        let mut response = request.call()?;
         let body = response.body_mut().with_config().limit(MAX_ANSWER_BYTES);
-        let body = body.read_to_vec().map_err(failure)?;
+        let body = body.read_to_vec()?;
         parse(response.status(), &body)
     }
+}
+
+fn configured_headers(config: &config::Registry) -> Result<HeaderMap, Usage> {
+    let mut headers = HeaderMap::new();
+    for (name, value) in &config.headers {
+        let (Ok(name), Ok(mut value)) = (
+            HeaderName::try_from(name),
+            HeaderValue::try_from(value.expose()),
+        ) else {
+            return Err(Usage::new(
+                format!("{name:?} in `headers` under [registry] is no valid HTTP header"),
+                "remove spaces from its name, and control characters from its value",
+            ));
+        };
+        value.set_sensitive(true);
+        headers.insert(name, value);
+    }
+    Ok(headers)
 }
 
 /// A bearer token if the config has one, and else the user and password.
@@ -103,22 +151,13 @@ fn authorization(config: &config::Registry) -> Result<Option<HeaderValue>, Usage
     Ok(Some(value))
 }
 
-fn failure(error: ureq::Error) -> Failure {
-    match error {
-        // The request could not be built, so nothing was sent.
-        ureq::Error::Http(cause) => Failure::Refused(cause.to_string()),
-        other => Failure::Down(agent::reason(&other)),
-    }
-}
-
 fn parse<T: DeserializeOwned>(status: StatusCode, body: &[u8]) -> Result<T, Failure> {
     match status.as_u16() {
         200 => serde_json::from_slice(body)
             .map_err(|_| Failure::Refused("its answer is not a registry's".into())),
-        // Any other 404 means a wrong URL, which must not turn every record into a dead letter.
         404 if says_not_found(body) => Err(Failure::NotFound),
-        408 | 429 | 500.. => Err(Failure::Down(format!("it answered {status}"))),
-        _ => Err(Failure::Refused(format!("it answered {status}"))),
+        404 => Err(Failure::NoSuchPath),
+        _ => Err(Failure::of_status(status)),
     }
 }
 
@@ -159,8 +198,8 @@ mod tests {
         302  => Err(Refused("it answered 302 Found"))
         401 {"error_code":40101} => Err(Refused("it answered 401 Unauthorized"))
         404 {"error_code":40403} => Err(NotFound)
-        404 {"error_code":404} => Err(Refused("it answered 404 Not Found"))
-        404 <html> => Err(Refused("it answered 404 Not Found"))
+        404 {"error_code":404} => Err(NoSuchPath)
+        404 <html> => Err(NoSuchPath)
         408  => Err(Down("it answered 408 Request Timeout"))
         429  => Err(Down("it answered 429 Too Many Requests"))
         503  => Err(Down("it answered 503 Service Unavailable"))

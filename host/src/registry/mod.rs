@@ -2,7 +2,9 @@
 
 mod agent;
 mod api;
+mod failure;
 mod lookup;
+mod oauth;
 #[cfg(test)]
 mod tests;
 #[cfg(test)]

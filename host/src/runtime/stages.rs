@@ -110,6 +110,7 @@ impl Stages {
             routes: self.routes.clone(),
             identity: self.identity.clone(),
             tables,
+            tombstones: Arc::default(),
         }
     }
 

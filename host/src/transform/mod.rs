@@ -6,6 +6,8 @@ mod encoded_rows;
 mod encoding;
 mod samples;
 mod truncate;
+mod unread;
+mod upstream;
 mod worker;
 
 pub use attempt::Attempt;

@@ -3,13 +3,15 @@
 use super::attempt::{Attempt, HaltAt};
 use super::encoding::{Encoding, EncodingPolicy, Target};
 use super::samples::Samples;
+use super::unread;
+use super::upstream::{self, Tombstones};
 use crate::catalog::{Catalog, Ddl, Identity, MaxAge, Refusal, Routes, Tables};
 use crate::registry::Registry;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 use wasmhouse_core::config::Format;
-use wasmhouse_core::decode::Decoder;
+use wasmhouse_core::decode::{DecodedChunk, Decoder};
 use wasmhouse_core::formats::table_format;
 use wasmhouse_core::record::{Chunk, Stage, TableName};
 use wasmhouse_core::schema::Table;
@@ -38,6 +40,7 @@ pub struct WorkerTemplate {
     pub routes: Arc<Routes>,
     pub identity: Arc<Identity>,
     pub tables: Tables,
+    pub tombstones: Arc<Tombstones>,
 }
 
 impl WorkerTemplate {
@@ -52,6 +55,7 @@ impl WorkerTemplate {
             routes: self.routes.clone(),
             identity: self.identity.clone(),
             tables: self.tables.clone(),
+            tombstones: self.tombstones.clone(),
         })
     }
 }
@@ -65,6 +69,7 @@ pub struct Worker {
     routes: Arc<Routes>,
     identity: Arc<Identity>,
     tables: Tables,
+    tombstones: Arc<Tombstones>,
 }
 
 /// The tables as the chain was shown them. None for one that did not exist, or could not be read.
@@ -99,6 +104,10 @@ impl Worker {
             if may_restart && self.has_changed(&shown, MaxAge::Usual, ddl) {
                 continue;
             }
+            let warning =
+                self.tombstones
+                    .watch(chunk, generation, &routed.table, &attempt.flow, &targets);
+            attempt.notes.warnings.extend(warning);
             let encoding = Encoding {
                 chunk,
                 generation,
@@ -126,7 +135,11 @@ impl Worker {
         max_traps: usize,
         ddl: &Ddl,
     ) -> (Attempt, Shown) {
-        let (flow, undecoded) = self.decoder.decode(chunk, &routed.table);
+        let DecodedChunk {
+            flow,
+            stopped,
+            findings,
+        } = self.decoder.decode(chunk, &routed.table);
         let mut shown = Shown::new();
         let mut show = |name: &TableName| {
             let read = || {
@@ -145,19 +158,26 @@ impl Worker {
             max_traps,
             cut: None,
         };
-        let flow = self.chain.run(generation, flow, &mut context);
+        let mut flow = self.chain.run(generation, flow, &mut context);
         let gave_up = context.max_traps == 0;
-        let halt = context.cut.or(undecoded);
+        let halt = context.cut.or(stopped);
         // The last plugin may have named tables that no plugin was shown. A change of those counts too.
         for group in &flow.groups {
             show(&group.shape.table);
         }
-        let attempt = Attempt {
+        // A table that cannot be read just now is not a missing one.
+        let exists =
+            |name: &TableName| !matches!(self.tables.get(name, MaxAge::Usual, ddl), Ok(None));
+        unread::fail_where_keys_matter(&mut flow, &findings.unread_keys, exists);
+        let mut attempt = Attempt {
             flow,
             halt: halt.map(|(origin, problem)| HaltAt { origin, problem }),
             gave_up,
             ..Attempt::default()
         };
+        let topic = &chunk.partition.topic;
+        unread::note_unknown_fields(findings.unknown_fields, topic, &mut attempt.notes);
+        upstream::note_doubtful_nulls(&attempt.flow, topic, &mut attempt.notes);
         (attempt, shown)
     }
 

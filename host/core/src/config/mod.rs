@@ -25,6 +25,6 @@ pub use plugin::{Code, OnFailure, PluginSpec, to_json};
 pub use quorum::Quorum;
 pub use sections::{
     Batch, ClickHouse, Config, DEFAULT_FILE, Decimals, Delivery, Evolve, Format, Http, Kafka,
-    Limits, OutOfRange, Registry, Route, Tables, Tls, Truncates,
+    Limits, OAuth, OutOfRange, Registry, Route, Tables, Tls, Truncates,
 };
 pub use variables::VARIABLE;

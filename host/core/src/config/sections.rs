@@ -179,8 +179,25 @@ pub struct Registry {
     /// A bearer token, in place of a user and a password.
     #[serde(default, deserialize_with = "forms::secret")]
     pub token: Option<SecretString>,
+    /// Where to get bearer tokens, in place of a fixed one.
+    pub oauth: Option<OAuth>,
+    /// Sent with every request.
+    #[serde(default, deserialize_with = "forms::settings")]
+    pub headers: BTreeMap<String, Setting>,
     #[serde(default)]
     pub tls: Tls,
+}
+
+/// OAuth's client credentials grant.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct OAuth {
+    /// The token endpoint.
+    pub url: String,
+    pub client_id: String,
+    #[serde(deserialize_with = "forms::secret")]
+    pub client_secret: Option<SecretString>,
+    pub scope: Option<String>,
 }
 
 /// Paths of PEM files. [`Config::parse`] resolves them against the folder of the config.

@@ -12,6 +12,8 @@ pub struct Decoded<'a> {
     pub schema: Option<Arc<CachedSchema>>,
     /// Valid JSON, or empty for a null key or value.
     pub json: Cow<'a, str>,
+    /// How many Protobuf fields were left out because the schema lacks them.
+    pub unknown_fields: u64,
 }
 
 impl<'a> Decoded<'a> {
@@ -20,6 +22,16 @@ impl<'a> Decoded<'a> {
         Self {
             schema: None,
             json: json.into(),
+            unknown_fields: 0,
+        }
+    }
+
+    /// For JSON that one of our readers has written, whose decimals are digits already.
+    #[inline]
+    pub fn written(json: String, schema: Arc<CachedSchema>) -> Self {
+        Self {
+            schema: Some(schema),
+            ..Self::schemaless(json)
         }
     }
 
@@ -33,6 +45,7 @@ impl<'a> Decoded<'a> {
         Ok(Self {
             schema: Some(schema),
             json,
+            unknown_fields: 0,
         })
     }
 
@@ -40,6 +53,7 @@ impl<'a> Decoded<'a> {
         Decoded {
             schema: self.schema,
             json: self.json.into_owned().into(),
+            unknown_fields: self.unknown_fields,
         }
     }
 }

@@ -3,7 +3,7 @@
 use super::decoded::Decoded;
 use super::framed::{Frame, FramedDecoder};
 use super::json;
-use super::lookup::{Lookup, Miss};
+use super::lookup::{Lookup, Miss, Side, Subject};
 use super::schemas::Schemas;
 use crate::config::Format;
 use crate::problem::Problem;
@@ -12,6 +12,7 @@ use crate::record::{
 };
 use base64::prelude::*;
 use bytesize::ByteSize;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use wasmhouse_values::json::quoted;
 
@@ -21,6 +22,23 @@ pub struct Decoder {
     max_record: usize,
     framed: FramedDecoder,
     pub schemas: Schemas,
+}
+
+#[derive(Default)]
+pub struct DecodedChunk {
+    pub flow: Flow,
+    /// If the registry cannot answer, decoding stops at a record. This is its index, and the reason.
+    pub stopped: Option<(u32, Problem)>,
+    pub findings: Findings,
+}
+
+/// What could not be read in the records that were decoded.
+#[derive(Default)]
+pub struct Findings {
+    /// Why a key is a string though it seems to name a schema, by the index of its record.
+    pub unread_keys: BTreeMap<u32, Problem>,
+    /// How many Protobuf fields were left out because their schema lacks them.
+    pub unknown_fields: u64,
 }
 
 struct DecodedRecord<'a> {
@@ -60,11 +78,9 @@ impl Decoder {
     }
 
     /// Decodes a chunk's records as rows for `table`. It blocks while a new schema is fetched from the registry.
-    ///
-    /// If the registry cannot answer, decoding stops at that record. Its index and the reason are then returned with
-    /// the records before it.
-    pub fn decode(&mut self, chunk: &Chunk, table: &TableName) -> (Flow, Option<(u32, Problem)>) {
-        let mut flow = Flow::default();
+    pub fn decode(&mut self, chunk: &Chunk, table: &TableName) -> DecodedChunk {
+        let mut decoded = DecodedChunk::default();
+        let flow = &mut decoded.flow;
         let mut shape = Shape {
             table: table.clone(),
             key_schema: None,
@@ -78,15 +94,23 @@ impl Decoder {
         let expected_bytes = chunk.packed_size() + records;
         for (origin, entry) in (0..).zip(chunk.entries()) {
             ids.update(chunk.headers(entry));
-            let record = match self.record(chunk, entry, &ids) {
+            let mut unread_key = None;
+            let record = match self.record(chunk, entry, &ids, &mut unread_key) {
                 Ok(record) => record,
-                Err(Miss::Wait(problem)) => return (flow, Some((origin, problem))),
+                Err(Miss::Wait(problem)) => {
+                    decoded.stopped = Some((origin, problem));
+                    break;
+                }
                 Err(Miss::Bad(problem)) => {
                     let stage = Stage::Decode;
                     flow.fail(origin, Cause { stage, problem });
                     continue;
                 }
             };
+            if let Some(problem) = unread_key {
+                decoded.findings.unread_keys.insert(origin, problem);
+            }
+            decoded.findings.unknown_fields += record.value.unknown_fields;
             let key_changed = update_schema(&mut shape.key_schema, &record.key);
             let value_changed = update_schema(&mut shape.value_schema, &record.value);
             if key_changed || value_changed {
@@ -98,14 +122,16 @@ impl Decoder {
             into.keys.push_json(&record.key.json);
             into.values.push_json(&record.value.json);
         }
-        (flow, None)
+        decoded
     }
 
+    /// Sets `unread_key` if the key seems to name a schema, and cannot be read with it.
     fn record<'a>(
         &mut self,
         chunk: &'a Chunk,
         entry: &Entry,
         ids: &SchemaIdHeaders<'_>,
+        unread_key: &mut Option<Problem>,
     ) -> Result<DecodedRecord<'a>, Miss> {
         let key = chunk.key(entry);
         let value = chunk.value(entry);
@@ -120,24 +146,38 @@ impl Decoder {
                 .with_code("too-large"),
             ));
         }
+        let topic = &chunk.partition.topic;
         let key = match key {
-            Some(key) => self.key(key, ids.key)?,
+            Some(key) => self.key(topic, key, ids.key, unread_key)?,
             None => Decoded::default(),
         };
         let value = match value {
-            Some(value) => self.value(value, ids.value)?,
+            Some(value) => self.value(topic, value, ids.value)?,
             None => Decoded::default(),
         };
         Ok(DecodedRecord { key, value })
     }
 
-    /// A key never makes a dead letter. One that cannot be decoded becomes a JSON string: its text, or else its base64.
-    fn key<'a>(&mut self, key: Packed<'a>, id_header: Option<&[u8]>) -> Result<Decoded<'a>, Miss> {
+    /// A key that cannot be decoded becomes a JSON string: its text, or else its base64. A binary number can start just
+    /// as a frame does, so that makes no dead letter here. A later stage knows whether the key matters.
+    fn key<'a>(
+        &mut self,
+        topic: &str,
+        key: Packed<'a>,
+        id_header: Option<&[u8]>,
+        unread: &mut Option<Problem>,
+    ) -> Result<Decoded<'a>, Miss> {
         if key.prefix.is_none()
             && let Some(frame) = Frame::find(key.rest, id_header)
         {
-            match self.framed.decode(&frame, &mut self.schemas) {
-                // A binary number can start just as a frame does.
+            let subject = Subject {
+                topic,
+                side: Side::Key,
+            };
+            match self.framed.decode(&frame, subject, &mut self.schemas) {
+                Err(Miss::Bad(problem)) if self.format == Format::Auto && frame.is_credible() => {
+                    *unread = Some(problem);
+                }
                 Err(Miss::Bad(_)) => {}
                 result => return result,
             }
@@ -155,6 +195,7 @@ impl Decoder {
 
     fn value<'a>(
         &mut self,
+        topic: &str,
         value: Packed<'a>,
         id_header: Option<&[u8]>,
     ) -> Result<Decoded<'a>, Miss> {
@@ -163,7 +204,11 @@ impl Decoder {
                 if value.prefix.is_none()
                     && let Some(frame) = Frame::find(value.rest, id_header)
                 {
-                    return self.framed.decode(&frame, &mut self.schemas);
+                    let subject = Subject {
+                        topic,
+                        side: Side::Value,
+                    };
+                    return self.framed.decode(&frame, subject, &mut self.schemas);
                 }
                 Ok(json::decode(value, &mut self.schemas)?)
             }
@@ -177,10 +222,8 @@ impl Decoder {
         let schema = format!(
             r#"{{"type":"struct","fields":[{{"type":"{connect_type}","field":"value"}}]}}"#
         );
-        Decoded {
-            schema: Some(self.schemas.cached(&schema).expect("this schema is valid")),
-            json: format!(r#"{{"value":{}}}"#, quoted(text)).into(),
-        }
+        let schema = self.schemas.cached(&schema).expect("this schema is valid");
+        Decoded::written(format!(r#"{{"value":{}}}"#, quoted(text)), schema)
     }
 }
 

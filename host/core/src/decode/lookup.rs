@@ -21,7 +21,31 @@ impl fmt::Display for SchemaId {
     }
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Side {
+    Key,
+    Value,
+}
+
+/// Where a schema's ID was found. A registry with contexts can have several schemas of one ID, and tells them apart by
+/// this.
 #[derive(Debug, Clone, Copy)]
+pub struct Subject<'a> {
+    pub topic: &'a str,
+    pub side: Side,
+}
+
+/// The name that Confluent's serializers register a schema under by default.
+impl fmt::Display for Subject<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.side {
+            Side::Key => write!(f, "{}-key", self.topic),
+            Side::Value => write!(f, "{}-value", self.topic),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Language {
     Avro,
     Protobuf,
@@ -29,7 +53,7 @@ pub enum Language {
 }
 
 /// A schema as the registry has it.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq)]
 pub struct Registered {
     pub language: Language,
     pub text: String,
@@ -54,7 +78,7 @@ impl From<Problem> for Miss {
 
 pub trait Lookup: Send + Sync {
     /// Fetches a schema. It may block on the network.
-    fn schema(&self, id: SchemaId) -> Result<Arc<Registered>, Miss>;
+    fn schema(&self, id: SchemaId, subject: Subject<'_>) -> Result<Arc<Registered>, Miss>;
 }
 
 /// A UUID in its usual form, with dashes.

@@ -8,6 +8,8 @@ mod decimal_fields;
 mod decoded;
 mod decoder;
 mod framed;
+#[cfg(test)]
+mod framed_tests;
 mod json;
 mod lookup;
 mod schemas;
@@ -15,7 +17,7 @@ mod schemas;
 mod tests;
 mod wrapper;
 
-pub use decoder::Decoder;
-pub use lookup::{Language, Lookup, Miss, Registered, SchemaId};
+pub use decoder::{DecodedChunk, Decoder, Findings};
+pub use lookup::{Language, Lookup, Miss, Registered, SchemaId, Side, Subject};
 pub use schemas::Schemas;
 pub use wrapper::Prefixes;

@@ -1,6 +1,6 @@
 //! Records that cannot be decoded, beside their messages.
 
-use super::{Decoder, Language, Lookup, Miss, Prefixes, Registered, SchemaId};
+use super::{Decoder, Language, Lookup, Miss, Prefixes, Registered, SchemaId, Subject};
 use crate::config::Format;
 use crate::problem::Problem;
 use crate::record::{Chunk, Flow, Headers, Partition, Record, TableName};
@@ -15,7 +15,7 @@ const FRAME: &[u8] = &[0, 0, 0, 0, 7];
 struct Registry(Result<Arc<Registered>, Miss>);
 
 impl Lookup for Registry {
-    fn schema(&self, _: SchemaId) -> Result<Arc<Registered>, Miss> {
+    fn schema(&self, _: SchemaId, _: Subject<'_>) -> Result<Arc<Registered>, Miss> {
         self.0.clone()
     }
 }
@@ -40,8 +40,9 @@ fn decode(
         };
         chunk.push(&record, 0, [None, prefixes.find(value)]);
     }
-    Decoder::new(Format::Auto, MAX_RECORD, registry)
-        .decode(&chunk, &TableName::new("shop", "orders"))
+    let decoded = Decoder::new(Format::Auto, MAX_RECORD, registry)
+        .decode(&chunk, &TableName::new("shop", "orders"));
+    (decoded.flow, decoded.stopped)
 }
 
 fn refusal_with(registry: Option<Arc<dyn Lookup>>, value: &[u8]) -> String {
@@ -196,8 +197,13 @@ fn protobuf_that_does_not_follow_its_schema_is_refused() {
     the record cannot be read with its schema 7: it names a message that is not there
       help: fix the producer
     ");
-    assert_snapshot!(protobuf("int32 a = 1;", &[0, 0x10, 1]), @r"
-    the record cannot be read with its schema 7: it has a field that the schema lacks
+}
+
+#[test]
+fn a_few_bytes_of_protobuf_cannot_become_endless_messages() {
+    let empty_messages = [&[0], &[0x0a, 0].repeat(100)[..]].concat();
+    assert_snapshot!(protobuf("repeated M m = 1;", &empty_messages), @r"
+    the record cannot be read with its schema 7: once parsed it would be over eight times `record` under [limits]
       help: fix the producer
     ");
 }

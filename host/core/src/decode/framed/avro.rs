@@ -29,6 +29,21 @@ pub fn read(plan: &Plan, bytes: &[u8], max_json: usize) -> Result<String, Fault>
     Ok(reader.out)
 }
 
+/// Whether the whole schema is `bytes`. Confluent's serializers then write them without Avro's length.
+pub fn is_raw(plan: &Plan) -> bool {
+    matches!(plan.root, Node::Bytes(None) | Node::Decimal(None, _))
+}
+
+/// The JSON of a value whose plan [`is_raw`].
+pub fn read_raw(plan: &Plan, bytes: &[u8]) -> Result<String, Fault> {
+    let mut out = String::new();
+    match plan.root {
+        Node::Decimal(_, scale) => output::push_decimal(&mut out, bytes, scale)?,
+        _ => output::push_bytes(&mut out, bytes),
+    }
+    Ok(out)
+}
+
 struct Reader<'a> {
     plan: &'a Plan,
     rest: &'a [u8],

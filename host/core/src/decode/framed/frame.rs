@@ -32,6 +32,12 @@ impl<'a> Frame<'a> {
             },
         })
     }
+
+    /// Whether it is unlikely that plain binary data, such as a number or a UUID, only happens to start like this.
+    /// Registries count their IDs from 1, or from 100,001.
+    pub fn is_credible(&self) -> bool {
+        self.rest_of_header.is_some() || matches!(self.id, SchemaId::Number(1..0x100_0000))
+    }
 }
 
 #[inline]
@@ -40,7 +46,9 @@ fn split_id(bytes: &[u8]) -> Option<(SchemaId, &[u8])> {
     match magic {
         MAGIC_NUMBER => {
             let (id, rest) = rest.split_first_chunk()?;
-            Some((SchemaId::Number(u32::from_be_bytes(*id)), rest))
+            // A registry's IDs are signed and never negative. It would not even recognise a request for a larger one.
+            let id = i32::from_be_bytes(*id).try_into().ok()?;
+            Some((SchemaId::Number(id), rest))
         }
         MAGIC_GUID => {
             let (id, rest) = rest.split_first_chunk()?;

@@ -10,8 +10,12 @@ mod frame;
 mod json_schema;
 mod output;
 mod protobuf;
+mod protobuf_built_in;
+mod protobuf_editions;
+mod protobuf_features;
 mod protobuf_files;
 mod protobuf_schema;
+mod protobuf_size;
 mod readers;
 
 pub use frame::Frame;

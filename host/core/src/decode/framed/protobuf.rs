@@ -2,7 +2,8 @@
 
 use super::budget::TOO_LARGE;
 use super::output::{self, close};
-use super::protobuf_schema::wrapped_field;
+use super::protobuf_schema::{extension_name, is_json, wrapped_field};
+use super::protobuf_size;
 use crate::record::zigzag;
 use prost_reflect::{
     DynamicMessage, FileDescriptor, Kind, MapKey, MessageDescriptor, ReflectMessage, Value,
@@ -43,50 +44,107 @@ pub fn find_message(
     Some(message)
 }
 
-/// The JSON of a record. Fails if that would be over `max_json` bytes.
-pub fn read(message: MessageDescriptor, bytes: &[u8], max_json: usize) -> Result<String, String> {
+pub struct Read {
+    pub json: String,
+    /// How many values had a number that the schema lacks. They have no name, and are left out.
+    pub unknown_fields: u64,
+}
+
+/// Fails if the record's JSON would be over `max_json` bytes.
+pub fn read(message: MessageDescriptor, bytes: &[u8], max_json: usize) -> Result<Read, String> {
+    if protobuf_size::exceeds(&message, bytes, max_json.saturating_mul(2)) {
+        return Err("once parsed it would be over eight times `record` under [limits]".into());
+    }
     let message = DynamicMessage::decode(message, bytes).map_err(|error| error.to_string())?;
     let mut writer = Writer {
         out: String::with_capacity(bytes.len() * 4),
         open: Vec::new(),
         is_in_text: false,
         max_json,
+        unknown_fields: 0,
     };
     writer.fields(&message)?;
     // Lists and maps nest the JSON deeper than the messages are.
     wasmhouse_values::json::validate(&writer.out).map_err(|error| error.to_string())?;
-    Ok(writer.out)
+    Ok(Read {
+        json: writer.out,
+        unknown_fields: writer.unknown_fields,
+    })
 }
 
 struct Writer {
     out: String,
     /// The messages that the current value is inside of.
     open: Vec<MessageDescriptor>,
-    /// Whether this is inside a recursive message that will become a string. Those inside it are not quoted again.
+    /// Whether this is inside a message that will become a string. Those inside it are not quoted again.
     is_in_text: bool,
     max_json: usize,
+    unknown_fields: u64,
 }
 
 impl Writer {
     fn fields(&mut self, message: &DynamicMessage) -> Result<(), Fault> {
-        if message.unknown_fields().next().is_some() {
-            return Err("it has a field that the schema lacks");
-        }
+        self.unknown_fields += message.unknown_fields().count() as u64;
         let descriptor = message.descriptor();
         self.open.push(descriptor.clone());
         self.out.push('{');
         for field in descriptor.fields() {
             push_quoted(&mut self.out, field.name());
             self.out.push(':');
-            if field.supports_presence() && !message.has_field(&field) {
+            // An absent field has its declared default, unless it is a choice of a oneof that was not taken.
+            let has_default = || {
+                field.field_descriptor_proto().default_value.is_some()
+                    && field.containing_oneof().is_none()
+            };
+            if field.supports_presence() && !message.has_field(&field) && !has_default() {
                 self.out.push_str("null");
             } else {
                 self.value(&message.get_field(&field), &field.kind())?;
             }
             self.out.push(',');
         }
+        for extension in descriptor.extensions() {
+            push_quoted(&mut self.out, extension_name(&extension));
+            self.out.push(':');
+            let has_default = extension.field_descriptor_proto().default_value.is_some();
+            if extension.is_list() || has_default || message.has_extension(&extension) {
+                self.value(&message.get_extension(&extension), &extension.kind())?;
+            } else {
+                self.out.push_str("null");
+            }
+            self.out.push(',');
+        }
         close(&mut self.out, '}');
         self.open.pop();
+        Ok(())
+    }
+
+    /// Writes a Struct, a Value or a ListValue as the JSON that it stands for.
+    fn json(&mut self, message: &DynamicMessage) -> Result<(), Fault> {
+        self.unknown_fields += message.unknown_fields().count() as u64;
+        // Each has at most one field that is set.
+        match message.fields().next() {
+            Some((_, Value::EnumNumber(_))) => self.out.push_str("null"),
+            Some((field, value)) => self.value(value, &field.kind())?,
+            None => self.out.push_str(match message.descriptor().name() {
+                "Struct" => "{}",
+                "ListValue" => "[]",
+                _ => "null",
+            }),
+        }
+        Ok(())
+    }
+
+    /// Puts what `write` writes into a string, unless all this is going into one already.
+    fn quoting(&mut self, write: impl FnOnce(&mut Self) -> Result<(), Fault>) -> Result<(), Fault> {
+        if self.is_in_text {
+            return write(self);
+        }
+        let start = self.out.len();
+        self.is_in_text = true;
+        write(self)?;
+        self.is_in_text = false;
+        self.out.split_off(start).write_json(&mut self.out);
         Ok(())
     }
 
@@ -100,13 +158,10 @@ impl Writer {
             "google.type.Date" => push_date(&mut self.out, message),
             "google.type.TimeOfDay" => push_time_of_day(&mut self.out, message)?,
             "confluent.type.Decimal" => push_decimal(&mut self.out, message)?,
+            _ if is_json(&descriptor) => self.quoting(|writer| writer.json(message))?,
             // No Connect schema can describe a message inside itself, so it becomes a string of JSON.
-            _ if self.open.contains(&descriptor) && !self.is_in_text => {
-                let start = self.out.len();
-                self.is_in_text = true;
-                self.fields(message)?;
-                self.is_in_text = false;
-                self.out.split_off(start).write_json(&mut self.out);
+            _ if self.open.contains(&descriptor) => {
+                self.quoting(|writer| writer.fields(message))?
             }
             _ => self.fields(message)?,
         }

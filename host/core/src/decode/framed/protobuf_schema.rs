@@ -2,7 +2,7 @@
 
 use super::budget::Budget;
 use super::connect::{self, required};
-use prost_reflect::{FieldDescriptor, Kind, MapKey, MessageDescriptor};
+use prost_reflect::{ExtensionDescriptor, FieldDescriptor, Kind, MapKey, MessageDescriptor};
 use wasmhouse_values::schema::{Layout, Schema};
 
 /// The field that a wrapper such as `google.protobuf.StringValue` exists to make nullable.
@@ -10,6 +10,25 @@ pub fn wrapped_field(message: &MessageDescriptor) -> Option<FieldDescriptor> {
     message
         .get_field(1)
         .filter(|_| message.parent_file().name() == "google/protobuf/wrappers.proto")
+}
+
+/// Whether it is Struct, Value or ListValue, which stand for a JSON value.
+pub fn is_json(message: &MessageDescriptor) -> bool {
+    matches!(
+        message.full_name(),
+        "google.protobuf.Struct" | "google.protobuf.Value" | "google.protobuf.ListValue"
+    )
+}
+
+/// An extension's name in the row: its own, or its full name if a field or another extension has that too.
+pub fn extension_name(extension: &ExtensionDescriptor) -> &str {
+    let name = extension.name();
+    let message = extension.containing_message();
+    let namesakes = message.extensions().filter(|other| other.name() == name);
+    if namesakes.count() > 1 || message.get_field_by_name(name).is_some() {
+        return extension.full_name();
+    }
+    name
 }
 
 /// One of the parameters that Connect's converter puts in a field's options.
@@ -45,6 +64,10 @@ impl Converter {
         for field in message.fields() {
             fields.push((field.name().to_owned(), self.field(&field)?));
         }
+        for extension in message.extensions() {
+            let name = extension_name(&extension).to_owned();
+            fields.push((name, self.extension(&extension)?));
+        }
         self.open.pop();
         Ok(required(Layout::Struct(fields)).named(message.full_name()))
     }
@@ -65,16 +88,37 @@ impl Converter {
         })
     }
 
+    fn extension(&mut self, extension: &ExtensionDescriptor) -> Result<Schema, String> {
+        self.budget.spend(self.open.len())?;
+        let single = self.of_kind(extension.kind(), &|_| None)?;
+        if extension.is_list() {
+            return Ok(required(Layout::Array(Box::new(single))));
+        }
+        Ok(Schema {
+            optional: true,
+            ..single
+        })
+    }
+
     /// The schema of one of a field's values, whether or not the field is repeated.
     fn single(&mut self, field: &FieldDescriptor) -> Result<Schema, String> {
-        let kind = match field.kind().as_message().and_then(wrapped_field) {
+        self.of_kind(field.kind(), &|name| parameter(field, name))
+    }
+
+    /// `parameter` gives Connect's parameters of the field, by name.
+    fn of_kind(
+        &mut self,
+        kind: Kind,
+        parameter: &dyn Fn(&str) -> Option<String>,
+    ) -> Result<Schema, String> {
+        let kind = match kind.as_message().and_then(wrapped_field) {
             Some(wrapped) => wrapped.kind(),
-            None => field.kind(),
+            None => kind,
         };
         Ok(match kind {
             Kind::Int32 | Kind::Sint32 | Kind::Sfixed32 => {
                 let declared =
-                    parameter(field, "connect.type").and_then(|name| connect::layout_named(&name));
+                    parameter("connect.type").and_then(|name| connect::layout_named(&name));
                 required(declared.unwrap_or(Layout::Int32))
             }
             Kind::Int64 | Kind::Sint64 | Kind::Sfixed64 | Kind::Uint32 | Kind::Fixed32 => {
@@ -89,7 +133,8 @@ impl Converter {
             Kind::String => required(Layout::String),
             Kind::Bytes => required(Layout::Bytes),
             Kind::Enum(_) => required(Layout::String).named("io.debezium.data.Enum"),
-            Kind::Message(message) => match (message.full_name(), parameter(field, "scale")) {
+            Kind::Message(message) if is_json(&message) => connect::json_text(),
+            Kind::Message(message) => match (message.full_name(), parameter("scale")) {
                 ("google.protobuf.Timestamp", _) => connect::instant(9),
                 ("google.type.Date", _) => {
                     required(Layout::String).named("io.debezium.time.IsoDate")
@@ -98,7 +143,7 @@ impl Converter {
                     required(Layout::Int64).named("io.debezium.time.NanoTime")
                 }
                 ("confluent.type.Decimal", Some(scale)) => {
-                    connect::decimal(parameter(field, "precision").as_deref(), &scale)
+                    connect::decimal(parameter("precision").as_deref(), &scale)
                 }
                 ("confluent.type.Decimal", None) => {
                     required(Layout::String).named("io.debezium.data.VariableScaleDecimal")

@@ -241,6 +241,14 @@ impl<'a> FieldMatcher<'a> {
         if !row.is_object() {
             return not_an_object(row.json());
         }
+        let help = if row
+            .get("payload")
+            .is_some_and(|payload| is_object_in_string(payload.json()))
+        {
+            EXPAND_PAYLOAD
+        } else {
+            "check the topic's route and the table's columns; a Debezium envelope needs `unwrap` in the chain"
+        };
         let names: Vec<_> = row
             .fields()
             .take(8)
@@ -251,7 +259,7 @@ impl<'a> FieldMatcher<'a> {
                 "no field of the record matches a column of {table}; it has [{}]",
                 names.join(", ")
             ),
-            "check the topic's route and the table's columns; a Debezium envelope needs `unwrap` in the chain",
+            help,
         )
         .with_code("no-matching-field")
         .in_table(table)
@@ -264,5 +272,18 @@ pub fn not_an_object(value: &str) -> Problem {
         "the value {} is not a JSON object, so it is no row",
         excerpt(value, 60)
     );
-    Problem::new(text, "make an object of it in a plugin").with_code("not-an-object")
+    let help = if is_object_in_string(value) {
+        EXPAND_PAYLOAD
+    } else {
+        "make an object of it in a plugin"
+    };
+    Problem::new(text, help).with_code("not-an-object")
+}
+
+const EXPAND_PAYLOAD: &str = "it has JSON inside a string: on Debezium's outbox router, set \
+    table.expand.json.payload=true; or else parse it in a plugin";
+
+fn is_object_in_string(json: &str) -> bool {
+    let text = Value::trusted(json).as_str();
+    text.is_some_and(|text| Value::parse(text.trim()).is_ok_and(Value::is_object))
 }

@@ -259,6 +259,35 @@ fn a_container_drops_none_of_its_parts() {
 }
 
 #[test]
+fn a_null_record_fits_a_tuple_whose_elements_all_take_null() {
+    let case = Case::new(&[("v", "Array(Tuple(a Nullable(Int8), b Array(String)))")]);
+    assert_eq!(
+        case.bytes(r#"{"v":[null]}"#),
+        case.bytes(r#"{"v":[{"a":null,"b":[]}]}"#)
+    );
+    assert_snapshot!(refusal("Array(Tuple(a Int8))", "[null]"), @r#"
+    "v" is [null], which cannot be held by Array(Tuple(a Int8)) in shop.orders
+      help: make each element of the Tuple Nullable
+    "#);
+}
+
+#[test]
+fn json_in_a_string_gets_the_outbox_routers_setting_as_its_fix() {
+    let case = Case::new(&[("name", "String")]);
+    for value in [
+        r#""{\"name\": \"a\"}""#,
+        r#"{"payload":"{\"name\": \"a\"}","type":"t"}"#,
+    ] {
+        assert!(
+            case.refusal(value)
+                .contains("table.expand.json.payload=true"),
+            "{value}"
+        );
+    }
+    assert!(!case.refusal(r#""{name""#).contains("table.expand"));
+}
+
+#[test]
 fn a_row_has_to_match_its_table() {
     let case = Case::new(&[
         ("name", "String"),

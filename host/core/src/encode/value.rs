@@ -44,7 +44,20 @@ impl Writer<'_> {
         match kind {
             Type::Nullable(_) => self.out.push(1),
             Type::Array(_) | Type::Map(..) | Type::Variant(_) | Type::Dynamic => self.zero(kind),
+            Type::Tuple(elements) => return self.null_tuple(elements),
             _ => return Err(ConversionError::NULL),
+        }
+        Ok(())
+    }
+
+    /// A Tuple cannot be NULL, so each of its elements is.
+    #[cold]
+    fn null_tuple(&mut self, elements: &[(String, Type)]) -> WriteResult {
+        for (_, kind) in elements {
+            self.null(kind).map_err(|_| ConversionError {
+                help: "make each element of the Tuple Nullable",
+                ..ConversionError::NULL
+            })?;
         }
         Ok(())
     }

@@ -126,10 +126,12 @@ impl<'a> TypeMapping<'a> {
                 format!("Map({keys}, {})", self.value_type(values))
             }
             Layout::Struct(fields) if is_plain_struct(schema) => {
-                let elements: Vec<_> = fields
-                    .iter()
-                    .map(|(name, field)| format!("{} {}", sql::name(name), self.value_type(field)))
-                    .collect();
+                // A Tuple cannot be NULL, so for a null struct each of its elements is.
+                let element = |(name, field): &(String, Schema)| {
+                    let field = with_optional(field, field.optional || schema.optional);
+                    format!("{} {}", sql::name(name), self.value_type(&field))
+                };
+                let elements: Vec<_> = fields.iter().map(element).collect();
                 format!("Tuple({})", elements.join(", "))
             }
             _ => self.scalar_type(schema),

@@ -266,6 +266,13 @@ fn each_connect_type_gets_a_column_that_holds_it() {
         required("map", Layout::Map(Box::new(text.clone()), Box::new(text))),
         required("struct", address.clone()),
         ("optional struct".into(), Schema::new(address)),
+        array(
+            "optional items",
+            (
+                String::new(),
+                Schema::new(Layout::Struct(vec![field("n", "int8")])),
+            ),
+        ),
     ];
     assert_snapshot!(columns_from("mysql", &Server::default(), &fields), @r"
     `int8` Int8
@@ -288,6 +295,7 @@ fn each_connect_type_gets_a_column_that_holds_it() {
     `map` Map(String, Nullable(String))
     `struct` Tuple(`zip code` Nullable(Int32))
     `optional struct` Nullable(String)
+    `optional items` Array(Tuple(`n` Nullable(Int8)))
     ");
 }
 

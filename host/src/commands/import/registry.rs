@@ -47,13 +47,77 @@ fn authentication(from: &mut Connector, prefix: &str, draft: &mut Draft) {
     let basic_source = format!("{prefix}basic.auth.credentials.source");
     let bearer_source = format!("{prefix}bearer.auth.credentials.source");
     judge_credentials_source(from, &basic_source, &["USER_INFO", "URL"]);
-    judge_credentials_source(from, &bearer_source, &["STATIC_TOKEN"]);
+    if from.is(&bearer_source, "OAUTHBEARER") {
+        oauth(from, prefix, draft);
+    }
+    judge_credentials_source(from, &bearer_source, &["STATIC_TOKEN", "OAUTHBEARER"]);
+    cloud_headers(from, prefix, draft);
+}
+
+fn oauth(from: &mut Connector, prefix: &str, draft: &mut Draft) {
+    let mut keys = copied(
+        from,
+        &format!("{prefix}bearer.auth."),
+        &[
+            ("issuer.endpoint.url", "url"),
+            ("client.id", "client_id"),
+            ("scope", "scope"),
+        ],
+        "registry.oauth",
+        draft,
+    );
+    let option = format!("{prefix}bearer.auth.client.secret");
+    let secret = draft.variable(
+        "REGISTRY_CLIENT_SECRET",
+        &format!("the {}'s {option}", from.role),
+    );
+    keys.insert("client_secret".into(), secret.into());
+    draft.translate(from, &option, Registry, "oauth", keys);
+}
+
+/// Confluent Cloud needs these two with any bearer token.
+fn cloud_headers(from: &mut Connector, prefix: &str, draft: &mut Draft) {
+    let headers = copied(
+        from,
+        &format!("{prefix}bearer.auth."),
+        &[
+            ("logical.cluster", "target-sr-cluster"),
+            ("identity.pool.id", "Confluent-Identity-Pool-Id"),
+        ],
+        "registry.headers",
+        draft,
+    );
+    if !headers.is_empty() {
+        draft.set(Registry, "headers", headers);
+    }
+}
+
+/// A table of those options that are set, each under its key. They are marked as translated into `target`.
+fn copied(
+    from: &mut Connector,
+    prefix: &str,
+    options_and_keys: &[(&str, &str)],
+    target: &str,
+    draft: &mut Draft,
+) -> toml::Table {
+    let mut table = toml::Table::new();
+    for &(name, key) in options_and_keys {
+        let option = format!("{prefix}{name}");
+        if let Some(text) = from.get(&option) {
+            table.insert(key.into(), draft.text(&option, &text).into());
+            from.translated(&option, target);
+        }
+    }
+    table
 }
 
 fn judge_credentials_source(from: &mut Connector, option: &str, supported: &[&str]) {
     match from.get(option) {
         Some(source) if !supported.contains(&source.as_str()) => {
-            from.unsupported(option, "set user and password, or token, under [registry]");
+            from.unsupported(
+                option,
+                "set user and password, token or oauth under [registry]",
+            );
         }
         _ => from.needless(option, "[registry] holds the credentials"),
     }

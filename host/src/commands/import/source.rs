@@ -28,18 +28,39 @@ pub fn translate(
         source.translated(skipped, "tables.truncates");
     }
 
-    transforms::translate_at_source(source, chain);
-    for option in ["unavailable.value.placeholder", "toasted.value.placeholder"] {
-        if source
-            .get(option)
-            .is_some_and(|placeholder| placeholder != DEFAULT_PLACEHOLDER)
-        {
-            let advice =
-                "only Debezium's default marker is recognised; another would be stored as a value";
-            source.unsupported(option, advice);
-        }
+    transforms::translate_at_source(source, chain, draft);
+    placeholder(source, chain, draft);
+    let is_postgres = source
+        .get("connector.class")
+        .is_some_and(|class| class.contains("Postgres"));
+    let binary_mode = source.get_lowercase("binary.handling.mode");
+    if is_postgres && binary_mode.is_some_and(|mode| mode.starts_with("base64")) {
+        draft.remind(
+            "in this binary.handling.mode, an update sends NULL for a large bytea that did not change: give \
+             such source tables REPLICA IDENTITY FULL",
+        );
     }
     source.needless_rest("", "it stays with Debezium, which keeps running");
+}
+
+fn placeholder(source: &mut Connector, chain: &mut Chain, draft: &mut Draft) {
+    let Some(unwrap) = &mut chain.unwrap else {
+        return;
+    };
+    // The second name is the older one.
+    for option in ["unavailable.value.placeholder", "toasted.value.placeholder"] {
+        let Some(placeholder) = source.get(option) else {
+            continue;
+        };
+        if placeholder != DEFAULT_PLACEHOLDER {
+            unwrap.options.insert(
+                "placeholder".into(),
+                draft.text(option, &placeholder).into(),
+            );
+            source.translated(option, "unwrap.placeholder");
+        }
+        return;
+    }
 }
 
 /// Without a schema, a decimal's text and its base64 look alike, so the routes have to say which.

@@ -464,3 +464,71 @@ fn what_cannot_be_imported_is_refused_with_its_cause_and_its_fix() {
       help: correct it there, and import again
     "#);
 }
+
+/// The config for a sink with no transforms, and a PostgreSQL source with these options.
+fn with_source(options: &[&str]) -> (toml::Table, String) {
+    let class = "connector.class=io.debezium.connector.postgresql.PostgresConnector";
+    let source = format!("{class}\n{}", options.join("\n"));
+    let imported = try_import(&[&sink_with(&["topics=t"]), &source]).unwrap();
+    (imported.toml.parse().unwrap(), imported.warnings.join("\n"))
+}
+
+#[test]
+fn a_source_that_unwraps_gives_unwrap_its_tombstones_and_its_placeholder() {
+    let unwrap = |option: &str| {
+        let transform =
+            "transforms=u\ntransforms.u.type=io.debezium.transforms.ExtractNewRecordState";
+        let (config, _) = with_source(&[transform, option]);
+        config["unwrap"].to_string()
+    };
+    assert_eq!(unwrap(""), r#"{ deletes = "drop", tombstones = "delete" }"#);
+    assert_eq!(
+        unwrap(
+            "transforms.u.delete.tombstone.handling.mode=rewrite\nunavailable.value.placeholder=hex:00ff"
+        ),
+        r#"{ deletes = "flag", placeholder = "hex:00ff" }"#
+    );
+}
+
+#[test]
+fn a_source_whose_records_will_lose_or_hide_values_is_warned_of() {
+    let (_, warnings) = with_source(&["binary.handling.mode=base64"]);
+    assert!(warnings.contains("REPLICA IDENTITY FULL"), "{warnings}");
+    let router = "transforms=o\ntransforms.o.type=io.debezium.transforms.outbox.EventRouter";
+    let (_, warnings) = with_source(&[router]);
+    assert!(
+        warnings.contains("transforms.o.table.expand.json.payload=true"),
+        "{warnings}"
+    );
+    let (_, warnings) = with_source(&[router, "transforms.o.table.expand.json.payload=true"]);
+    assert_eq!(warnings, "");
+}
+
+#[test]
+fn confluent_clouds_oauth_for_the_registry_becomes_oauth_and_two_headers() {
+    let sink = sink_with(&[
+        "topics=t",
+        "value.converter=io.confluent.connect.avro.AvroConverter",
+        "value.converter.schema.registry.url=https://registry",
+        "value.converter.bearer.auth.credentials.source=OAUTHBEARER",
+        "value.converter.bearer.auth.issuer.endpoint.url=https://login/token",
+        "value.converter.bearer.auth.client.id=app",
+        "value.converter.bearer.auth.client.secret=hunter2",
+        "value.converter.bearer.auth.logical.cluster=lsrc-1",
+        "value.converter.bearer.auth.identity.pool.id=pool-2",
+    ]);
+    let imported = try_import(&[&sink]).unwrap();
+    let expected = "url = 'https://registry'
+        oauth = { url = 'https://login/token', client_id = 'app', client_secret = '${REGISTRY_CLIENT_SECRET}' }
+        headers = { target-sr-cluster = 'lsrc-1', Confluent-Identity-Pool-Id = 'pool-2' }";
+    let config: toml::Table = imported.toml.parse().unwrap();
+    assert_eq!(
+        config["registry"].as_table(),
+        Some(&expected.parse().unwrap())
+    );
+    assert!(
+        !imported.toml.contains("hunter2") && !imported.toml.contains("unsupported:"),
+        "{}",
+        imported.toml
+    );
+}

@@ -2,7 +2,7 @@
 
 use super::chain::{Chain, Step};
 use super::connector::{Advice, Connector, Target};
-use super::draft::literal;
+use super::draft::{Draft, literal};
 use super::routes::Routing;
 use super::{java, times, unwrap};
 
@@ -84,8 +84,17 @@ pub fn translate(
 }
 
 /// If the source unwraps its own records, the plugin `unwrap` is still needed for their deletes.
-pub fn translate_at_source(source: &mut Connector, chain: &mut Chain) {
+pub fn translate_at_source(source: &mut Connector, chain: &mut Chain, draft: &mut Draft) {
     let transforms = listed(source);
+    for Transform { prefix, class, .. } in &transforms {
+        let expand = format!("{prefix}table.expand.json.payload");
+        if class == "EventRouter" && !source.is_on(&expand) {
+            draft.remind(&format!(
+                "the outbox router sends its JSON inside a string, which is no row: set {expand}=true on the \
+                 source, or parse it in a plugin"
+            ));
+        }
+    }
     if chain.unwrap.is_none()
         && let Some(transform) = transforms
             .iter()
@@ -94,6 +103,7 @@ pub fn translate_at_source(source: &mut Connector, chain: &mut Chain) {
         let Transform { name, prefix, .. } = transform;
         let mut step = Step::replacing(&format!("the source's transform {name}"));
         unwrap::deletes(source, prefix, &mut step);
+        unwrap::tombstones_at_source(source, prefix, &mut step, draft);
         chain.unwrap = Some(step);
         source.translated(&format!("{prefix}type"), "the plugin unwrap");
     }

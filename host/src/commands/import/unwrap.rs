@@ -3,7 +3,7 @@
 use super::chain::Step;
 use super::connector::Connector;
 use super::converters::judge_null_default;
-use super::draft::literal;
+use super::draft::{Draft, literal};
 
 /// `prefix` is what the transform's options start with.
 pub fn translate(sink: &mut Connector, prefix: &str, step: &mut Step) {
@@ -59,6 +59,25 @@ pub fn deletes(from: &mut Connector, prefix: &str, step: &mut Step) {
     step.options.insert("deletes".into(), deletes.into());
     from.translated(option, "unwrap.deletes");
     from.needless(&deprecated, "delete.tombstone.handling.mode overrides it");
+}
+
+/// Sets `tombstones` if the source's transform leaves nothing of a delete but a null value. Avro and Protobuf write
+/// that as a real tombstone.
+pub fn tombstones_at_source(source: &Connector, prefix: &str, step: &mut Step, draft: &mut Draft) {
+    let current = source.get_lowercase(&format!("{prefix}delete.tombstone.handling.mode"));
+    let deprecated = source.get_lowercase(&format!("{prefix}delete.handling.mode"));
+    let are_deletes = match (current.as_deref(), deprecated.as_deref()) {
+        (Some(mode), _) => matches!(mode, "tombstone" | "delete-to-tombstone"),
+        (None, Some("drop")) => source.is(&format!("{prefix}drop.tombstones"), "false"),
+        (None, mode) => matches!(mode, None | Some("none")),
+    };
+    if are_deletes {
+        step.options.insert("tombstones".into(), "delete".into());
+        draft.remind(
+            "the source sends deletes as null values, which the connector skipped: to apply them, give the tables a \
+             delete column and set deletes = \"flag\" under [unwrap]",
+        );
+    }
 }
 
 fn added_fields(sink: &mut Connector, prefix: &str, step: &mut Step) {

@@ -38,4 +38,5 @@ mod transforms;
 mod truth;
 mod unreadable;
 mod upgrade;
+mod upstream;
 mod values;

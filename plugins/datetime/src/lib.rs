@@ -1,10 +1,12 @@
 //! Turns the temporal types of Debezium and Connect, and fields named in the config, into ISO text.
 
+mod producer;
 mod reading;
 mod structured;
 mod written;
 mod zone;
 
+use producer::Producer;
 use reading::Reading;
 use wasmhouse_sdk::json::{Field, Kind, Splice};
 use wasmhouse_sdk::scan::{
@@ -78,16 +80,28 @@ impl Transform for DateTime {
             .iter()
             .map(|(name, it)| (name.clone(), Times::Here(it.clone())))
             .collect();
+        let producer = Producer::of(input);
         let mut schema = input.value_schema.clone();
         if let Some(Layout::Struct(declared)) = schema.as_mut().map(|schema| &mut schema.layout) {
             for (name, schema) in declared {
-                if let Some((_, reading)) = self.named.iter().find(|(other, _)| other == name) {
+                if let Some(index) = self.named.iter().position(|(other, _)| other == name) {
+                    // The config names the unit, and the schema still says whether it is an instant.
+                    let reading = match &self.named[index] {
+                        (_, Reading::Ticks(unit)) if producer.means_instant(schema) => {
+                            Reading::Instant(*unit)
+                        }
+                        (_, reading) => reading.clone(),
+                    };
                     reading.describe(schema, &self.zone);
+                    fields[index] = (name.clone(), Times::Here(reading));
                 } else if !target
                     .and_then(|target| target.column(name))
                     .is_some_and(holds_numbers)
                 {
-                    fields.extend(self.find_times(schema).map(|times| (name.clone(), times)));
+                    fields.extend(
+                        self.find_times(schema, producer)
+                            .map(|times| (name.clone(), times)),
+                    );
                 }
             }
         } else if self.zone.is_set() {
@@ -151,20 +165,24 @@ impl Transform for DateTime {
 
 impl DateTime {
     /// Finds the times that a schema declares, and makes it declare them as text.
-    fn find_times(&self, schema: &mut Schema) -> Option<Times> {
-        if let Some(reading) = Reading::declared(schema, &self.zone) {
+    fn find_times(&self, schema: &mut Schema, producer: Producer) -> Option<Times> {
+        if let Some(reading) = Reading::declared(schema, &self.zone, producer) {
             reading.describe(schema, &self.zone);
             return Some(Times::Here(reading));
         }
         match &mut schema.layout {
-            Layout::Array(each) => self.find_times(each).map(Box::new).map(Times::Each),
-            Layout::Map(keys, each) if keys.layout == Layout::String => {
-                self.find_times(each).map(Box::new).map(Times::Each)
-            }
+            Layout::Array(each) => self
+                .find_times(each, producer)
+                .map(Box::new)
+                .map(Times::Each),
+            Layout::Map(keys, each) if keys.layout == Layout::String => self
+                .find_times(each, producer)
+                .map(Box::new)
+                .map(Times::Each),
             Layout::Struct(fields) => {
                 let found = fields
                     .iter_mut()
-                    .filter_map(|(name, it)| Some((name.clone(), self.find_times(it)?)));
+                    .filter_map(|(name, it)| Some((name.clone(), self.find_times(it, producer)?)));
                 Some(found.collect::<Vec<_>>())
                     .filter(|found| !found.is_empty())
                     .map(Times::Fields)

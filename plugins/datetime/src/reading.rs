@@ -1,5 +1,6 @@
 //! The ways that a time can be written in a record.
 
+use crate::producer::Producer;
 use crate::structured::Structured;
 use crate::written::Time;
 use crate::zone::Zone;
@@ -14,6 +15,8 @@ pub enum Reading {
     Days,
     /// A wall-clock time, counted as if it were UTC.
     Ticks(Unit),
+    /// A true instant, which no time zone shifts.
+    Instant(Unit),
     SinceMidnight(Unit),
     /// An integer of no stated unit, bound for a column with this many digits after the second.
     Bare(u32),
@@ -44,8 +47,9 @@ impl Reading {
         })
     }
 
-    pub fn declared(schema: &Schema, zone: &Zone) -> Option<Self> {
+    pub fn declared(schema: &Schema, zone: &Zone, producer: Producer) -> Option<Self> {
         match schema.logical()? {
+            Logical::Timestamp(unit) if producer.means_instant(schema) => Some(Self::Instant(unit)),
             Logical::Date => Some(Self::Days),
             Logical::Timestamp(unit) => Some(Self::Ticks(unit)),
             Logical::Time(unit) => Some(Self::SinceMidnight(unit)),
@@ -73,6 +77,7 @@ impl Reading {
             Self::Structured(Structured::ZonedTimestamp) => ("ZonedTimestamp", None),
             Self::Structured(Structured::Duration) => ("Interval", None),
             Self::Ticks(unit) => (timestamp, Some(unit.digits())),
+            Self::Instant(unit) => ("ZonedTimestamp", Some(unit.digits())),
             Self::SinceMidnight(unit) => ("IsoTime", Some(unit.digits())),
             Self::Pattern(pattern) if pattern.contains('z') || pattern.contains("%s") => {
                 ("ZonedTimestamp", None)
@@ -116,6 +121,10 @@ impl Reading {
                     None => Time::Wall(Moment::from_ticks(ticks, unit.digits()), unit.digits()),
                 }),
                 None => fractional(value, *unit)?,
+            },
+            Self::Instant(unit) => match Self::Ticks(*unit).read(value)? {
+                Some(Time::Wall(moment, digits)) => Some(Time::Zoned(moment, digits, 0)),
+                other => other,
             },
             Self::SinceMidnight(unit) => {
                 integer().map(|ticks| Time::SinceMidnight(ticks, unit.digits()))

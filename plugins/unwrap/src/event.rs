@@ -21,14 +21,14 @@ pub struct Envelope<'a> {
     pub op: &'a str,
     pub before: Option<Value<'a>>,
     pub after: Option<Value<'a>>,
-    source: Option<Value<'a>>,
+    pub source: Option<Value<'a>>,
 }
 
 impl Envelope<'_> {
-    pub fn may_hold_placeholders(&self) -> bool {
+    pub fn is_from_postgres(&self) -> bool {
         self.source
             .and_then(|source| source.get("connector")?.escaped())
-            .is_none_or(|connector| connector != "mysql")
+            .is_some_and(|connector| connector == "postgresql")
     }
 }
 

@@ -1,11 +1,15 @@
 //! Turns Debezium's change events into rows. Other records pass as they are.
 
 mod added;
+mod doubtful;
 mod event;
-mod toast;
+mod name_uuid;
+mod placeholder;
 
 use added::AddedField;
+use doubtful::DoubtfulNulls;
 use event::{Envelope, Event};
+use placeholder::Placeholders;
 use wasmhouse_sdk::json::{self, Object};
 use wasmhouse_sdk::scan::{
     Emitted, Message, Outcome, Output, Shape, ShapeId, Shapes, Target, Transform,
@@ -17,6 +21,7 @@ struct Unwrap {
     drop_deletes: bool,
     tombstones_delete: bool,
     added: Vec<AddedField>,
+    placeholders: Placeholders,
 }
 
 struct Plan {
@@ -26,6 +31,7 @@ struct Plan {
     unwrapped: ShapeId,
     /// For deletes built from a key.
     key_only: ShapeId,
+    doubtful: DoubtfulNulls,
     collapsing: bool,
     sort_key: Vec<String>,
     /// Whether a row whose sort key changes has to be deleted at its old place.
@@ -36,7 +42,7 @@ impl Transform for Unwrap {
     type Plan = Plan;
 
     fn configure(config: Config<'_>) -> Result<Self> {
-        config.allow(&["deletes", "tombstones", "add_fields"])?;
+        config.allow(&["deletes", "tombstones", "add_fields", "placeholder"])?;
         let added = config.list("add_fields")?.unwrap_or_default();
         Ok(Self {
             drop_deletes: config.choice("deletes", &["flag", "drop"])? == "drop",
@@ -45,6 +51,7 @@ impl Transform for Unwrap {
                 .iter()
                 .map(|entry| AddedField::parse(entry))
                 .collect::<Result<_>>()?,
+            placeholders: Placeholders::new(config.text("placeholder")?.as_deref())?,
         })
     }
 
@@ -56,12 +63,12 @@ impl Transform for Unwrap {
                 .split('.')
                 .next()
         });
-        let mut from_debezium = |schema: Option<Schema>| {
+        let from_debezium = |schema: Option<Schema>| {
             let mut shape = input.with_value_schema(schema);
             shape
                 .extras
                 .push(("debezium".into(), connector.unwrap_or_default().into()));
-            shapes.add(shape)
+            shape
         };
         let columns = target.map_or(&[][..], |target| &target.columns);
         let engine = target.map_or("", |target| &target.engine);
@@ -69,10 +76,12 @@ impl Transform for Unwrap {
             .key_schema
             .as_ref()
             .filter(|key| !key.fields().is_empty());
+        let row = from_debezium(envelope.and_then(|envelope| self.row_schema(envelope)));
         Ok(Plan {
-            row: from_debezium(envelope.and_then(|envelope| self.row_schema(envelope))),
-            unwrapped: from_debezium(envelope.cloned()),
-            key_only: from_debezium(envelope.or(key_schema).cloned()),
+            row: shapes.add(row.clone()),
+            unwrapped: shapes.add(from_debezium(envelope.cloned())),
+            key_only: shapes.add(from_debezium(envelope.or(key_schema).cloned())),
+            doubtful: DoubtfulNulls::new(row),
             collapsing: engine.contains("Collapsing"),
             sort_key: columns
                 .iter()
@@ -107,11 +116,11 @@ impl Transform for Unwrap {
             Event::Null => self.delete_by_key(plan, message),
             Event::Unwrapped { deleted: true } => Ok(self.delete(plan.unwrapped, value.to_json())),
             Event::Unwrapped { deleted: false } => {
-                toast::refuse_placeholders(value)?;
+                self.placeholders.refuse(value)?;
                 value.write_json(out.text);
                 Ok(Outcome::Replace(plan.unwrapped))
             }
-            Event::Other => toast::refuse_placeholders(value).map(|()| Outcome::Keep),
+            Event::Other => self.placeholders.refuse(value).map(|()| Outcome::Keep),
         }
     }
 }
@@ -142,7 +151,7 @@ impl Unwrap {
     fn open(
         &self,
         event: &Envelope<'_>,
-        plan: &Plan,
+        plan: &mut Plan,
         message: &Message<'_>,
         out: &mut Output<'_>,
     ) -> Result<Outcome> {
@@ -171,8 +180,15 @@ impl Unwrap {
             ("c" | "r" | "u", before, Some(after)) => {
                 let mark = out.text.len();
                 self.write_row(after, event, true, out.text)?;
+                let mut shape = plan.row;
+                if plan.doubtful.concerns(after) && event.is_from_postgres() {
+                    plan.doubtful.learn(after);
+                    if event.op == "u" && before.is_none() {
+                        shape = plan.doubtful.mark(after, out.shapes).unwrap_or(shape);
+                    }
+                }
                 if event.op != "u" || self.drop_deletes {
-                    return Ok(Outcome::Replace(plan.row));
+                    return Ok(Outcome::Replace(shape));
                 }
                 let two_sided = plan.collapsing || message.key.is_none();
                 match before {
@@ -190,7 +206,7 @@ impl Unwrap {
                         the old row; in PostgreSQL, give the table REPLICA IDENTITY FULL"
                             .into(),
                     ),
-                    _ => Ok(Outcome::Replace(plan.row)),
+                    _ => Ok(Outcome::Replace(shape)),
                 }
             }
             (op @ ("c" | "r" | "u"), _, None) => {
@@ -208,16 +224,17 @@ impl Unwrap {
         alive: bool,
         out: &mut String,
     ) -> Result {
-        let suspect = json::contains(image.json(), "__")
-            || event.may_hold_placeholders() && toast::may_hold(image);
-        if !suspect && self.added.is_empty() {
+        let may_have_placeholder = alive && self.placeholders.may_be_in(image);
+        let may_have_our_name = json::contains(image.json(), "__");
+        if !may_have_placeholder && !may_have_our_name && self.added.is_empty() {
             image.write_json(out);
             return Ok(());
         }
         let mut row = Object::new(out);
         for field in image.fields() {
-            let value = if alive {
-                toast::real_value(field, event.before)?
+            let value = if may_have_placeholder {
+                self.placeholders
+                    .real_value(field, event.before, event.source)?
             } else {
                 field.value
             };

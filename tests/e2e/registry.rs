@@ -36,8 +36,13 @@ fn orders_in_avro_give_the_same_table_and_the_same_json() {
 
     let json = Case::default();
     json.load(&cdc::events("orders/events.schema.jsonl")).ok();
-    let [avro_table, json_table] =
-        [&avro, &json].map(|case| case.sql("SHOW CREATE orders").replace(&case.name, ""));
+    // A table names its topic, which for the JSON is the captured one.
+    let [avro_table, json_table] = [&avro, &json].map(|case| {
+        let statement = case.sql("SHOW CREATE orders");
+        statement
+            .replace(&case.name, "")
+            .replace("mysql_shop.shop", "")
+    });
     assert_eq!(avro_table, json_table);
     let rows = |case: &Case, arguments: &[&str]| {
         let mut rows: Vec<_> = case

@@ -78,7 +78,7 @@ fn an_unknown_name_gets_the_nearest_known_one() {
     assert_snapshot!(refusal("[http]\nzzz = 1"), @r"
     w.toml:2: unknown key `zzz`
       2 | zzz = …
-      help: The keys here are: listen
+      help: The keys here are: listen, stalled_after
     ");
     assert_snapshot!(refusal("[kafak]"), @r"
     w.toml:1: unknown key `kafak`

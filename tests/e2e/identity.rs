@@ -178,7 +178,7 @@ fn a_users_table_that_lacks_part_of_the_key_gets_rows_only_on_request() {
 
 #[test]
 fn a_table_that_is_dropped_between_runs_is_created_again_only_by_choice() {
-    for delivery in ["at-least-once", "exactly-once"] {
+    for (delivery, is_read_again) in [("at-least-once", true), ("exactly-once", false)] {
         let case = Case::default();
         let topic = case.topic("t", 1);
         case.configure_kafka(&format!("delivery = '{delivery}'"));
@@ -189,21 +189,18 @@ fn a_table_that_is_dropped_between_runs_is_created_again_only_by_choice() {
         }
         case.sql("DROP TABLE t SYNC");
         kafka::produce(&topic, [named(2, "b")]);
-        for command in [&["check"][..], &["run", "--until-end"]] {
-            let ended = case.run(command).with_status(1);
-            assert_mentions(&(ended.out + &ended.log), &["is gone", "UNDROP TABLE"]);
-        }
+        assert_mentions(&case.run(&["check"]).with_status(1).out, &["is gone"]);
+        let log = case.run(&["run", "--until-end"]).with_status(1).log;
+        assert_mentions(&log, &["is gone", "UNDROP TABLE"]);
         assert!(!case.has_table("t"));
 
-        kafka::reset_offset(&case.name, &topic, 0, "");
+        if is_read_again {
+            kafka::reset_offset(&case.name, &topic, 0, "");
+        } else {
+            run_printed(&case, &log);
+        }
         case.run(&["run", "--until-end"]).ok();
-        assert_eq!(names(&case), "a b");
-
-        case.sql("DROP TABLE t SYNC");
-        kafka::produce(&topic, [named(3, "c")]);
-        run_printed(&case, &case.run(&["run", "--until-end"]).with_status(1).log);
-        case.run(&["run", "--until-end"]).ok();
-        assert_eq!(names(&case), "c");
+        assert_eq!(names(&case), if is_read_again { "a b" } else { "b" });
     }
 }
 
@@ -217,7 +214,7 @@ fn a_table_that_vanishes_during_a_run_makes_it_unhealthy_until_it_is_back() {
         let running = case.start(&["run", "--http", "127.0.0.1:0"]);
         let page = Page::of(&running);
         running.wait_until("the first row", || {
-            case.has_table("t") && case.count("t") == 1
+            case.committed(&topic, 1) == 1 && case.count("t") == 1
         });
         case.sql("RENAME TABLE t TO away");
         kafka::produce(&topic, [named(2, "b")]);

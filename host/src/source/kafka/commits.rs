@@ -136,7 +136,7 @@ impl Committer {
         let topics: BTreeSet<_> = due.keys().map(|partition| &partition.topic).collect();
         let described = topic_ids::describe(&self.consumer, topics).unwrap_or_default();
         for topic in &described.missing {
-            tracing::warn!("the topic {topic} was deleted, so its offsets are not committed");
+            tracing::warn!(%topic, "the topic {topic} was deleted, so its offsets are not committed");
         }
         self.shared.state().pending.remove(|partition, outgoing| {
             described.missing.contains(&partition.topic) && due.get(partition) == Some(outgoing)

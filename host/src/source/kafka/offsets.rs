@@ -49,7 +49,8 @@ impl Stored {
         Err(Problem::new(
             format!("the metadata of the group's offset for {partition} {unreadable}"),
             help,
-        ))
+        )
+        .with_code("unreadable-commit"))
     }
 }
 

@@ -57,9 +57,11 @@ impl Jump {
     /// For a partition that is read on.
     pub fn log(&self, partition: &Partition) {
         let text = self.text(partition);
+        let topic = &*partition.topic;
         match self {
-            Self::Back { .. } => tracing::warn!("{text}; it is read from there"),
+            Self::Back { .. } => tracing::warn!(topic, "{text}; it is read from there"),
             Self::Gap { .. } => tracing::error!(
+                topic,
                 "{text}\n  help: send those records again (for Debezium, take a snapshot), and raise the topic's \
                  retention"
             ),

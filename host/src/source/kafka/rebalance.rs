@@ -99,7 +99,7 @@ impl Member {
             return None;
         }
         for topic in &recreated {
-            tracing::warn!("the topic {topic} has a new ID, so its partitions start again");
+            tracing::warn!(%topic, "the topic {topic} has a new ID, so its partitions start again");
         }
         let partitions = positions
             .partitions()

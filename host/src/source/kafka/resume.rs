@@ -117,8 +117,8 @@ impl ResumePoints {
                 moved.insert(&partition.topic, message);
             }
         }
-        for message in moved.values() {
-            tracing::warn!("{message}");
+        for (topic, message) in moved {
+            tracing::warn!(%topic, "{message}");
         }
     }
 }

@@ -436,7 +436,7 @@ fn report_missing_topics(
         match wanted {
             TopicMatch::Pattern(pattern) => tracing::warn!("no topic matches {pattern} yet"),
             TopicMatch::Name(name) if reading == Reading::Forever => {
-                tracing::warn!("the topic {name} does not exist yet");
+                tracing::warn!(topic = %name, "the topic {name} does not exist yet");
             }
             TopicMatch::Name(name) => bail!(Problem::new(
                 format!(

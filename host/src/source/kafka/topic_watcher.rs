@@ -104,7 +104,7 @@ impl Watch {
         let all = self.subscribed.union(&found).cloned().collect();
         topics::subscribe(&self.consumer, &all)?;
         for topic in found.difference(&self.subscribed) {
-            tracing::info!("found the topic {topic}");
+            tracing::info!(%topic, "found the topic {topic}");
         }
         self.findings.lock().unwrap().subscribed.clone_from(&all);
         self.subscribed = all;

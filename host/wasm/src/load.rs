@@ -79,6 +79,9 @@ fn read(spec: &PluginSpec) -> Result<Cow<'static, [u8]>, Problem> {
     Ok(file.into())
 }
 
+/// Such as a plugin with a whole interpreter in it.
+const LARGE_FILE: usize = 4 << 20;
+
 fn compile(
     engine: &Engine,
     spec: &PluginSpec,
@@ -90,6 +93,11 @@ fn compile(
     if is_from_user && matches!(priority, Priority::Background) {
         let size = ByteSize(file.len() as u64);
         tracing::info!("loading plugin {name} ({size}) beside the running chain");
+    }
+    if file.len() > LARGE_FILE && matches!(priority, Priority::Background) {
+        tracing::info!(
+            "compiling {name} takes memory that neither `memory` nor `in_flight` limits"
+        );
     }
     let compiled = engine.compile(file, priority).map_err(|error| {
         Problem::new(

@@ -169,11 +169,16 @@ impl Database {
         }
         for table in &tables {
             let sync = format!("SYSTEM SYNC REPLICA {}.`{table}`", self.name);
-            self.cluster.nodes[node].try_query_with(
-                &self.name,
-                &sync,
-                &[("receive_timeout", "60")],
-            )?;
+            let mut synced = Ok(String::new());
+            // A replica is read-only for a moment after its table is created or renamed.
+            eventually(|| {
+                let settings = [("receive_timeout", "60")];
+                synced = self.cluster.nodes[node].try_query_with(&self.name, &sync, &settings);
+                !synced
+                    .as_ref()
+                    .is_err_and(|error| error.contains("TABLE_IS_READ_ONLY"))
+            });
+            synced?;
         }
         let unfinished = "SELECT command, latest_fail_reason FROM system.mutations \
                           WHERE database = currentDatabase() AND NOT is_done AND parts_to_do > 0";

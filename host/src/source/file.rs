@@ -6,12 +6,15 @@ use anyhow::Result;
 use crossbeam_channel::{Receiver, Sender, TryRecvError};
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
+use std::time::Duration;
 use wasmhouse_core::config::as_utf8;
 use wasmhouse_core::problem::{Problem, Usage};
 use wasmhouse_core::record::{Partition, Record};
 
 /// How many events the thread reads ahead.
 const READ_AHEAD: usize = 256;
+/// A long line waits until the events before it would take no more than this, were they as long.
+const READ_AHEAD_BYTES: usize = 4 << 20;
 
 pub struct EventsFile {
     events: Receiver<Result<Event, Problem>>,
@@ -82,7 +85,12 @@ fn send_events(
     for (index, line) in BufReader::new(as_utf8(file)).split(b'\n').enumerate() {
         let mut event = match line {
             Ok(line) if line.trim_ascii().is_empty() => continue,
-            Ok(line) => Event::parse(line, index as i64, topic),
+            Ok(line) => {
+                while sender.len() * line.len() > READ_AHEAD_BYTES {
+                    std::thread::sleep(Duration::from_millis(1));
+                }
+                Event::parse(line, index as i64, topic)
+            }
             Err(error) => Err(Problem::new(error.to_string(), "")),
         };
         if let Err(problem) = &mut event {

@@ -6,6 +6,7 @@ use std::time::Instant;
 use wasmhouse_tests::case::Case;
 use wasmhouse_tests::cdc::Event;
 use wasmhouse_tests::clickhouse::ClickHouse;
+use wasmhouse_tests::kafka::{self, Producer};
 
 struct Input {
     name: &'static str,
@@ -88,8 +89,9 @@ pub fn measure(server: &ClickHouse) {
         }
         let event = |id| (input.record)(id).on(&format!("t{}", id % input.tables));
         let file = case.write_events(&(0..input.records).map(event).collect::<Vec<_>>());
+        // The plugins' own memory comes on top of the budget, so the peak is measured without them.
         case.configure(&format!(
-            "batch.max_wait = '1s'\nlimits.in_flight = '{in_flight_mib}MiB'"
+            "default_plugins = false\nbatch.max_wait = '1s'\nlimits.in_flight = '{in_flight_mib}MiB'"
         ));
         let started = Instant::now();
         let peak_mib = usage::of_run(&mut case.command(&["run", "--input", file])).peak_mib;
@@ -98,5 +100,34 @@ pub fn measure(server: &ClickHouse) {
         let dead = case.count("wasmhouse_dead_letters FINAL");
         assert_eq!(rows + dead, input.records);
         println!("| {name} | {in_flight_mib} | {peak_mib:.0} | {seconds:.1} | {rows} | {dead} |");
+    }
+}
+
+/// How long exactly-once takes to store its first row when there are a thousand topics, each with its table.
+pub fn measure_many_topics(server: &ClickHouse) {
+    const TOPICS: usize = 1000;
+    let case = Case::on(server.http.clone());
+    let mut topics = Vec::new();
+    for table in 0..TOPICS {
+        case.sql(&format!(
+            "CREATE TABLE t{table} (id Int64) ENGINE = MergeTree ORDER BY id \
+             SETTINGS non_replicated_deduplication_window = 1000"
+        ));
+        topics.push(case.topic(&format!("t{table}"), 1));
+    }
+    let producer = Producer::new(&[]);
+    producer.send(&topics[TOPICS - 1], &Event::numbered(1));
+    producer.flush();
+    case.configure_kafka("delivery = 'exactly-once'\nbatch.max_wait = '1s'");
+    let started = Instant::now();
+    let running = case.start(&["run"]);
+    running.wait_until("the first row", || {
+        case.count(&format!("t{}", TOPICS - 1)) == 1
+    });
+    let seconds = started.elapsed().as_secs_f64();
+    println!("\nWith {TOPICS} topics under exactly-once, the first row took {seconds:.1} s.");
+    running.stop().ok();
+    for topic in &topics {
+        kafka::delete_topic(topic);
     }
 }

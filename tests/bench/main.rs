@@ -32,6 +32,7 @@ fn main() {
             "latency" => latency::measure(&server, options.runs),
             "growth" => growth::measure(&server),
             "awkward" => awkward::measure(&server),
+            "topics" => awkward::measure_many_topics(&server),
             "swaps" => swaps::measure(&server),
             "languages" => languages::measure(&server, options.records, options.runs),
             "compression" => compression::measure(&server, options.baseline.as_deref()),

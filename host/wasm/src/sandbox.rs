@@ -158,3 +158,17 @@ impl ResourceLimiter for Sandbox {
         MAX_TABLES
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tables_count_towards_the_limit_on_memory() {
+        let mut sandbox = Sandbox::new("p".into(), Arc::default(), 1 << 20);
+        assert!(sandbox.memory_growing(0, 1 << 19, None).unwrap());
+        assert!(sandbox.table_growing(0, 1000, None).unwrap());
+        let error = sandbox.table_growing(1000, 100_000, None).unwrap_err();
+        assert!(error.is::<OutOfMemory>(), "{error}");
+    }
+}

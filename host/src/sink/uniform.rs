@@ -81,7 +81,7 @@ impl Uniform {
     }
 
     pub fn is_single_record(&self) -> bool {
-        self.0.len() == 1 && self.0[0].origins().len() == 1
+        self.records().nth(1).is_none()
     }
 
     /// Between chunks if it has several, or else between records. Not for a single record.
@@ -111,8 +111,7 @@ impl Uniform {
     /// Its records, in order.
     pub fn records(&self) -> impl Iterator<Item = RecordRows<'_>> {
         self.0.iter().flat_map(|encoded| {
-            let records = encoded.rows.chunk_by(|row, next| row.origin == next.origin);
-            records.map(move |rows| RecordRows {
+            encoded.by_record().map(move |rows| RecordRows {
                 encoded,
                 origin: rows[0].origin,
                 count: rows.len(),
@@ -149,7 +148,7 @@ impl Uniform {
         for encoded in &self.0 {
             let source = staged.source(&encoded.chunk.partition, encoded.generation.id);
             let mut start = 0;
-            for record in encoded.rows.chunk_by(|row, next| row.origin == next.origin) {
+            for record in encoded.by_record() {
                 let last = record[record.len() - 1];
                 staged.items.push(Item {
                     source,

@@ -40,6 +40,11 @@ impl EncodedRows {
         memory::taken_by(self.bytes.len()) + self.rows.capacity() * size_of::<RowEnd>() + as_columns
     }
 
+    /// The rows of each record, in order.
+    pub fn by_record(&self) -> impl Iterator<Item = &[RowEnd]> {
+        self.rows.chunk_by(|row, next| row.origin == next.origin)
+    }
+
     /// The records that it has rows of, in order.
     pub fn origins(&self) -> Vec<u32> {
         let mut origins: Vec<_> = self.rows.iter().map(|row| row.origin).collect();
